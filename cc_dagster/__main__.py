@@ -1,0 +1,3 @@
+from cc_dagster.cli import main
+
+main(prog_name="cc-dagster")

@@ -1,0 +1,100 @@
+"""Choosing some of a list's keys."""
+
+import hashlib
+import heapq
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from cc_dagster.crawls.keys import base_name, part_of, segment_of
+from cc_dagster.errors import InputError
+from cc_dagster.text import nearest, printable
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """Which of a list's files to take; all of them by default. The steps apply in this order.
+
+    segment: only this segment. Ids are text: "….8" and "….80" differ.
+    part: only this part of the index table (warc, robotstxt or crawldiagnostics).
+    sample, seed: this many files, spread over the list. The same seed gives the same files, a larger
+        sample contains a smaller one, and WARC, WAT and WET samples match.
+    limit: only the first files.
+    shard: (i, n) takes every n-th file from the i-th, counting from 0, at an n-th of the request rate.
+    """
+
+    segment: str | None = None
+    part: str | None = None
+    sample: int | None = None
+    seed: int = 0
+    limit: int | None = None
+    shard: tuple[int, int] | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in (("sample", self.sample), ("limit", self.limit)):
+            if value is not None and (type(value) is not int or value < 1):
+                raise InputError(
+                    f"{name} must be a whole number of at least 1, not '{printable(value)}'. "
+                    "Leave it out to take every file."
+                )
+        if type(self.seed) is not int:
+            raise InputError(f"seed must be a whole number, not '{printable(self.seed)}'.")
+        for name, text in (("segment", self.segment), ("part", self.part)):
+            if text is not None and not isinstance(text, str):
+                raise InputError(f"{name} must be text, not the number {printable(text)}. Put it in quotes.")
+        match self.shard:
+            case None:
+                pass
+            case (int(index), int(count)) if 0 <= index < count:
+                pass
+            case _:
+                raise InputError("shard must be I/N with I from 0 to N-1, such as 0/4 for the first of four.")
+
+
+def selection_record(selection: Selection) -> dict[str, Any]:
+    """The steps that are in use, as plain data."""
+    record = {name: value for name, value in asdict(selection).items() if value is not None}
+    if selection.sample is None:
+        del record["seed"]
+    return record
+
+
+def describe(selection: Selection) -> str:
+    steps = selection_record(selection)
+    return ", ".join(f"{name}={printable(value)}" for name, value in steps.items()) or "all"
+
+
+def select(keys: Sequence[str], selection: Selection) -> Sequence[str]:
+    """The chosen keys, in the list's order."""
+    if selection.segment is not None:
+        keys = only(keys, "segment", segment_of, [selection.segment])
+    if selection.part is not None:
+        keys = only(keys, "part", part_of, [selection.part])
+    if selection.sample is not None:
+        chosen = set(heapq.nsmallest(selection.sample, keys, key=lambda key: _rank(key, selection.seed)))
+        keys = [key for key in keys if key in chosen]
+    keys = keys[: selection.limit]
+    if selection.shard:
+        keys = keys[selection.shard[0] :: selection.shard[1]]
+    return keys
+
+
+def only(
+    keys: Sequence[str], noun: str, read: Callable[[str], str | None], wanted: Sequence[str]
+) -> list[str]:
+    present = {name for key in keys if (name := read(key))}
+    if not present:
+        raise InputError(f"These files are not divided by {noun}. Leave the {noun} out of the selection.")
+    for name in wanted:
+        if name not in present:
+            raise InputError(
+                f"There is no {noun} '{printable(name)}' in this list. Did you mean {nearest(name, present)}?"
+            )
+    return [key for key in keys if read(key) in wanted]
+
+
+def _rank(key: str, seed: int) -> tuple[bytes, str]:
+    """Never change this: users rely on getting the same sample from every release."""
+    segment = segment_of(key)
+    identity = key if segment is None else f"{segment}\t{base_name(key).partition('.')[0]}"
+    return hashlib.sha256(f"{seed}\t{identity}".encode()).digest(), key

@@ -1,0 +1,78 @@
+"""The name that each key gets in a destination, and refusing names that would clash."""
+
+import contextlib
+import re
+from collections.abc import Mapping, Sequence
+
+from isal import isal_zlib
+
+from cc_dagster.crawls.keys import base_name
+from cc_dagster.errors import InputError
+from cc_dagster.gzips import GZIP_ERRORS
+from cc_dagster.mirror.job import Job
+from cc_dagster.store.base import PRIVATE, Store
+from cc_dagster.store.manifest import all_manifests, rows_of
+from cc_dagster.text import printable
+
+_REMEDY = "Nothing was downloaded. Choose another destination, or drop the flag to keep the origin's folders."
+
+
+def local_names(job: Job, selected: Sequence[str]) -> Mapping[str, str]:
+    """Empty for the tree layout, where a key is its own name."""
+    if job.layout == "tree":
+        return {}
+    if job.layout == "flat":
+        names = {key: base_name(key) for key in selected}
+    else:
+        wanted = set(selected)
+        names = {key: f"{number}.txt.gz" for number, key in enumerate(job.listed) if key in wanted}
+    _refuse_shared_names(names)
+    _refuse_taken_names(job, names)
+    return names
+
+
+def _refuse_shared_names(names: Mapping[str, str]) -> None:
+    owners = {PRIVATE: "cc-dagster's own folder"}
+    for key, name in names.items():
+        if owners.setdefault(name.casefold(), key) != key:
+            raise InputError(
+                f"--files-only would put {len(names):,} files under {len(set(names.values())):,} names: "
+                f"both {owners[name.casefold()]} and {key} would be {name}. Nothing was downloaded. "
+                "Drop --files-only, or take one --segment into each destination."
+            )
+
+
+def _refuse_taken_names(job: Job, names: Mapping[str, str]) -> None:
+    keys = {name: key for key, name in names.items()}
+    recorded = set()
+    for manifest in all_manifests(job.store, job.layout).values():
+        for row in rows_of(manifest.read()):
+            if row.sha256 is None:
+                continue
+            recorded.add(row.local_path)
+            if keys.get(row.local_path, row.path) != row.path:
+                raise InputError(
+                    f"{job.store.location(row.local_path)} already holds {row.path}, so it cannot take "
+                    f"{keys[row.local_path]}. {_REMEDY}"
+                )
+            if names.get(row.path, row.local_path) != row.local_path:
+                raise InputError(
+                    f"{row.path} is already stored as {row.local_path}, and this list would number it "
+                    f"{names[row.path]}. {_REMEDY}"
+                )
+    if job.layout == "numbered":
+        for name in job.store.sizes([name for name in keys if name not in recorded]):
+            if (own_name := _own_name(job.store, name)) not in (None, base_name(keys[name])):
+                raise InputError(
+                    f"{job.store.location(name)} already holds {printable(own_name)}, so it cannot take "
+                    f"{keys[name]}. {_REMEDY}"
+                )
+
+
+def _own_name(store: Store, name: str) -> str | None:
+    """The file name that an archive states in its opening warcinfo record."""
+    with contextlib.suppress(*GZIP_ERRORS):
+        head = isal_zlib.decompressobj(31).decompress(next(store.blocks(name), b""), 2048)
+        if found := re.search(rb"\r\nWARC-Filename: *(\S+)", head):
+            return found[1].decode(errors="replace")
+    return None

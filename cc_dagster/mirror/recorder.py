@@ -1,0 +1,76 @@
+"""Getting a run's rows into its manifests."""
+
+import asyncio
+import threading
+from collections import defaultdict
+from collections.abc import Iterable
+
+import pyarrow as pa
+
+from cc_dagster.crawls.keys import Group, group_of
+from cc_dagster.mirror.job import Job
+from cc_dagster.mirror.plan import Plan
+from cc_dagster.store.manifest import Row
+from cc_dagster.threads import offload
+
+COMPACT_EVERY = 20.0
+COMPACT_PATIENCE = 20.0
+
+
+class Recorder:
+    def __init__(self, job: Job, plan: Plan) -> None:
+        self._job, self._plan = job, plan
+        self._unwritten: list[Row] = []
+        self._writing = asyncio.Lock()
+        self._looking = threading.Lock()
+        self._changed: set[Group] = set()
+
+    def begin(self) -> None:
+        """Record what planning found: damage, and the keys that are still to come."""
+        plan = self._plan
+        self._append(plan.newly_damaged)
+        pending = defaultdict(list)
+        for key in plan.lacking:
+            pending[group_of(key)].append(key)
+        for group, keys in pending.items():
+            manifest = plan.manifests[group]
+            rows = (Row(key, plan.name(key), "pending", run_id=self._job.run_id) for key in keys)
+            manifest.compact(pa.concat_tables(manifest.tables(rows)), patience=COMPACT_PATIENCE)
+
+    def current_row(self, key: str) -> Row | None:
+        with self._looking:
+            return self._plan.manifests[group_of(key)].row(key)
+
+    async def record(self, row: Row) -> None:
+        """Returns once the row is in a journal. Rows that come during one write share the next."""
+        self._unwritten.append(row)
+        async with self._writing:
+            if rows := self._unwritten:
+                self._unwritten = []
+                try:
+                    await offload(self._append, rows)
+                except BaseException:
+                    self._unwritten += rows
+                    raise
+
+    async def keep_compacting(self) -> None:
+        while True:
+            await asyncio.sleep(COMPACT_EVERY)
+            changed, self._changed = self._changed, set()
+            for group in changed:
+                await offload(self._plan.manifests[group].compact)
+
+    def finish(self, patience: float) -> None:
+        self._append(self._unwritten)
+        for manifest in self._plan.manifests.values():
+            manifest.compact(patience=patience)
+
+    def _append(self, rows: Iterable[Row]) -> None:
+        by_group = defaultdict(list)
+        for row in rows:
+            by_group[group_of(row.path)].append(row)
+        for group, group_rows in by_group.items():
+            # A lost `complete` row is rebuilt from its file; a `discarded` one has no file.
+            durable = any(row.status == "discarded" for row in group_rows)
+            self._plan.manifests[group].append(group_rows, durable=durable)
+            self._changed.add(group)

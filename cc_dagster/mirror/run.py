@@ -1,0 +1,213 @@
+"""Running a job: the one function behind Dagster, the command line and the library."""
+
+import asyncio
+import contextlib
+import shutil
+from collections import deque
+from collections.abc import Iterator
+
+import filelock
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cc_dagster.crawls.selection import selection_record
+from cc_dagster.errors import IncompleteError
+from cc_dagster.mirror.job import Job
+from cc_dagster.mirror.obtain import FileTask
+from cc_dagster.mirror.plan import Plan, make_plan
+from cc_dagster.mirror.recorder import COMPACT_PATIENCE, Recorder
+from cc_dagster.mirror.tally import Tally
+from cc_dagster.report import Notice, OnEvent, Report
+from cc_dagster.store.base import Store
+from cc_dagster.store.folder import DISK_FULL
+from cc_dagster.store.layout import claim_layout
+from cc_dagster.store.manifest import only_keys
+from cc_dagster.store.snapshot import FILE_COLUMNS, data_version, mark_latest, write_snapshot
+from cc_dagster.text import human_size, plural, printable
+from cc_dagster.threads import offload, run_together
+from cc_dagster.transfer.faults import Unavailable
+from cc_dagster.transfer.origin import Origin
+from cc_dagster.transfer.partial import Partial, partial_name
+
+PROGRESS_EVERY = 0.5
+_UNAVAILABLE_BEFORE_STOPPING = 50
+
+
+async def run_job(job: Job, origin: Origin, emit: OnEvent, *, dry_run: bool = False) -> Report:
+    """Raises IncompleteError, with the report, unless every selected file ends up in place."""
+    with storage_errors(job.store):
+        plan = await offload(make_plan, job)
+    if dry_run:
+        return Report(
+            files_listed=len(job.listed),
+            files_selected=len(plan.selected),
+            files_skipped=len(plan.selected) - len(plan.lacking),
+            would_fetch=tuple(plan.lacking),
+            estimated_bytes=plan.estimated_bytes,
+        )
+    run = _Run(job, plan, origin, emit)
+    try:
+        with storage_errors(job.store):
+            return run.tally.report(await run.complete())
+    except IncompleteError as error:
+        error.report = run.tally.report()
+        raise
+    finally:
+        emit(run.tally.progress())
+
+
+@contextlib.contextmanager
+def storage_errors(store: Store) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in DISK_FULL:
+            cause = f"The disk that holds {store.scratch.parent} is full ({error.strerror}). Free some space"
+        else:
+            cause = f"Storage failed at {store.root}: {printable(error, 600)}. Mend that"
+        raise IncompleteError(f"{cause}, then run again to continue; nothing finished is lost.") from None
+
+
+def describe_failures(failures: dict[str, str], noun: str, total: int) -> str:
+    examples = "; ".join(f"{key}: {error}" for key, error in list(failures.items())[:3])
+    more = f"; and {len(failures) - 3:,} more" if len(failures) > 3 else ""
+    return f"{len(failures):,} of {plural(total, noun)} failed. {examples}{more}."
+
+
+class _Run:
+    def __init__(self, job: Job, plan: Plan, origin: Origin, emit: OnEvent) -> None:
+        self._job, self._plan, self._origin, self._emit = job, plan, origin, emit
+        self._queue = deque(plan.lacking)
+        self._recorder = Recorder(job, plan)
+        self._unavailable = 0
+        self._warned_of_space = False
+        self.tally = Tally(
+            origin.budget, listed=len(job.listed), selected=len(plan.selected), lacking=len(plan.lacking)
+        )
+
+    async def complete(self) -> str:
+        await offload(self._begin)
+        try:
+            await self._fetch_all()
+        except BaseException:
+            with contextlib.suppress(OSError):  # the journals hold the rows even if this fails
+                await offload(self._recorder.finish, 0)
+            raise
+        await offload(self._recorder.finish, COMPACT_PATIENCE)
+        if self.tally.failures:
+            failures = describe_failures(self.tally.failures, "file", len(self._plan.selected))
+            raise IncompleteError(f"{failures} The others are stored; a rerun asks only for what is lacking.")
+        return await offload(self._snapshot)
+
+    def _begin(self) -> None:
+        self._job.store.prepare()
+        claim_layout(self._job.store, self._job.layout)
+        self._recorder.begin()
+        self._remove_spent_partials()
+
+    def _remove_spent_partials(self) -> None:
+        """Those of finished keys, left by a kill just after the key was recorded."""
+        store = self._job.store
+        if staged := {path.stem for path in store.partials.iterdir()}:
+            for key in set(self._plan.selected).difference(self._plan.lacking):
+                if (name := partial_name(key)) in staged:
+                    with contextlib.suppress(filelock.Timeout), store.lock("key", name).acquire(0):
+                        Partial(store.partials, key).clear()
+
+    async def _fetch_all(self) -> None:
+        consumer, threads = self._job.consumer, self._origin.settings.threads
+        workers = min(threads, consumer.files_at_once if consumer else threads, len(self._queue))
+        await run_together(
+            *(self._work() for _ in range(workers)), chores=[self._tick(), self._recorder.keep_compacting()]
+        )
+
+    async def _tick(self) -> None:
+        while True:
+            self._emit(self.tally.progress())
+            self._warn_of_space()
+            await asyncio.sleep(PROGRESS_EVERY)
+
+    def _warn_of_space(self) -> None:
+        store = self._job.store
+        if self._warned_of_space or self._job.consumer or not store.is_local:
+            return
+        needed, free = self.tally.bytes_left() or 0, shutil.disk_usage(store.scratch).free
+        if needed > free:
+            self._warned_of_space = True
+            self._emit(
+                Notice(
+                    f"The selection will probably not fit: about {human_size(needed)} is still to come, and "
+                    f"{store.root} has {human_size(free)} free. Free some space, or select fewer files."
+                )
+            )
+
+    async def _work(self) -> None:
+        busy_in_a_row = 0
+        while self._queue:
+            key = self._queue.popleft()
+            lock = self._job.store.lock("key", partial_name(key))
+            try:
+                lock.acquire(timeout=0)
+            except filelock.Timeout:
+                self._queue.append(key)
+                busy_in_a_row += 1
+                self.tally.waiting_for_others = busy_in_a_row > len(self._queue)
+                await asyncio.sleep(0.2 if self.tally.waiting_for_others else 0)
+                continue
+            busy_in_a_row, self.tally.waiting_for_others = 0, False
+            try:
+                await self._obtain(key)
+            finally:
+                lock.release()
+
+    async def _obtain(self, key: str) -> None:
+        tally = self.tally
+        task = FileTask(key, self._job, self._plan, self._origin, tally.traffic, self._recorder)
+        tally.in_flight[key] = task.partial
+        try:
+            done = await task.run()
+        finally:
+            del tally.in_flight[key]
+        tally.count(done, task.size)
+        self._emit(done)
+        if tally.outcomes["downloaded"] == 1:
+            self._warn_of_space()
+        self._unavailable += isinstance(task.failure, Unavailable)
+        any_success = (
+            tally.outcomes["downloaded"] or tally.outcomes["adopted"] or tally.traffic.bytes_downloaded
+        )
+        if self._unavailable >= _UNAVAILABLE_BEFORE_STOPPING and not any_success and self._queue:
+            raise IncompleteError(
+                f"Stopped: {self._unavailable} keys were missing or closed before any success, such as "
+                f"{key}: {done.error}. Check the list and the origin ({self._origin.name}). "
+                "A rerun takes the untried keys first."
+            )
+
+    def _snapshot(self) -> str:
+        job, plan = self._job, self._plan
+        tables = []
+        for group, keys in plan.keys_by_group.items():
+            table = only_keys(plan.manifests[group].read().select([*FILE_COLUMNS, "status"]), keys)
+            held = pa.array(["complete", "discarded"] if job.consumer else ["complete"])
+            tables.append(table.filter(pc.is_in(table["status"], held)).select(FILE_COLUMNS))
+        if not tables:  # a shard beyond the end of a short list
+            return data_version(pa.table({name: pa.array([], pa.string()) for name in FILE_COLUMNS}))
+        files = pa.concat_tables(tables)
+        if files.num_rows != len(plan.selected):
+            raise IncompleteError(
+                "Another process found damaged files during this run. Run again to repair them."
+            )
+        if not job.writes_snapshot:
+            return data_version(files)
+        about = {
+            "origin": self._origin.name,
+            "crawl": job.group and job.group.crawl,
+            "subset": job.group and job.group.subset,
+            "selection": selection_record(job.selection),
+            "files_listed": len(job.listed),
+            "recipe": None,
+        }
+        version = write_snapshot(job.store, job.layout, files, about)
+        for group in plan.keys_by_group if not job.selection.shard else ():
+            mark_latest(job.store, group, version)
+        return version

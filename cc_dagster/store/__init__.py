@@ -1,0 +1,28 @@
+"""Where bytes rest: a folder or a bucket, its manifests and its snapshots."""
+
+import os
+
+from cc_dagster.errors import InputError
+from cc_dagster.settings import Settings
+from cc_dagster.store.base import Store
+from cc_dagster.store.folder import Folder
+from cc_dagster.text import printable
+
+Destination = str | os.PathLike[str]
+
+
+def open_store(destination: Destination, settings: Settings | None = None) -> Store:
+    """Touches nothing yet."""
+    text = os.fspath(destination)
+    if not text.strip() or "\0" in text:
+        raise InputError("The destination is empty. Name a folder, such as ./common-crawl, or a bucket.")
+    if text.startswith(("s3://", "gs://", "az://")):
+        from cc_dagster.store.bucket import Bucket
+
+        return Bucket(text, settings or Settings())
+    if "://" in text or text.startswith(("s3:/", "gs:/", "az:/")):
+        raise InputError(
+            f"Cannot store files at '{printable(text)}'. Name a folder, or an s3://, gs:// or az:// URL "
+            "(in Python, as a str and not a Path)."
+        )
+    return Folder(text)

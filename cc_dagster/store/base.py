@@ -1,0 +1,73 @@
+"""What a folder and a bucket have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+import filelock
+
+PRIVATE = ".cc-dagster"
+
+
+class Store(ABC):
+    """Paths are relative and use slashes. Methods block, and raise OSError. Every write is atomic."""
+
+    root: str
+    scratch: Path  # on local disk: partial files and locks
+    is_local: bool
+
+    @property
+    def partials(self) -> Path:
+        return self.scratch / "partial"
+
+    def lock(self, kind: str, hex_name: str) -> filelock.BaseFileLock:
+        """Lock files are never removed, so names share 4,096 of them for each kind."""
+        return filelock.FileLock(self.scratch / "locks" / f"{kind}-{hex_name[:3]}", thread_local=False)
+
+    @abstractmethod
+    def location(self, path: str) -> str:
+        """An absolute path or a URL."""
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Make sure that we can write here, or raise InputError."""
+
+    @abstractmethod
+    def read(self, path: str) -> bytes | None: ...
+
+    @abstractmethod
+    def blocks(self, path: str) -> Iterator[bytes]: ...
+
+    @abstractmethod
+    def local_copy(self, path: str) -> AbstractContextManager[Path]:
+        """The file on local disk, to be read only."""
+
+    @abstractmethod
+    def write(self, path: str, data: bytes, *, durable: bool = True) -> None: ...
+
+    @abstractmethod
+    def update(self, path: str, change: Callable[[bytes | None], bytes]) -> bool:
+        """Replace a file with `change(old)`. False, and no change, if another writer was in the way."""
+
+    @abstractmethod
+    def publish(self, staged: Path, path: str) -> None:
+        """Move a file from `scratch` into place, durably. On failure it stays staged."""
+
+    @abstractmethod
+    def delete(self, paths: Iterable[str]) -> None: ...
+
+    @abstractmethod
+    def list(self, folder: str) -> dict[str, int]:
+        """The sizes of all files below a folder, by path."""
+
+    @abstractmethod
+    def size(self, path: str) -> int | None: ...
+
+    @abstractmethod
+    def stamp(self, path: str) -> object:
+        """A value that changes when the file does."""
+
+    @abstractmethod
+    def sizes(self, paths: Sequence[str]) -> dict[str, int]:
+        """The sizes of those that exist. The paths should share a prefix, as one crawl's do."""

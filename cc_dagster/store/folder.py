@@ -1,0 +1,165 @@
+"""A destination on a local or mounted file system."""
+
+import contextlib
+import errno
+import os
+import shutil
+import stat
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+import filelock
+
+from cc_dagster.errors import InputError
+from cc_dagster.store.base import PRIVATE, Store
+from cc_dagster.text import printable
+from cc_dagster.threads import read_blocks
+
+_ABANDONED_AFTER = 3600
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class Folder(Store):
+    is_local = True
+
+    def __init__(self, root: str) -> None:
+        self.root = os.path.abspath(os.path.expanduser(root))
+        self.scratch = Path(self.root, PRIVATE)
+        self._temporaries = self.scratch / "tmp"
+
+    def location(self, path: str) -> str:
+        return f"{self.root}{os.sep}{path.replace('/', os.sep)}"
+
+    def prepare(self) -> None:
+        try:
+            for folder in (self.partials, self._temporaries, self.scratch / "locks"):
+                folder.mkdir(parents=True, exist_ok=True)
+            with self._temporary() as probe:
+                probe.touch()
+        except OSError as error:
+            if error.errno in DISK_FULL:
+                raise
+            raise InputError(
+                f"Cannot write to {printable(self.root)}: {error.strerror}. "
+                "Choose a folder that you can write to."
+            ) from None
+        remove_abandoned(self._temporaries)
+
+    def read(self, path: str) -> bytes | None:
+        try:
+            with open(self.location(path), "rb") as file:
+                return file.read()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def blocks(self, path: str) -> Iterator[bytes]:
+        return read_blocks(Path(self.location(path)))
+
+    @contextlib.contextmanager
+    def local_copy(self, path: str) -> Iterator[Path]:
+        yield Path(self.location(path))
+
+    def write(self, path: str, data: bytes, *, durable: bool = True) -> None:
+        with self._temporary() as temporary:
+            temporary.write_bytes(data)
+            _move(str(temporary), self.location(path), durable)
+
+    def update(self, path: str, change: Callable[[bytes | None], bytes]) -> bool:
+        try:
+            with filelock.FileLock(self.scratch / "locks" / "update", timeout=1):
+                self.write(path, change(self.read(path)))
+        except filelock.Timeout:
+            return False
+        return True
+
+    def publish(self, staged: Path, path: str) -> None:
+        target = self.location(path)
+        try:
+            _move(str(staged), target, durable=True)
+        except OSError as error:
+            if error.errno != errno.EXDEV:  # part of the tree is on another disk
+                raise
+            beside = os.path.join(os.path.dirname(target), f".{staged.name}")
+            shutil.copyfile(staged, beside)
+            _move(beside, target, durable=True)
+            staged.unlink()
+
+    def delete(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(self.location(path))
+
+    def list(self, folder: str) -> dict[str, int]:
+        top = self.location(folder)
+        return self.sizes(
+            [
+                f"{folder}{parent[len(top) :].replace(os.sep, '/')}/{name}"
+                for parent, _, names in os.walk(top)
+                for name in names
+            ]
+        )
+
+    def size(self, path: str) -> int | None:
+        status = self._stat(path)
+        return status.st_size if status and stat.S_ISREG(status.st_mode) else None
+
+    def stamp(self, path: str) -> object:
+        status = self._stat(path)
+        return status and (status.st_ino, status.st_mtime_ns, status.st_size)
+
+    def sizes(self, paths: Sequence[str]) -> dict[str, int]:
+        return {path: size for path in paths if (size := self.size(path)) is not None}
+
+    def _stat(self, path: str) -> os.stat_result | None:
+        try:
+            return os.stat(self.location(path))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    @contextlib.contextmanager
+    def _temporary(self) -> Iterator[Path]:
+        path = self._temporaries / uuid.uuid4().hex
+        try:
+            yield path
+        finally:
+            path.unlink(missing_ok=True)
+
+
+def remove_abandoned(folder: Path) -> None:
+    """Remove the temporary files that killed processes left behind."""
+    for path in folder.iterdir():
+        with contextlib.suppress(OSError):
+            if time.time() - path.stat().st_mtime > _ABANDONED_AFTER:
+                path.unlink()
+
+
+def _move(source: str, target: str, durable: bool) -> None:
+    if durable:
+        _sync(source, os.O_RDWR)
+    changed = [os.path.dirname(target)]
+    while not os.path.isdir(changed[-1]):
+        changed.append(os.path.dirname(changed[-1]))
+    if len(changed) > 1:
+        os.makedirs(changed[0], exist_ok=True)
+    _replace(source, target)
+    for folder in changed if durable else ():
+        with contextlib.suppress(OSError):  # Windows and some network file systems cannot sync folders
+            _sync(folder, os.O_RDONLY)
+
+
+def _replace(source: str, target: str) -> None:
+    for _ in range(50 if os.name == "nt" else 0):  # Windows refuses while a reader has the target open
+        with contextlib.suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(0.1)
+    return os.replace(source, target)
+
+
+def _sync(path: str, flags: int) -> None:
+    descriptor = os.open(path, flags)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,129 @@
+"""The stand-in's HTTP server: sockets, ranges, and acting out a fault."""
+
+import contextlib
+import itertools
+import re
+import socket
+import socketserver
+import ssl
+import threading
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from email.utils import formatdate
+from http.server import BaseHTTPRequestHandler
+from time import time
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from cc_dagster.testing.faults import Fault, s3_error
+
+
+@dataclass
+class Request:
+    """One entry of the log. `status` (None if dropped) and `bytes_sent` fill in as it is answered."""
+
+    method: str
+    key: str
+    headers: dict[str, str]
+    time: float = field(default_factory=time)
+    status: int | None = None
+    bytes_sent: int = 0
+
+
+Answer = tuple[Fault, bytes | None, dict[str, str]]  # the fault, the object if any, and its headers
+
+
+class Server(socketserver.ThreadingTCPServer):
+    daemon_threads = True
+    request_queue_size = 256
+
+    def __init__(self, answer: Callable[[Request], Answer], tls: ssl.SSLContext | None) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.answer, self.tls = answer, tls
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_address[1]}/"
+        self.stopping = threading.Event()
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        with contextlib.suppress(OSError):  # clients hang up, and some distrust the certificate
+            request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+            with self.tls.wrap_socket(request, server_side=True) if self.tls else request as connection:
+                super().finish_request(connection, client_address)
+
+    def stop(self) -> None:
+        self.stopping.set()
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    server: Server
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+    def do_GET(self) -> None:
+        request = Request(self.command, unquote(urlsplit(self.path).path[1:]), dict(self.headers))
+        fault, body, own_headers = self.server.answer(request)
+        if self.server.stopping.wait(fault.delay) or fault.drop:
+            self.close_connection = True
+            return
+        if body is None and fault.status is None:
+            fault = s3_error(404, "NoSuchKey", "The specified key does not exist.")
+        if body is None or fault.status is not None:
+            status, body, own_headers = fault.status or 404, fault.body, {}
+        else:
+            status, body, range_header = self._cut_to_range(body, own_headers.get("ETag"), fault)
+            own_headers = own_headers | range_header
+        headers: dict[str, str | None] = {
+            "Server": "AmazonS3",
+            "Date": formatdate(usegmt=True),
+            "Content-Type": "application/octet-stream",
+            "Content-Length": None if fault.endless or "Transfer-Encoding" in own_headers else str(len(body)),
+            **own_headers,
+            **fault.headers,
+        }
+        request.status = status
+        self.send_response_only(status)
+        for name, value in headers.items():
+            if value is not None:
+                self.send_header(name, value)
+        self.end_headers()
+        if headers.get("Transfer-Encoding"):
+            body = b"%x\r\n%b\r\n0\r\n\r\n" % (len(body), body)
+        elif headers["Content-Length"] is None:
+            self.close_connection = True
+        if self.command == "GET":
+            self._send_body(body, fault, request)
+
+    do_HEAD = do_GET
+
+    def _cut_to_range(self, body: bytes, etag: str | None, fault: Fault) -> tuple[int, bytes, dict[str, str]]:
+        wanted = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
+        if not wanted or fault.ignore_range or self.headers.get("If-Range", etag) != etag:
+            return 200, body, {}
+        start = max(0, int(wanted[1]) + fault.shift_range)
+        end = min(int(wanted[2] or len(body)), len(body) - 1)
+        if start > end:
+            return 416, b"", {"Content-Range": f"bytes */{len(body)}"}
+        return 206, body[start : end + 1], {"Content-Range": f"bytes {start}-{end}/{len(body)}"}
+
+    def _send_body(self, body: bytes, fault: Fault, request: Request) -> None:
+        if (at := fault.flip_byte) is not None and at < len(body):
+            body = body[:at] + bytes([body[at] ^ 0xFF]) + body[at + 1 :]
+        stop_at = fault.cut_after if fault.stall_after is None else fault.stall_after
+        view = memoryview(body)[:stop_at]
+        step = max(1, int(fault.bytes_per_second / 50)) if fault.bytes_per_second else 1 << 18
+        pieces: Iterable[memoryview] = [view[start : start + step] for start in range(0, len(view), step)]
+        for piece in itertools.cycle(pieces) if fault.endless else pieces:
+            request.bytes_sent += len(piece)
+            self.wfile.write(piece)
+            if self.server.stopping.wait(
+                len(piece) / fault.bytes_per_second if fault.bytes_per_second else 0
+            ):
+                break
+        if len(view) < len(body) and fault.stall_after is not None:
+            self.rfile.read(1)  # until the client gives up
+        if len(view) < len(body) or self.server.stopping.is_set():
+            self.close_connection = True

@@ -1,0 +1,1 @@
+"""Polite HTTP: backoff, pacing, one file's download and its verification."""

@@ -1,0 +1,49 @@
+"""How long one file waits after an error."""
+
+import random
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+
+from cc_dagster.settings import Settings
+
+LONG_WAIT = 30.0
+
+
+def backoff_ceiling(errors_in_a_row: int, settings: Settings) -> float:
+    try:
+        ceiling = min(settings.backoff_max, float(settings.backoff_base) ** errors_in_a_row)
+    except OverflowError:
+        ceiling = settings.backoff_max
+    return max(settings.backoff_min, ceiling)
+
+
+def backoff_delay(errors_in_a_row: int, settings: Settings, rng: random.Random) -> float:
+    """Seconds, uniform between `backoff_min` and `min(backoff_max, backoff_base ** errors_in_a_row)`."""
+    return rng.uniform(settings.backoff_min, backoff_ceiling(errors_in_a_row, settings))
+
+
+def should_wake(*, slept: float, left: float, woken_before: bool, settings: Settings) -> bool:
+    """Whether another file's success ends this file's wait.
+
+    A file that was woken and failed again has a problem of its own. It sleeps a while first, or
+    every success of the others would burn one of its retries.
+    """
+    return left > LONG_WAIT and slept >= max(settings.backoff_min, LONG_WAIT if woken_before else 0)
+
+
+def parse_retry_after(header: str | None, date_header: str | None, now: float) -> float:
+    """Seconds asked for, in either form; 0 if none. A date counts from the server's own clock."""
+    if not header:
+        return 0.0
+    if header.isascii() and header.strip().isdigit():
+        return float(header)
+    until = parse_http_date(header)
+    return 0.0 if until is None else max(0.0, until - (parse_http_date(date_header) or now))
+
+
+def parse_http_date(header: str | None) -> float | None:
+    try:
+        moment = parsedate_to_datetime(header or "")
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        return None

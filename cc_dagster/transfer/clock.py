@@ -1,0 +1,17 @@
+"""Time and randomness, injected so that hours of waiting can be tested in milliseconds."""
+
+import asyncio
+import random
+import time
+
+
+class Clock:
+    def __init__(self, seed: int | None = None) -> None:
+        self.random = random.Random(seed)
+
+    def now(self) -> float:
+        """Wall time, because processes compare it with each other and across restarts."""
+        return time.time()
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)

@@ -1,0 +1,204 @@
+"""Getting one object: into a partial file, resumed and verified, or into memory."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from cc_dagster.threads import offload
+from cc_dagster.transfer.checks import START_BYTES, Verified, Version, has_magic, is_page, verify
+from cc_dagster.transfer.faults import Damaged, Fault, FileFailed
+from cc_dagster.transfer.origin import Origin, Reply, quote_body
+from cc_dagster.transfer.partial import Partial
+from cc_dagster.transfer.retrying import Retrier, Traffic
+
+T = TypeVar("T")
+
+_CONTENT_RANGE = re.compile(r"bytes (?:([0-9]{1,18})-[0-9]+|\*)/([0-9]{1,18})")
+
+
+@dataclass(frozen=True)
+class Checked:
+    """A whole file that passed its checks."""
+
+    version: Version
+    sha256: str
+    verified: Verified
+
+
+def _describe(reply: Reply) -> tuple[int | None, Version]:
+    """Where in the object the body starts (None if unclear), and the object's version."""
+    headers = reply.headers
+    start: int | None = 0
+    size = int(length) if (length := headers.get("Content-Length", "")).isdecimal() else None
+    if reply.status != 200:
+        found = _CONTENT_RANGE.fullmatch(headers.get("Content-Range", ""))
+        start = int(found[1]) if found and found[1] else None
+        size = int(found[2]) if found else None
+    etag = headers.get("ETag")
+    if etag and not (etag.isascii() and etag.isprintable() and len(etag) < 200):
+        etag = None
+    modified = headers.get("Last-Modified")
+    return start, Version(size, etag, modified if modified and modified.isascii() else None)
+
+
+async def _read_start(reply: Reply, key: str) -> bytes:
+    """The first bytes of a whole object. A page with no ETag is some middlebox's, and will pass."""
+    start = await reply.read_start(START_BYTES)
+    if is_page(key, start):
+        detail = f"an error page came in place of the file: {quote_body(start)}"
+        raise Damaged(detail) if "ETag" in reply.headers else Fault("error_page", detail)
+    return start
+
+
+class Download:
+    """One key's way into `partial`. Raises FileFailed when it cannot be had."""
+
+    def __init__(self, origin: Origin, traffic: Traffic, key: str, partial: Partial) -> None:
+        self.retrier = Retrier(origin, traffic)
+        self.partial = partial
+        self.known_sha256: str | None = None
+        self._origin, self._traffic, self._key = origin, traffic, key
+        self._furthest = self._bytes_kept = 0
+        self._misplaced_ranges = 0
+
+    async def peek(self, start: int, end: int) -> tuple[Version, bytes | None]:
+        """The object's version and a few of its bytes, for one small request. None if ranges are ignored."""
+        return await self.retrier.run(lambda: self._peek(start, end))
+
+    async def run(self) -> Checked:
+        self._furthest = self.partial.size
+        try:
+            return await self.retrier.run(self._attempt)
+        finally:
+            self._traffic.bytes_resumed += self._bytes_kept
+
+    async def _peek(self, start: int, end: int) -> tuple[Version, bytes | None]:
+        headers = {"Range": f"bytes={start}-{end - 1}"}
+        async with self._origin.get(self._key, headers, self._traffic.count_request) as reply:
+            found_start, version = _describe(reply)
+            if reply.status == 200:
+                await _read_start(reply, self._key)
+            elif found_start == start:
+                return version, (await reply.read_start(end - start + 1))[: end - start]
+            return version, None
+
+    async def _attempt(self) -> Checked:
+        partial = self.partial
+        if partial.size and partial.size == (partial.version and partial.version.size):
+            self._bytes_kept = partial.size  # an earlier run got it all, and was stopped before publishing
+        else:
+            await self._receive()
+        assert partial.version
+        version = partial.version
+        if version.size is None:
+            version = replace(version, size=await self._confirm_size(version))
+        assert version.size is not None
+        if partial.size < version.size:
+            raise Fault("cut", f"the body ended at byte {partial.size:,} of {version.size:,}")
+        return await offload(self._verify, version)
+
+    async def _confirm_size(self, version: Version) -> int:
+        """A gzip file cut between members looks whole, so a body of unstated length needs a witness."""
+        if (await offload(self.partial.hashes)).match_etag(version):
+            return self.partial.size
+        stated, _ = await self._peek(0, 1)
+        if stated.size is None:
+            self.partial.clear()
+            raise Damaged("the origin states no length, so a cut file could not be told from a whole one")
+        if stated.etag != version.etag:
+            self.partial.clear()
+            raise Fault("changed", "the object changed during the download")
+        return stated.size
+
+    def _verify(self, version: Version) -> Checked:
+        partial = self.partial
+        hashes = partial.hashes()
+        try:
+            verified = verify(self._key, partial.path, version, hashes, known_sha256=self.known_sha256)
+            if partial.foreign and verified == "length":
+                raise Damaged("the existing start of the file cannot be checked")
+        except Damaged:
+            foreign = partial.foreign
+            partial.clear()
+            self._bytes_kept = 0
+            if foreign:
+                raise ForeignStartRejected from None
+            self.known_sha256 = hashes.sha256
+            raise
+        return Checked(version, hashes.sha256, verified)
+
+    async def _receive(self) -> None:
+        partial, headers = self.partial, {}
+        if partial.size and partial.version and (partial.version.is_identified or partial.foreign):
+            headers["Range"] = f"bytes={partial.size}-"
+            if partial.version.etag and not partial.version.etag.startswith("W/"):
+                headers["If-Range"] = partial.version.etag
+            await offload(partial.hashes)  # before the request, so the connection does not sit idle
+        async with self._origin.get(self._key, headers, self._traffic.count_request) as reply:
+            start, version = _describe(reply)
+            if start == 0:
+                chunk = await _read_start(reply, self._key)
+                if not has_magic(self._key, chunk):
+                    raise Damaged(f"it starts with {chunk[:8]!r}, which is wrong for its name")
+                partial.restart(version)
+                self._bytes_kept = 0
+            else:
+                self._require_continuation(reply.status, start, version, asked=bool(headers))
+                self._bytes_kept = partial.size
+                chunk = await reply.read()
+            await self._stream(reply, chunk, version)
+
+    def _require_continuation(self, status: int, start: int | None, version: Version, *, asked: bool) -> None:
+        partial = self.partial
+        if asked and partial.version and start is not None and not partial.version.matches(version):
+            partial.clear()
+            raise Fault("changed", "the object changed during the download")
+        if not asked or start != partial.size:
+            self._misplaced_ranges += 1
+            if status == 416 or self._misplaced_ranges > 1:
+                partial.clear()
+            raise Fault("bad_range", f"HTTP {status} with another range than was asked for")
+        partial.version = version
+
+    async def _stream(self, reply: Reply, chunk: bytes, version: Version) -> None:
+        position = self.partial.size
+        async with self.partial.writer() as write:
+            while True:
+                await write(chunk)
+                position += len(chunk)
+                self._traffic.bytes_downloaded += len(chunk)
+                if position > self._furthest:
+                    self._furthest = position
+                    self.retrier.made_progress()
+                overlong = version.size is not None and position > version.size
+                if overlong or not (chunk := await reply.read()):
+                    return
+
+
+class ForeignStartRejected(Exception):
+    """The completed copy of someone else's file failed its checks. The partial has been cleared."""
+
+
+async def read_object(
+    origin: Origin,
+    key: str,
+    limit: int,
+    parse: Callable[[bytes], T],
+    announce: Callable[[str], None] | None = None,
+) -> T:
+    """A small object, parsed. `parse` runs in a thread and raises Damaged to have it fetched again."""
+    traffic = Traffic()  # lists and the catalog are not counted in the report
+
+    async def attempt() -> T:
+        async with origin.get(key, {}, traffic.count_request) as reply:
+            body = bytearray(await _read_start(reply, key))
+            while chunk := await reply.read():
+                body += chunk
+                if len(body) > limit:
+                    raise FileFailed(f"it is larger than the limit of {limit >> 20} MiB")
+            if reply.status != 200:
+                raise Damaged(f"HTTP {reply.status} to a request for the whole object")
+        return await offload(parse, bytes(body))
+
+    return await Retrier(origin, traffic, announce).run(attempt)

@@ -1,0 +1,117 @@
+"""A file on its way: its bytes so far, and a note of which version of the object they belong to."""
+
+import asyncio
+import contextlib
+import hashlib
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable
+from pathlib import Path
+
+from cc_dagster.errors import require_known_format
+from cc_dagster.threads import offload, read_blocks
+from cc_dagster.transfer.checks import Hashes, Version
+
+_FORMAT_VERSION = 1
+_MAX_PENDING_BYTES = 2 << 20
+
+
+def partial_name(key: str) -> str:
+    return hashlib.sha256(key.encode()).hexdigest()[:32]
+
+
+class Partial:
+    """The caller holds the key's lock. Methods that are not `async` block.
+
+    The note outlives the bytes' move into place, until the manifest has the row, so a kill in
+    between costs no request. `foreign` marks bytes that began as a copy of someone else's file.
+    """
+
+    def __init__(self, folder: Path, key: str) -> None:
+        self.path = folder / f"{partial_name(key)}.part"
+        self._note = self.path.with_suffix(".json")
+        self.version: Version | None = None
+        self.foreign = False
+        self.size = 0
+        self._hashes: Hashes | None = None
+        self._unstarted = False
+        try:
+            note = json.loads(self._note.read_bytes())
+            require_known_format(note["format_version"], _FORMAT_VERSION, str(self._note))
+            size = None if note["size"] is None else int(note["size"])
+            self.version, self.foreign = Version(size, note["etag"], note["last_modified"]), note["foreign"]
+            self.size = self.path.stat().st_size
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            pass
+
+    def restart(self, version: Version, *, foreign: bool = False) -> None:
+        """Begin anew. The disk is touched with the first write, in its thread."""
+        self.version, self.foreign, self.size = version, foreign, 0
+        self._hashes, self._unstarted = Hashes(version), True
+
+    def copy_from(self, source: Path, version: Version) -> None:
+        self.restart(version, foreign=True)
+        for block in read_blocks(source):
+            self.append([block])
+
+    def hashes(self) -> Hashes:
+        if self._hashes is None:
+            assert self.version
+            self._hashes = Hashes.of_file(self.path, self.version)
+        return self._hashes
+
+    def append(self, chunks: list[bytes]) -> None:
+        assert self.version
+        hashes = self.hashes()
+        if self._unstarted:
+            self.path.unlink(missing_ok=True)  # first, so that old bytes never sit under a new note
+            note = {"format_version": _FORMAT_VERSION, "foreign": self.foreign, **vars(self.version)}
+            self._note.write_bytes(json.dumps(note).encode())
+            self._unstarted = False
+        with self.path.open("ab") as file:
+            for chunk in chunks:
+                file.write(chunk)
+                hashes.update(chunk)
+        self.size = hashes.size
+
+    @contextlib.asynccontextmanager
+    async def writer(self) -> AsyncIterator[Callable[[bytes], Awaitable[None]]]:
+        """Writes and hashes in a thread while the caller reads on. Leaving, however, writes the rest."""
+        pending: list[bytes] = []
+        draining: asyncio.Task[None] | None = None
+        taken = asyncio.Event()
+
+        async def drain() -> None:
+            try:
+                while pending:
+                    chunks = pending.copy()
+                    pending.clear()
+                    taken.set()
+                    await offload(self.append, chunks)
+            finally:
+                taken.set()
+
+        async def write(chunk: bytes) -> None:
+            nonlocal draining
+            if draining and draining.done():
+                draining.result()
+            pending.append(chunk)
+            if not draining or draining.done():
+                draining = asyncio.create_task(drain())
+            if sum(map(len, pending)) > _MAX_PENDING_BYTES:
+                taken.clear()
+                await taken.wait()
+
+        try:
+            yield write
+        finally:
+            if draining:
+                try:
+                    await asyncio.shield(draining)
+                except asyncio.CancelledError:
+                    await draining
+                    raise
+
+    def clear(self) -> None:
+        self.path.unlink(missing_ok=True)
+        self._note.unlink(missing_ok=True)
+        self.version, self.foreign, self.size, self._hashes = None, False, 0, None

@@ -1,0 +1,88 @@
+import os
+import runpy
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from cc_dagster.testing import StandIn
+from cc_dagster_tests.helpers import REPOSITORY, command
+from cc_dagster_tests.services import bucket, s3  # noqa: F401
+
+GUARD = Path(__file__).parent / "guard"
+NOWHERE = "http://127.0.0.1:9/"
+
+runpy.run_path(str(GUARD / "sitecustomize.py"))
+
+
+@pytest.fixture(autouse=True)
+def violations(tmp_path_factory, monkeypatch):
+    """Isolates each test from the user's settings, and fails it if it reached beyond loopback."""
+    private = tmp_path_factory.mktemp("private")
+    for name in list(os.environ):
+        if name.startswith(("CC_DAGSTER_", "AWS_", "DAGSTER_")) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    log = private / "violations"
+    for name, value in {
+        "CC_DAGSTER_BASE_URL": NOWHERE,
+        "CC_DAGSTER_CATALOG_URL": NOWHERE + "collinfo.json",
+        "CC_DAGSTER_STATE_DIR": private / "state",
+        "CC_DAGSTER_DESTINATION": private / "destination",
+        "CC_DAGSTER_TEST_VIOLATIONS": log,
+        "PYTHONPATH": GUARD,
+        "DAGSTER_DISABLE_TELEMETRY": "1",
+        "DAGSTER_DG_DISABLE_TELEMETRY": "1",
+        "DG_CLI_CONFIG": GUARD / "dg.toml",
+        "DAGSTER_DG_UPDATE_CHECK_ENABLED": "0",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_METADATA_ENDPOINT": NOWHERE,
+        "AWS_ENDPOINT_URL": NOWHERE,
+        "AWS_ACCESS_KEY_ID": "none",
+        "AWS_SECRET_ACCESS_KEY": "none",
+        # Native code is out of the guard's sight, so it gets a proxy that leads nowhere.
+        "http_proxy": NOWHERE,
+        "https_proxy": NOWHERE,
+        "no_proxy": "127.0.0.1,localhost",
+    }.items():
+        monkeypatch.setenv(name, str(value))
+    yield log
+    assert not log.exists(), f"reached beyond loopback: {log.read_text()}"
+
+
+@pytest.fixture
+def origin(monkeypatch):
+    """A stand-in, with the environment pointing at it and waits cut to milliseconds."""
+    with StandIn() as stand_in:
+        quick = {"CC_DAGSTER_RATE": "0", "CC_DAGSTER_BACKOFF_MIN": "0.001", "CC_DAGSTER_BACKOFF_MAX": "0.01"}
+        for name, value in (stand_in.environment | quick).items():
+            monkeypatch.setenv(name, value)
+        yield stand_in
+
+
+@pytest.fixture
+def dest(tmp_path):
+    return tmp_path / "dest"
+
+
+@pytest.fixture
+def spawn():
+    """Starts `cc-dagster` in the background, and kills what is left of it afterwards."""
+    processes = []
+
+    def start(*words):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        processes.append(subprocess.Popen(command(*words), **pipes))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.communicate()
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = REPOSITORY.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs real Common Crawl files in ../shared/data; see docs/development.md")
+    return folder

@@ -1,0 +1,117 @@
+import gzip
+import tracemalloc
+
+import pytest
+
+from cc_dagster import InputError, download
+from cc_dagster.testing import Fault
+from cc_dagster.testing.archives import make_keys
+from cc_dagster_tests.helpers import CRAWL
+
+KEYS = [*make_keys(CRAWL, "wet", 2), *make_keys("CC-MAIN-2023-50", "cc-index-table", 1)]
+CLEAN = "".join(f"{key}\n" for key in KEYS)
+
+
+def each(form):
+    return "".join(form.format(key) + "\n" for key in KEYS).encode()
+
+
+@pytest.fixture
+def read(tmp_path, dest):
+    def read(content):
+        (tmp_path / "list.csv").write_bytes(content)
+        return list(download(tmp_path / "list.csv", dest, dry_run=True).would_fetch)
+
+    return read
+
+
+FORMS = {
+    "gzip": gzip.compress(CLEAN.encode()),
+    "gzipped utf-16": gzip.compress(CLEAN.encode("utf-16")),
+    "crlf": each("{}\r"),
+    "cr": CLEAN.replace("\n", "\r").encode(),
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "utf-16-be": CLEAN.encode("utf-16-be"),
+    "blank lines and spaces": each("\n \t{}\u00a0 "),
+    "comments": each("# a/b\n{}  # mine"),
+    "quotes": each('"{}"'),
+    "duplicates": CLEAN.encode() * 2,
+    "directories": each("crawl-data/x/\n{}"),
+    "athena": b'"warc_filename"\n' + each('"{}"'),
+    "title": b"Export of 1/2/2024,,\n,,\npath,,\n" + each("{},,"),
+    "title in a legacy encoding": "Übersicht\n".encode("cp1252") + CLEAN.encode(),
+    "slash": each("/{}"),
+    "https": each("https://data.commoncrawl.org/{}").replace(b"=", b"%3D"),
+    "s3": each("s3://commoncrawl/{}"),
+    "old host": each("https://commoncrawl.s3.amazonaws.com/{}"),
+    "old prefix": each("common-crawl/{}"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_lists_as_people_keep_them(read, form):
+    assert read(FORMS[form]) == KEYS
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "../../etc/passwd",
+        "crawl-data/../../x",
+        "//elsewhere.invalid/x",
+        "https://elsewhere.invalid/crawl-data/x.gz",
+        "https://data.commoncrawl.org/a/%2e%2e/%2e%2e/x",
+        "C:\\Users\\x",
+        "a/b\x1b[2Jc",
+        "a/b\0c",
+        "manifests/crawl=x/subset=y/manifest.parquet",
+        ".CC-dagster/layout.json",
+        "a/" + "b" * 300,
+        "crawl-data/a.gz,123",
+        "just some words",
+    ],
+)
+def test_a_line_that_is_no_key_is_named(read, line, dest):
+    with pytest.raises(InputError, match=r"Line 4 of .*list\.csv is not a key") as error:
+        read(f"{CLEAN}{line}\n".encode())
+    assert str(error.value).isprintable()
+    assert not dest.exists()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "no keys"),
+        (b"path\n\n", "no keys"),
+        (b"crawl-data/a/\n", "only directories"),
+        (gzip.compress(CLEAN.encode())[:-5], "truncated"),
+        (Fault.slow_down().body, "error page"),
+        (Fault.firewall().body, "error page"),
+        (b"name.warc.gz\n" + CLEAN.encode(), "Line 1"),
+        (b"PAR1 and nothing more", "Cannot read"),
+    ],
+)
+def test_unusable_lists(read, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize(("unit", "message"), [(b"\0", "line of over"), (b"a/b\n", "12,000,000 lines")])
+def test_bombs_are_refused_without_being_held(read, unit, message):
+    bomb = gzip.compress(unit * 1_000_000) * 4000
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match=message):
+            read(bomb)
+        assert tracemalloc.get_traced_memory()[1] < 20e6
+    finally:
+        tracemalloc.stop()
+
+
+def test_real_user_lists(read, real_data):
+    lists = {path.name.split("-20")[0]: path.read_bytes() for path in (real_data / "user-lists").iterdir()}
+    assert [len(read(lists[name])) for name in ("blank-line", "four-lines", "news")] == [900, 4, 305]
+    assert read(lists["old-prefix"]) == lists["old-prefix"].decode().replace("common-crawl/", "").split()
+    with pytest.raises(InputError, match=r"Line 1 .* no folder"):
+        read(lists["basenames-only"])
