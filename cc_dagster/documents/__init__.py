@@ -1,0 +1,1 @@
+"""From archives to text in Parquet."""
