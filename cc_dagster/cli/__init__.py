@@ -1,0 +1,36 @@
+"""The `cc-dagster` command. Heavy imports happen inside the commands, so that --help is quick."""
+
+import click
+
+from cc_dagster.cli.downloads import download, extract, fetch
+from cc_dagster.cli.inspection import crawls, status, verify
+from cc_dagster.cli.lists import download_paths
+from cc_dagster.cli.ui import ui
+from cc_dagster.version import __version__
+
+
+@click.group(
+    commands=[ui, fetch, download, download_paths, extract, crawls, status, verify],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(__version__, "-V", "--version", message="cc-dagster %(version)s")
+def main() -> None:
+    """Polite, verified downloads from Common Crawl. Run a command again to resume or repair.
+
+    \b
+    Examples:
+      cc-dagster ui --demo
+      cc-dagster fetch latest wet ./data --sample 10
+      cc-dagster extract latest wet ./data --languages isl
+
+    \b
+    Exit status: 0 complete, 1 incomplete, 2 bad input, 3 gave up while blocked, 130 interrupted.
+    Completion:  eval "$(_CC_DAGSTER_COMPLETE=bash_source cc-dagster)"   (or zsh_source, fish_source)
+    """
+
+
+@main.command("help", hidden=True)
+@click.argument("words", nargs=-1)
+def help_command(words: tuple[str, ...]) -> None:
+    """cc-downloader's spelling of --help."""
+    main([*words[:1], "--help"], prog_name="cc-dagster")

@@ -1,0 +1,97 @@
+"""The commands that download: fetch, download and extract."""
+
+import sys
+from typing import Any
+
+import click
+
+import cc_dagster
+from cc_dagster.cli.display import Display
+from cc_dagster.cli.options import (
+    crawl_arguments,
+    destination_argument,
+    run_options,
+    selection_from,
+    settings_from,
+)
+from cc_dagster.cli.outcome import reporting, show
+
+
+def _shared_arguments(options: dict[str, Any], display: Display) -> dict[str, Any]:
+    return {
+        "selection": selection_from(options),
+        "settings": settings_from(options),
+        "dry_run": options["dry_run"],
+        "on_event": display,
+    }
+
+
+@click.command(short_help="Download a crawl's files, or some of them.")
+@crawl_arguments
+@run_options
+def fetch(crawl: str, subset: str, destination: str, **options: Any) -> None:
+    """Download the files of a crawl into DEST, a folder or a bucket. Without a selection, all of them.
+
+    CRAWL is CC-MAIN-YYYY-WW, CC-NEWS-YYYY-MM or `latest`. SUBSET is warc, wat, wet, robotstxt,
+    non200responses, cc-index or cc-index-table.
+
+    \b
+    Examples:
+      cc-dagster fetch latest wet ./data --sample 10
+      cc-dagster fetch CC-MAIN-2024-22 warc s3://my-bucket/cc --dry-run
+    """
+    with reporting(options) as display:
+        report = cc_dagster.fetch(crawl, subset, destination, **_shared_arguments(options, display))
+    show(report, options)
+
+
+@click.command(short_help="Download the files of your own list, or of a snapshot.")
+@click.argument("paths", type=click.Path(allow_dash=True, readable=False))
+@destination_argument
+@click.option("-f", "--files-only", is_flag=True, help="Put the files straight into DEST, without folders.")
+@click.option("-n", "--numbered", is_flag=True, help="Name WET files 0.txt.gz, 1.txt.gz, ... for Ungoliant.")
+@run_options
+def download(paths: str, destination: str, files_only: bool, numbered: bool, **options: Any) -> None:
+    """Download the keys in PATHS into DEST. Files that are already there are checked and kept.
+
+    PATHS is a list with one key or URL a line, gzipped or not; `-` for stdin; or a snapshot, whose
+    files must then have the same sha256.
+
+    \b
+    Examples:
+      cc-dagster download wet.paths.gz ./data --limit 5
+      cc-dagster download ./data/snapshots/VERSION.parquet ./copy
+    """
+    with reporting(options) as display:
+        report = cc_dagster.download(
+            sys.stdin.buffer if paths == "-" else paths,
+            destination,
+            files_only=files_only,
+            numbered=numbered,
+            **_shared_arguments(options, display),
+        )
+    show(report, options)
+
+
+@click.command(short_help="Turn a crawl's files into text in Parquet.")
+@crawl_arguments
+@click.option(
+    "--languages", multiple=True, metavar="CODES", help="Keep only these: ISO 639-3, such as isl,fao."
+)
+@click.option("--min-length", type=int, default=0, metavar="N", help="Drop documents of under N characters.")
+@click.option("--discard-sources", is_flag=True, help="Download, extract and delete, a few files at a time.")
+@run_options
+def extract(crawl: str, subset: str, destination: str, **options: Any) -> None:
+    """Extract documents from the files of the crawl's latest snapshot in DEST. SUBSET is wet or warc.
+
+    Given a selection, fetch that first. --discard-sources takes the whole crawl unless given one.
+
+    \b
+    Examples:
+      cc-dagster extract latest wet ./data --sample 10 --min-length 200
+      cc-dagster extract CC-MAIN-2024-22 wet ./data --languages isl --discard-sources
+    """
+    own = {name: options[name] for name in ("languages", "min_length", "discard_sources")}
+    with reporting(options) as display:
+        result = cc_dagster.extract(crawl, subset, destination, **own, **_shared_arguments(options, display))
+    show(result, options)

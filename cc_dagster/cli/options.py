@@ -1,0 +1,100 @@
+"""Options and arguments that several commands share."""
+
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from cc_dagster.crawls.catalog import CachedCatalog
+from cc_dagster.crawls.ids import SUBSETS, TABLE_PARTS
+from cc_dagster.crawls.selection import Selection
+from cc_dagster.errors import InputError
+from cc_dagster.settings import SPECS, Settings
+from cc_dagster.text import printable
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_SHORT_FLAGS = {"threads": ["-t"], "retries": ["-r"]}
+
+
+def _all_of(*decorators: Callable[[F], F]) -> Callable[[F], F]:
+    def apply(command: F) -> F:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def complete_crawl(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
+    crawls = ["latest", *CachedCatalog(SPECS["catalog_url"].from_environment()).crawls()]
+    return [crawl for crawl in crawls if crawl.upper().startswith(start.upper())]
+
+
+def complete_subset(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
+    return [subset for subset in SUBSETS if subset.startswith(start)]
+
+
+def setting_options(*names: str) -> Callable[[F], F]:
+    """Those named, or all."""
+    return _all_of(
+        *(
+            click.option(*_SHORT_FLAGS.get(spec.name, []), spec.flag, type=spec.kind, help=spec.description)
+            for spec in SPECS.values()
+            if spec.name in names or not names
+        )
+    )
+
+
+def json_option(command: F) -> F:
+    return click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")(
+        command
+    )
+
+
+def destination_argument(command: F) -> F:
+    return click.argument("destination", metavar="DEST", type=click.Path(readable=False))(command)
+
+
+def crawl_arguments(command: F) -> F:
+    crawl = click.argument("crawl", shell_complete=complete_crawl)
+    return crawl(click.argument("subset", shell_complete=complete_subset)(destination_argument(command)))
+
+
+def run_options(command: F) -> F:
+    decorate: Callable[[F], F] = _all_of(
+        click.option("--segment", metavar="ID", help="Only this segment."),
+        click.option(
+            "--part", metavar="PART", help=f"Only this part of the table: {', '.join(TABLE_PARTS)}."
+        ),
+        click.option("--sample", type=int, metavar="N", help="N files, spread over the list and repeatable."),
+        click.option("--seed", type=int, metavar="S", help="Another seed gives another sample. [default: 0]"),
+        click.option("--limit", type=int, metavar="N", help="Only the first N files."),
+        click.option(
+            "--shard", metavar="I/N", help="Every N-th file from the I-th (from 0), at 1/N of the rate."
+        ),
+        click.option("--dry-run", is_flag=True, help="Say what would be fetched, and about how large it is."),
+        json_option,
+        click.option(
+            "-p", "--progress", is_flag=True, help="Without a terminal, print progress every 2 s, not 60."
+        ),
+        setting_options(),
+    )
+    return decorate(command)
+
+
+def settings_from(options: dict[str, Any]) -> Settings:
+    return Settings(**{name: options[name] for name in SPECS if options.get(name) is not None})
+
+
+def selection_from(options: dict[str, Any]) -> Selection | None:
+    names = ("segment", "part", "sample", "seed", "limit", "shard")
+    given = {name: options[name] for name in names if options[name] is not None}
+    if "seed" in given and "sample" not in given:
+        raise InputError("--seed chooses among samples. Add --sample N, or drop --seed.")
+    if "shard" in given:
+        if not (found := re.fullmatch(r"([0-9]+)/([0-9]+)", given["shard"])):
+            raise InputError(f"--shard must be I/N, such as 0/4, not '{printable(given['shard'])}'.")
+        given["shard"] = int(found[1]), int(found[2])
+    return Selection(**given) if given else None

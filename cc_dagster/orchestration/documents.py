@@ -1,0 +1,73 @@
+"""The documents assets."""
+
+import dagster as dg
+
+from cc_dagster.crawls.keys import Group
+from cc_dagster.documents.extraction import Extractor
+from cc_dagster.orchestration.assets import CODE_VERSION, snapshot_output
+from cc_dagster.orchestration.blueprint import POOL, Blueprint, Source
+from cc_dagster.orchestration.config import configured_selection, extraction_schema, selection_schema
+from cc_dagster.orchestration.io_manager import latest_materializations
+from cc_dagster.orchestration.metadata import documents_metadata
+from cc_dagster.orchestration.partitions import crawl_of
+from cc_dagster.orchestration.watch import Watch, as_failure
+from cc_dagster.report import Extraction, OnEvent
+from cc_dagster.store import open_store
+from cc_dagster.store.snapshot import Snapshot
+
+
+def documents_name(source: Source) -> str:
+    return "news_documents" if source.is_news else "documents"
+
+
+def documents_asset(
+    blueprint: Blueprint, source: Source, languages: list[str], min_length: int, discard_sources: bool
+) -> dg.AssetsDefinition:
+    key, source_key = blueprint.key(documents_name(source)), blueprint.key(source.asset_name)
+
+    @dg.asset(
+        key=key,
+        group_name=blueprint.group_name,
+        description=f"Text in Parquet, from {source.asset_name}.",
+        # An asset that fetches for itself must not make "materialize upstream" fill the disk.
+        deps=[] if discard_sources else [source_key],
+        pool=POOL if discard_sources else None,
+        partitions_def=source.partitions,
+        code_version=f"{CODE_VERSION} {','.join(languages) or 'any'} {min_length}",
+        config_schema=extraction_schema(languages, min_length, discard_sources)
+        | selection_schema(source.selection),
+        required_resource_keys={blueprint.resource_key},
+        io_manager_key=blueprint.io_manager_key,
+        kinds={"parquet"},
+    )
+    def documents(context: dg.AssetExecutionContext) -> dg.Output[Snapshot]:
+        step, resource, partition = (
+            context.op_execution_context,
+            blueprint.resource(context),
+            context.partition_key,
+        )
+        config, group = step.op_config, Group(crawl_of(partition), source.subset)
+        with as_failure():
+            selection, settings = configured_selection(config), resource.settings()
+            upstream = {}
+            if not config["discard_sources"]:
+                upstream = latest_materializations(context.instance, source_key, [partition])[partition]
+            store = open_store(upstream.get("destination", resource.destination), settings)
+            watch = Watch(step, key, selection)
+
+            async def extract(emit: OnEvent) -> Extraction:
+                extractor = Extractor(store, group, config["languages"], config["min_length"], emit)
+                if upstream:
+                    return await extractor.extract(
+                        upstream["data_version"], files_listed=upstream["files_listed"]
+                    )
+                return await extractor.fetch_and_extract(
+                    selection, settings, discard=True, run_id=step.run_id
+                )
+
+            result = watch.run(extract)
+            assert result.data_version
+            metadata = watch.metadata(result) | documents_metadata(store, result, source_key)
+            return snapshot_output(store, result.data_version, metadata)
+
+    return documents

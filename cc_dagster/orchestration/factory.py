@@ -1,0 +1,94 @@
+"""Putting assets, checks, sensor and schedules together."""
+
+import re
+from collections.abc import Sequence
+
+import dagster as dg
+
+from cc_dagster.crawls.ids import SUBSETS, parse_subset
+from cc_dagster.documents.recipe import check_filters
+from cc_dagster.errors import InputError
+from cc_dagster.orchestration.assets import catalog_asset, download_asset, files_check
+from cc_dagster.orchestration.automation import discovery_sensor, download_schedule
+from cc_dagster.orchestration.blueprint import Blueprint, Source
+from cc_dagster.orchestration.config import SelectionLike, to_selection
+from cc_dagster.orchestration.documents import documents_asset, documents_name
+from cc_dagster.orchestration.io_manager import SnapshotIOManager
+from cc_dagster.orchestration.resource import CommonCrawlResource, check_literal_settings
+from cc_dagster.orchestration.shards import sharded_asset
+from cc_dagster.text import printable
+
+
+def build_definitions(
+    *,
+    resource: CommonCrawlResource,
+    selection: SelectionLike,
+    subsets: Sequence[str] = (*SUBSETS, "news"),
+    news_selection: SelectionLike | None = None,
+    key_prefix: str = "common_crawl",
+    group_name: str = "common_crawl",
+    shards: int = 1,
+    check_files: bool = False,
+    cron_schedule: str = "17 * * * *",
+    languages: Sequence[str] = (),
+    min_length: int = 0,
+    discard_sources: bool = False,
+) -> dg.Definitions:
+    """The catalog, an asset and a schedule for each subset, the documents assets, and the sensor.
+
+    Args:
+        resource: The destination and the download settings.
+        selection: "all", a Selection, or its fields as a mapping. A whole crawl is up to 85 TiB.
+        subsets: Common Crawl's subsets, and "news".
+        news_selection: For news, in place of `selection`.
+        key_prefix: Of asset keys and all other names; slashes nest. Each instance needs its own.
+        group_name: The assets' group.
+        shards: Steps that share each partition's download, and its request rate.
+        check_files: Add an asset check that rehashes the stored files.
+        cron_schedule: When the schedules look for work, in UTC. They are off until you turn them on.
+        languages: ISO 639-3 codes that documents must have as their first; empty keeps all.
+        min_length: Of documents, in characters.
+        discard_sources: The documents assets download, extract and delete as they go.
+    """
+    prefix = tuple(key_prefix.split("/"))
+    for name in (*prefix, group_name):
+        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
+            raise InputError(
+                f"'{printable(name)}' cannot be a key prefix or group. Use letters, digits and underscores."
+            )
+    if type(shards) is not int or shards < 1:
+        raise InputError(f"shards must be a whole number of at least 1, not '{printable(shards)}'.")
+    check_literal_settings(resource)
+    blueprint = Blueprint(prefix, group_name, cron_schedule)
+    sources = _sources(subsets, selection, news_selection)
+    codes = check_filters(languages, min_length)
+    extracted = [name for name in ("wet" if "wet" in sources else "warc", "news") if name in sources]
+
+    assets, schedules = [catalog_asset(blueprint)], []
+    for name, source in sources.items():
+        assets.append(
+            sharded_asset(blueprint, source, shards) if shards > 1 else download_asset(blueprint, source)
+        )
+        if name in extracted:
+            assets.append(documents_asset(blueprint, source, codes, min_length, discard_sources))
+        downloader = documents_name(source) if discard_sources and name in extracted else source.asset_name
+        schedules.append(download_schedule(blueprint, source, blueprint.key(downloader)))
+    return dg.Definitions(
+        assets=assets,
+        asset_checks=[files_check(blueprint, source) for source in sources.values() if check_files],
+        schedules=schedules,
+        sensors=[discovery_sensor(blueprint)],
+        resources={blueprint.resource_key: resource, blueprint.io_manager_key: SnapshotIOManager()},
+    )
+
+
+def _sources(
+    subsets: Sequence[str], selection: SelectionLike, news_selection: SelectionLike | None
+) -> dict[str, Source]:
+    given = [subsets] if isinstance(subsets, str) else subsets
+    names = ["news" if name.lower() == "news" else parse_subset(name) for name in given]
+    if not names:
+        raise InputError("subsets is empty. Name at least one, such as wet.")
+    for_crawls = to_selection(selection)
+    for_news = for_crawls if news_selection is None else to_selection(news_selection)
+    return {name: Source(name, for_news if name == "news" else for_crawls) for name in names}

@@ -1,0 +1,30 @@
+"""The partitions: one for each crawl, and one for each month of news."""
+
+from collections.abc import Sequence
+
+import dagster as dg
+
+CRAWLS = "common_crawl_crawls"
+
+crawl_partitions = dg.DynamicPartitionsDefinition(name=CRAWLS)
+news_partitions = dg.MonthlyPartitionsDefinition(start_date="2016-08", fmt="%Y-%m", end_offset=1)
+
+
+def crawl_of(partition: str) -> str:
+    return f"CC-NEWS-{partition}" if partition[:4].isdigit() else partition
+
+
+def add_crawls(instance: dg.DagsterInstance, crawls: Sequence[str]) -> list[str]:
+    """Add the missing partitions, keeping all in date order, and return those that are new.
+
+    Dagster orders by insertion, and a key out of place drops out of range backfills. So the keys
+    that belong after a late one are deleted and added again, which keeps their history.
+    """
+    present = list(instance.get_dynamic_partitions(CRAWLS))
+    wanted = sorted({*present, *crawls})
+    in_place = next((n for n, key in enumerate(present) if key != wanted[n]), len(present))
+    for key in present[in_place:]:
+        instance.delete_dynamic_partition(CRAWLS, key)
+    if wanted[in_place:]:
+        instance.add_dynamic_partitions(CRAWLS, wanted[in_place:])
+    return [key for key in wanted if key not in present]

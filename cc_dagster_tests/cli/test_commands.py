@@ -1,0 +1,112 @@
+import gzip
+import os
+import subprocess
+import sys
+
+import pytest
+
+from cc_dagster import __version__
+from cc_dagster.testing import Fault
+from cc_dagster_tests.helpers import CRAWL, assert_mirrored, cli, cli_json, command, posix_only
+
+REPORT_KEYS = """
+    files_listed files_selected files_downloaded files_skipped files_adopted files_failed
+    bytes_downloaded bytes_resumed requests retries retries_by_reason max_attempts backoff_seconds
+    blocked_seconds seconds throughput_mb_s data_version
+""".split()
+
+
+def test_fetch_status_verify(origin, dest):
+    keys = origin.add_crawl(CRAWL)
+    assert "3 files, about 195.0 MB" in cli("fetch", "latest", "wet", dest, "--dry-run").stdout
+    origin.script(keys[0], Fault.slow_down())
+    report = cli_json("fetch", "latest", "wet", dest)
+    assert list(report) == REPORT_KEYS
+    assert (report["requests"], report["retries_by_reason"]) == (4, {"http_503": 1})
+    assert report["data_version"] in cli("status", dest).stdout
+    assert cli_json("status", dest)["manifests"][0]["complete"] == 3
+    assert "3 files checked, 0 damaged" in cli("verify", dest).stdout
+    (dest / keys[0]).unlink()
+    assert keys[0] in cli("verify", dest, status=1).stdout
+    origin.remove(keys[0])
+    assert cli_json("fetch", "latest", "wet", dest, status=1)["files_failed"] == 1
+    assert cli("crawls").stdout.split() == cli_json("crawls")["crawls"] == [CRAWL]
+
+
+def test_extract(origin, dest):
+    origin.add_crawl(CRAWL)
+    assert "Would then extract" in cli("extract", CRAWL, "wet", dest, "--sample", 2, "--dry-run").stdout
+    assert not dest.exists()
+    assert (
+        "8 documents kept (deu 4, isl 4)"
+        in cli("extract", CRAWL, "wet", dest, "--sample", 2, "--languages", "isl,deu").stdout
+    )
+    assert cli_json("extract", CRAWL, "wet", dest)["documents_kept"] == 16
+
+
+def test_a_list_on_stdin(origin, dest):
+    keys = origin.add_crawl(CRAWL)
+    cli("download", "-", dest, stdin=gzip.compress("\r\n".join(keys).encode("utf-16")))
+    assert_mirrored(origin, dest, keys)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["fetch", "CC-MAIN-2024-23", "wet"], f"Did you mean {CRAWL}"),
+        (["fetch", "-t", "0", CRAWL, "wet"], "--threads"),
+        (["fetch", "--shard", "1", CRAWL, "wet"], "I/N"),
+        (["fetch", "--seed", "1", CRAWL, "wet"], "--sample"),
+        (["download", "no-such-list"], "Cannot read the list"),
+        (["download", "-f", "-n", "x"], "exclude each other"),
+        (["download-paths", "contrib", "https://elsewhere.invalid/x.gz"], "another host"),
+        (["extract", CRAWL, "wat"], "holds no documents"),
+        (["status"], "not a cc-dagster destination"),
+    ],
+)
+def test_bad_input_gets_one_message(origin, dest, words, message):
+    origin.add_crawl(CRAWL)
+    (line,) = cli(*words, dest, status=2).stderr.splitlines()
+    assert message in line
+    assert not dest.exists()
+
+
+@pytest.mark.parametrize(("name", "words"), [("CC_DAGSTER_RATE", ["crawls"]), ("CC_DAGSTER_SAMPLE", ["ui"])])
+def test_a_bad_variable_is_named(monkeypatch, name, words):
+    monkeypatch.setenv(name, "fast")
+    assert name in cli(*words, status=2).stderr
+
+
+def test_download_paths(origin, tmp_path):
+    table = origin.add_crawl(CRAWL, "cc-index-table")
+    cli("download-paths", "crawl", CRAWL, "cc-index-table", tmp_path, "--subset", "warc", "robotstxt")
+    assert gzip.decompress((tmp_path / "cc-index-table.paths.gz").read_bytes()).decode().split() == table[1:]
+    origin.put_list(CRAWL, "segment", [f"crawl-data/{CRAWL}/segments/1.0/"])
+    cli("download-paths", CRAWL, "segment", tmp_path / "new")
+    assert (tmp_path / "new/segment.paths.gz").read_bytes() == origin.get(
+        f"crawl-data/{CRAWL}/segment.paths.gz"
+    )
+
+
+def test_version_help_and_completion():
+    assert cli("--version").stdout.split() == ["cc-dagster", __version__]
+    assert "--files-only" in cli("help", "download").stdout
+    words = {
+        "_CC_DAGSTER_COMPLETE": "bash_complete",
+        "COMP_WORDS": "cc-dagster fetch cc-main-2013",
+        "COMP_CWORD": "2",
+    }
+    assert cli(env=os.environ | words).stdout.split() == ["plain,CC-MAIN-2013-20", "plain,CC-MAIN-2013-48"]
+
+
+@posix_only
+def test_a_terminal_gets_bars(origin, dest, monkeypatch):
+    keys = origin.add_crawl(CRAWL)
+    origin.script(keys[0], Fault.slow_down("2"))
+    monkeypatch.setenv("TERM", "xterm")
+    code = "import pty, sys; pty.spawn(sys.argv[1:])"
+    words = command("fetch", CRAWL, "wet", dest, "--backoff-max", 5)
+    screen = subprocess.run(
+        [sys.executable, "-c", code, *words], capture_output=True, stdin=subprocess.DEVNULL
+    ).stdout.decode()
+    assert all(part in screen for part in ("━", "/s", "left", "asked us to", "3 downloaded"))

@@ -1,0 +1,54 @@
+import dagster as dg
+import pytest
+
+from cc_dagster import CommonCrawlResource, build_definitions
+
+
+@pytest.fixture
+def instance():
+    with dg.DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}}) as instance:
+        yield instance
+
+
+class Project:
+    def __init__(self, instance, defs):
+        self.instance, self.defs = instance, defs
+
+    def run(self, *names, partition=None, config=None, tags=None):
+        keys = [dg.AssetKey(name.split("/") if "/" in name else ["common_crawl", name]) for name in names]
+        return self.defs.resolve_implicit_global_asset_job_def().execute_in_process(
+            instance=self.instance,
+            asset_selection=keys,
+            partition_key=partition,
+            run_config=config,
+            tags=tags,
+            raise_on_error=False,
+        )
+
+    def materialize(self, name, partition, **options):
+        """The new materialization's metadata."""
+        result = self.run(name, partition=partition, **options)
+        assert result.success, failure(result)
+        return values(result.get_asset_materialization_events()[-1].materialization)
+
+
+def values(event):
+    return {name: entry.value for name, entry in event.metadata.items()}
+
+
+def failure(result):
+    return "".join(str(event.step_failure_data.error) for event in result.get_step_failure_events())
+
+
+@pytest.fixture
+def project(origin, instance, dest):
+    """Builds definitions and fills their partitions."""
+
+    def build(*others, **arguments):
+        arguments = {"selection": "all", "subsets": ["wet"], **arguments}
+        defs = build_definitions(resource=CommonCrawlResource(destination=str(dest)), **arguments)
+        built = Project(instance, dg.Definitions.merge(defs, dg.Definitions(assets=others)))
+        assert built.run("catalog").success
+        return built
+
+    return build

@@ -1,0 +1,251 @@
+import base64
+import gzip
+import random
+from xml.etree import ElementTree
+
+import dagster as dg
+import pytest
+from dagster._core.definitions.data_version import CachingStaleStatusResolver
+from dagster._core.loader import LoadingContextForTest
+
+from cc_dagster import (
+    CommonCrawlResource,
+    InputError,
+    Report,
+    Selection,
+    Snapshot,
+    build_definitions,
+    crawl_partitions,
+    fetch,
+)
+from cc_dagster.orchestration.chart import History, chart_markdown
+from cc_dagster.testing import Fault, make_wet
+from cc_dagster.testing.archives import make_file
+from cc_dagster_tests.cli.test_commands import REPORT_KEYS
+from cc_dagster_tests.helpers import CRAWL, assert_mirrored, flipped, manifest, place
+from cc_dagster_tests.orchestration.conftest import failure, values
+
+LATER = "CC-MAIN-2024-26"
+WET, DOCUMENTS = dg.AssetKey(["common_crawl", "wet"]), dg.AssetKey(["common_crawl", "documents"])
+
+
+def rows(table):
+    return [tuple(record.data[column.name] for column in table.schema.columns) for record in table.records]
+
+
+def staleness(built, key, partition):
+    resolver = CachingStaleStatusResolver(
+        built.instance, built.defs.resolve_asset_graph(), LoadingContextForTest(built.instance)
+    )
+    return resolver.get_status(key, partition).value
+
+
+def test_the_ready_made_location():
+    from cc_dagster.definitions import defs
+
+    names = (
+        "catalog warc wat wet robotstxt non200responses cc_index cc_index_table news documents news_documents"
+    )
+    assert {key.to_user_string() for key in defs.resolve_all_asset_keys()} == {
+        f"common_crawl/{name}" for name in names.split()
+    }
+    assert defs.resolve_assets_def(WET).op.pool == "common_crawl"
+    assert {schedule.default_status for schedule in defs.schedules} == {dg.DefaultScheduleStatus.STOPPED}
+    assert [sensor.default_status for sensor in defs.sensors] == [dg.DefaultSensorStatus.RUNNING]
+
+
+@pytest.mark.parametrize("shards", [1, 3])
+def test_a_materialization_carries_the_report(origin, project, dest, tmp_path, shards):
+    keys = origin.add_crawl(CRAWL, files=20)
+    for key in keys:
+        origin.script(key, Fault.slow_down())
+    built = project(selection={"sample": 5}, shards=shards)
+    found = built.materialize("wet", CRAWL)
+    assert set(REPORT_KEYS) <= set(found)
+    assert (found["coverage"], found["files_downloaded"], found["files_skipped"]) == ("5 of 20 files", 5, 0)
+    assert found["requests"] == len(origin.data_requests) == 10
+    assert rows(found["retries_by_reason"]) == [("http_503", 5)]
+    assert found["size_gb"] == pytest.approx(
+        sum(row["size"] for row in manifest(dest).values()) / 1e9, abs=1e-6
+    )
+    assert found["manifest"] == str(dest / "manifests" / f"crawl={CRAWL}" / "subset=wet" / "manifest.parquet")
+    assert found["dagster/column_schema"].columns[0].name == "path"
+    assert ElementTree.fromstring(base64.b64decode(found["chart"].split("base64,")[1][:-1])).tag.endswith(
+        "svg"
+    )
+    assert (
+        found["data_version"]
+        == fetch(CRAWL, "wet", tmp_path / "cli", selection=Selection(sample=5)).data_version
+    )
+    tags = built.instance.get_latest_materialization_event(WET).asset_materialization.tags
+    assert tags["dagster/data_version"] == found["data_version"]
+    assert len(list(dest.glob("snapshots/*"))) == 1
+
+    config = {"ops": {"common_crawl__wet": {"config": {"sample": None}}}}
+    whole = project(selection={"sample": 5}, shards=shards + 1 if shards > 1 else 1).materialize(
+        "wet", CRAWL, config=config
+    )
+    assert (whole["coverage"], whole["files_skipped"]) == ("all 20 files", 5)
+    assert_mirrored(origin, dest, keys)
+
+
+def test_real_lists_and_records(origin, project, dest, real_data):
+    crawl, subsets = (
+        "CC-MAIN-2023-50",
+        ["warc", "wat", "wet", "non200responses", "cc-index", "cc-index-table"],
+    )
+    origin.put("collinfo.json", (real_data / "collinfo/collinfo-2026-08.json").read_bytes())
+    built, rng = project(selection={"sample": 4}, subsets=subsets), random.Random(1)
+    for subset in subsets:
+        listing = (real_data / "paths" / crawl / f"{subset}.paths.gz").read_bytes()
+        origin.put(f"crawl-data/{crawl}/{subset}.paths.gz", listing)
+        keys = fetch(crawl, subset, dest, selection=Selection(sample=4), dry_run=True).would_fetch
+        for key in keys:
+            real = real_data / "records" / f"whirlwind-2024-22.{key.split('/')[-1].partition('.')[2]}"
+            origin.put(key, real.read_bytes() if real.exists() else make_file(key, 3))
+            origin.script(key, *rng.choices([Fault.slow_down(), Fault(cut_after=40)], k=rng.randrange(2)))
+        origin.requests.clear()
+        found = built.materialize(subset.replace("-", "_"), crawl)
+        assert found["files_listed"] == sum(
+            not key.endswith("/") for key in gzip.decompress(listing).decode().split()
+        )
+        assert (found["requests"], found["retries"]) == (
+            len(origin.data_requests),
+            len(origin.data_requests) - 4,
+        )
+        assert_mirrored(origin, dest, keys)
+        origin.requests.clear()
+        assert built.materialize(subset.replace("-", "_"), crawl)["data_version"] == found["data_version"]
+        assert origin.data_requests == []
+
+
+@pytest.mark.parametrize("shards", [1, 2])
+def test_an_incomplete_download_fails_with_its_stats_on_the_asset(origin, project, instance, shards):
+    keys = origin.add_crawl(CRAWL)
+    origin.script(keys[0], Fault.slow_down(), Fault(status=404, body=b"![x](y) [link](z)"))
+    result = project(shards=shards).run("wet", partition=CRAWL)
+    assert not result.success and keys[0] in failure(result)
+    assert not result.get_asset_materialization_events()
+    (record,) = instance.fetch_observations(WET, 5).records
+    found = values(record.asset_observation)
+    assert (record.partition_key, found["retries"], found["files_failed"]) == (CRAWL, 1, 1)
+    assert "[link]" in rows(found["failures"])[0][1]
+    assert "[link]" not in record.asset_observation.description  # which the UI renders as markdown
+
+
+def test_staleness_follows_content_and_not_the_catalog(origin, project, dest):
+    keys = origin.add_crawl(CRAWL)
+    built = project()
+    assert built.run("wet", "documents", partition=CRAWL).success
+    origin.add_crawl(LATER)
+    built.run("catalog")
+    built.materialize("wet", CRAWL)
+    assert staleness(built, WET, CRAWL) == staleness(built, DOCUMENTS, CRAWL) == "FRESH"
+    origin.put(keys[0], make_wet(keys[0], 2))
+    (dest / keys[0]).unlink()
+    built.materialize("wet", CRAWL)
+    assert staleness(built, DOCUMENTS, CRAWL) == "STALE"
+
+
+def test_documents_metadata(origin, project):
+    origin.add_crawl(CRAWL)
+    built = project(languages=["isl"])
+    assert "common_crawl/wet is not materialized for CC-MAIN-2024-22" in failure(
+        built.run("documents", partition=CRAWL)
+    )
+    built.materialize("wet", CRAWL)
+    found = built.materialize("documents", CRAWL)
+    assert found["documents_kept"] == found["dagster/partition_row_count"] == 6
+    assert (rows(found["languages"]), rows(found["dropped_by_reason"])) == (
+        [("isl", 6)],
+        [("other_language", 18)],
+    )
+    assert rows(found["preview"])[0][2].startswith("Generated page 3")
+    assert found["dagster/column_lineage"].deps_by_column["text"][0].asset_key == WET
+
+
+def test_documents_that_discard_their_sources(origin, project, dest):
+    origin.add_crawl("CC-NEWS-2016-08", "warc")
+    found = project(subsets=["news"], discard_sources=True).materialize("news_documents", "2016-08")
+    assert (found["documents_kept"], found["requests"]) == (24, 3)
+    assert {row["status"] for row in manifest(dest).values()} == {"discarded"}
+
+
+def test_downstream_assets_get_snapshots(origin, project, dest):
+    keys, got = origin.add_crawl(CRAWL), {}
+    later = origin.add_crawl(LATER, files=1)
+    origin.add_crawl("CC-MAIN-2024-30")
+    pinned = dg.AssetIn(WET, partition_mapping=dg.SpecificPartitionsPartitionMapping([LATER, CRAWL]))
+
+    @dg.asset(key_prefix="mine", ins={"wet": dg.AssetIn(WET)}, partitions_def=crawl_partitions)
+    def one(wet: Snapshot) -> None:
+        got["one"] = wet
+
+    @dg.asset(key_prefix="mine", ins={"wet": pinned})
+    def several(wet: dict[str, Snapshot]) -> None:
+        got["each"] = wet
+
+    @dg.asset(key_prefix="mine", ins={"wet": pinned})
+    def merged(wet: Snapshot) -> None:
+        got["merged"] = wet
+
+    @dg.asset(key_prefix="mine", ins={"wet": dg.AssetIn(WET)})
+    def unpinned(wet) -> None:
+        got["unpinned"] = wet
+
+    built = project(one, several, merged, unpinned, selection={"limit": 2})
+    fetch(CRAWL, "wet", dest)  # more lies in the destination than the materialization holds
+    assert built.run("wet", "mine/one", partition=CRAWL).success
+    assert got["one"].locations == [str(dest / key) for key in keys[:2]]
+    assert got["one"].to_arrow().column_names == ["path", "size", "sha256", "location"]
+    assert f"not materialized for {LATER}" in failure(built.run("mine/several"))
+    built.materialize("wet", LATER)
+    assert built.run("mine/several", "mine/merged").success
+    assert [(key, found.is_whole_crawl) for key, found in got["each"].items()] == [
+        (CRAWL, False),
+        (LATER, True),
+    ]
+    assert Snapshot(dest, got["merged"].data_version).locations == [
+        str(dest / key) for key in keys[:2] + later
+    ]
+    assert "SpecificPartitionsPartitionMapping" in failure(built.run("mine/unpinned"))
+
+
+def test_the_check_finds_damage_and_the_next_run_repairs_it(origin, project, dest):
+    keys = origin.add_crawl(CRAWL)
+    built = project(check_files=True)
+
+    def passes():
+        (evaluation,) = built.run("wet", partition=CRAWL).get_asset_check_evaluations()
+        assert values(evaluation)["files_checked"] == 3
+        return evaluation.passed
+
+    assert passes()
+    place(dest / keys[0], flipped(origin.get(keys[0]), 99))
+    assert [passes(), passes()] == [False, True]
+
+
+def test_the_chart_of_a_week_stays_small():
+    history = History()
+    for second in range(0, 7 * 86400, 10):
+        history.add(Report(seconds=second, bytes_downloaded=second * 10**8, retries=second // 7))
+    assert 50 <= len(history.points) <= 100 and history.points[-1].seconds > 6.8 * 86400
+    assert len(chart_markdown(history.points)) < 8000
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        ({"selection": 10}, "'all'"),
+        ({"selection": {}}, "'all'"),
+        ({"selection": {"smaple": 1}}, "Did you mean sample"),
+        ({"subsets": ["segment"]}, "nothing to download"),
+        ({"key_prefix": "my-crawl"}, "underscores"),
+        ({"shards": 0}, "at least 1"),
+        ({"languages": ["en"]}, "write eng"),
+        ({"resource": CommonCrawlResource(destination="x", threads=0)}, "threads"),
+    ],
+)
+def test_bad_arguments(bad, message):
+    with pytest.raises(InputError, match=message):
+        build_definitions(**{"resource": CommonCrawlResource(destination="x"), "selection": "all", **bad})
