@@ -46,7 +46,8 @@ def run_demo(port: int | None, say: Say) -> None:
                 raise CommonCrawlError(f"Dagster refused the demo's backfill: {reply}")
             say("This demo's data is generated, not Common Crawl's, and its origin fails on purpose.")
             say(f"A backfill of three crawls is running into {folder / 'generated-data'}")
-            say(f"Open {deployment.url}/assets/common_crawl/wet?view=partitions  (Ctrl-C stops)")
+            page = f"assets/common_crawl/wet?view=partitions&partition={_CRAWLS[0]}"
+            say(f"Open {deployment.url}/{page}  (Ctrl-C stops)")
             deployment.wait()
 
 

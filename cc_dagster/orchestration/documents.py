@@ -46,8 +46,8 @@ def documents_asset(
             blueprint.resource(context),
             context.partition_key,
         )
-        config, group = step.op_config, Group(crawl_of(partition), source.subset)
         with as_failure():
+            config, group = step.op_config, Group(crawl_of(partition), source.subset)
             selection, settings = configured_selection(config), resource.settings()
             upstream = {}
             if not config["discard_sources"]:

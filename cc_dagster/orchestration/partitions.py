@@ -1,8 +1,13 @@
 """The partitions: one for each crawl, and one for each month of news."""
 
+import re
 from collections.abc import Sequence
 
 import dagster as dg
+
+from cc_dagster.crawls.ids import parse_crawl
+from cc_dagster.crawls.shipped import SHIPPED_CRAWLS
+from cc_dagster.errors import InputError
 
 CRAWLS = "common_crawl_crawls"
 
@@ -11,7 +16,12 @@ news_partitions = dg.MonthlyPartitionsDefinition(start_date="2016-08", fmt="%Y-%
 
 
 def crawl_of(partition: str) -> str:
-    return f"CC-NEWS-{partition}" if partition[:4].isdigit() else partition
+    """The UI lets anyone add a partition of any name, so the name is checked."""
+    if re.fullmatch(r"[0-9]{4}-[0-9]{2}", partition):
+        return f"CC-NEWS-{partition}"
+    if partition.lower() == "latest":
+        raise InputError("A partition must always mean the same crawl. Choose one by its id, not 'latest'.")
+    return parse_crawl(partition, SHIPPED_CRAWLS)
 
 
 def add_crawls(instance: dg.DagsterInstance, crawls: Sequence[str]) -> list[str]:

@@ -15,7 +15,10 @@ class Project:
         self.instance, self.defs = instance, defs
 
     def run(self, *names, partition=None, config=None, tags=None):
-        keys = [dg.AssetKey(name.split("/") if "/" in name else ["common_crawl", name]) for name in names]
+        keys = [
+            dg.AssetKey(name.strip("/").split("/") if "/" in name else ["common_crawl", name])
+            for name in names
+        ]
         return self.defs.resolve_implicit_global_asset_job_def().execute_in_process(
             instance=self.instance,
             asset_selection=keys,

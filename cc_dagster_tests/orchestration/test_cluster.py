@@ -1,0 +1,174 @@
+"""A sharded crawl into a bucket, through PostgreSQL, Redis and two Celery workers."""
+
+import contextlib
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+
+import dagster as dg
+import pyarrow.parquet as pq
+import pytest
+
+from cc_dagster import crawl_partitions, fetch
+from cc_dagster.testing import Fault
+from cc_dagster_tests.helpers import CRAWL, free_port, noise, posix_only, wait_for
+from cc_dagster_tests.orchestration.conftest import values
+from cc_dagster_tests.services import is_listening, kill_tree, module, objects, program, running
+
+pytestmark = [pytest.mark.slow, posix_only]
+
+RATE = 6
+PATIENCE = 300
+PROJECT = """
+import dagster as dg
+from dagster_celery import celery_executor
+from cc_dagster import CommonCrawlResource, build_definitions
+
+resource = CommonCrawlResource(destination={bucket!r}, rate={rate}, threads=3)
+defs = dg.Definitions.merge(
+    build_definitions(resource=resource, selection="all", subsets=["wet"], shards=2),
+    dg.Definitions(executor=celery_executor.configured({{"broker": {redis!r}, "backend": {redis!r}}})),
+)
+
+def job():
+    return defs.resolve_job_def("common_crawl_wet_job")
+
+if __name__ == "__main__":
+    import sys
+    instance = dg.DagsterInstance.get()
+    again = dg.ReexecutionOptions.from_failure(sys.argv[1], instance) if sys.argv[1:] else None
+    result = dg.execute_job(
+        dg.build_reconstructable_job("project", "job"),
+        instance,
+        tags={{"dagster/partition": {crawl!r}}},
+        reexecution_options=again,
+    )
+    sys.exit(not result.success)
+"""
+
+
+@pytest.fixture
+def postgres(tmp_path):
+    module("dagster_postgres")
+    initdb, server, port = program("initdb"), program("postgres"), free_port()
+    user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+        options = {"user": user, "cwd": folder}
+        subprocess.run(
+            [initdb, "-D", "data", "-U", "test", "-A", "trust", "-E", "UTF8", "--no-sync"],
+            check=True,
+            **options,
+        )
+        words = [server, "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", "", "-F"]
+        with running(words, tmp_path / "postgres.log", **options) as process:
+            wait_for(lambda: "ready to accept" in (tmp_path / "postgres.log").read_text())
+            yield f"postgresql+psycopg2://test@127.0.0.1:{port}/postgres"
+            process.send_signal(3)  # an immediate shutdown, which frees its shared memory
+            process.wait()
+
+
+@pytest.fixture
+def redis(tmp_path):
+    port = free_port()
+    with running(
+        [program("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", ""],
+        tmp_path / "redis.log",
+        cwd=tmp_path,
+    ):
+        wait_for(lambda: is_listening(port))
+        yield f"redis://127.0.0.1:{port}/0"
+
+
+def test_a_sharded_crawl_survives_a_killed_worker(origin, bucket, postgres, redis, tmp_path, monkeypatch):
+    module("dagster_celery")
+    keys = origin.add_crawl(CRAWL, files=90)
+    for number, key in enumerate(keys):
+        origin.put(key, noise(50_000, number))
+    origin.fault_rule = lambda request: Fault(bytes_per_second=100_000)
+    (tmp_path / "project.py").write_text(PROJECT.format(bucket=bucket, rate=RATE, redis=redis, crawl=CRAWL))
+    (tmp_path / "worker_config.py").write_text(f"broker_url = result_backend = {redis!r}")
+    (tmp_path / "dagster.yaml").write_text(
+        json.dumps({"telemetry": {"enabled": False}, "storage": {"postgres": {"postgres_url": postgres}}})
+    )
+    monkeypatch.setenv("DAGSTER_HOME", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([os.environ["PYTHONPATH"], str(tmp_path)]))
+    stored = objects(bucket)
+
+    def uploaded():
+        return {entry["path"] for entry in stored.list("crawl-data").collect()}
+
+    with contextlib.ExitStack() as stack, dg.DagsterInstance.get() as instance:
+
+        def start_worker(name):
+            own = {f"CC_DAGSTER_{kind}_DIR": str(tmp_path / name / kind) for kind in ("STATE", "STAGING")}
+            words = [
+                sys.executable,
+                "-m",
+                "celery",
+                "-A",
+                "dagster_celery.app",
+                "--config",
+                "worker_config",
+                "worker",
+            ]
+            words += [
+                "-n",
+                f"{name}@localhost",
+                "-Q",
+                "dagster",
+                "-c",
+                1,
+                "--prefetch-multiplier",
+                1,
+                "-l",
+                "info",
+            ]
+            log = tmp_path / f"{name}.log"
+            process = stack.enter_context(
+                running(words, log, env=os.environ | own | {"CC_DAGSTER_CONTACT": name}, cwd=tmp_path)
+            )
+            wait_for(lambda: "ready." in log.read_text(), PATIENCE)
+            return process
+
+        def start_run(*parent):
+            return stack.enter_context(
+                running([sys.executable, "project.py", *parent], tmp_path / "run.log", cwd=tmp_path)
+            )
+
+        def workers_seen():
+            return {request.headers["User-Agent"].split("(")[1][:-1] for request in origin.data_requests[-8:]}
+
+        instance.add_dynamic_partitions(crawl_partitions.name, [CRAWL])
+        victim, _ = start_worker("one"), start_worker("two")
+        first = start_run()
+        wait_for(lambda: len(uploaded()) > 20 and workers_seen() == {"one", "two"}, PATIENCE)
+        kill_tree(victim)
+        # Celery never reports the task of a worker that vanished, so the user ends the run by force.
+        (run,) = instance.get_runs()
+        wait_for(lambda: len(instance.all_logs(run.run_id, dg.DagsterEventType.STEP_SUCCESS)) == 2, PATIENCE)
+        kill_tree(first)
+        instance.report_run_failed(run)
+        finished, seen = uploaded(), len(origin.requests)
+        assert 45 < len(finished) < 90
+
+        start_worker("three")
+        assert start_run(run.run_id).wait(PATIENCE) == 0, (tmp_path / "run.log").read_text()
+        (record,) = instance.fetch_materializations(dg.AssetKey(["common_crawl", "wet"]), 9).records
+
+    assert all(stored.get(key).bytes() == origin.get(key) for key in keys)
+    rows = pq.read_table(
+        io.BytesIO(stored.get(f"manifests/crawl={CRAWL}/subset=wet/manifest.parquet").bytes())
+    )
+    assert rows["path"].to_pylist() == keys and set(rows["status"].to_pylist()) == {"complete"}
+    assert all(request.bytes_sent <= 64 for request in origin.requests[seen:] if request.key in finished)
+    times = sorted(request.time for request in origin.requests)
+    # In any 5 s: the rate, and one more for each shard, whose turns are not in step.
+    assert max(sum(start <= time < start + 5 for time in times) for start in times) <= 5 * RATE + 2
+    unsharded = fetch(CRAWL, "wet", tmp_path / "plain")
+    assert values(record.asset_materialization)["data_version"] == unsharded.data_version

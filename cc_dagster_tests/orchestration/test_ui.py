@@ -1,0 +1,266 @@
+"""The real webserver and daemon, and a real browser."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import urllib.request
+from itertools import pairwise
+
+import dagster as dg
+import psutil
+import pytest
+
+from cc_dagster import crawl_partitions, status
+from cc_dagster.settings import state_dir
+from cc_dagster.testing import Fault
+from cc_dagster_tests.helpers import (
+    CRAWL,
+    REPOSITORY,
+    assert_mirrored,
+    command,
+    free_port,
+    noise,
+    posix_only,
+    ranges,
+    staged_bytes,
+    wait_for,
+)
+from cc_dagster_tests.orchestration.conftest import values
+from cc_dagster_tests.services import module, program, running
+
+pytestmark = [pytest.mark.slow, posix_only]
+
+CRAWLS = [CRAWL, "CC-MAIN-2024-26", "CC-MAIN-2024-30"]
+WET = dg.AssetKey(["common_crawl", "wet"])
+PATIENCE = 300
+Status = dg.DagsterRunStatus
+
+
+@pytest.fixture
+def home(tmp_path, dest, monkeypatch):
+    (folder := tmp_path / "home").mkdir()
+    monkeypatch.setenv("DAGSTER_HOME", str(folder))
+    monkeypatch.setenv("CC_DAGSTER_DESTINATION", str(dest))
+    return folder
+
+
+@pytest.fixture
+def page():
+    chromium = program("chromium")
+    with module("playwright.sync_api").sync_playwright() as playwright:
+        only_loopback = [
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+            "--no-proxy-server",
+            "--disable-quic",
+        ]
+        page = playwright.chromium.launch(executable_path=chromium, args=only_loopback).new_page()
+        page.set_default_timeout(120_000)
+        yield page
+
+
+@contextlib.contextmanager
+def ui(tmp_path, *flags):
+    """Yields the printed page's URL, then presses Ctrl-C and checks that nothing is left."""
+    log = tmp_path / "ui.log"
+    log.write_text("")
+    with running(command("ui", "--port", free_port(), *flags), log, cwd=tmp_path) as process:
+        wait_for(lambda: "Open " in log.read_text() or process.poll() is not None, PATIENCE)
+        assert process.poll() is None, log.read_text()
+        yield re.search(r"Open (\S+)", log.read_text())[1]
+        family = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 0
+        wait_for(lambda: not any(map(is_alive, family)), 5)
+    assert "Traceback" not in log.read_text()
+
+
+def is_alive(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+
+def site(url):
+    return "/".join(url.split("/")[:3])
+
+
+def graphql(url, query, **variables):
+    body = json.dumps({"query": query, "variables": variables}).encode()
+    request = urllib.request.Request(f"{site(url)}/graphql", body, {"Content-Type": "application/json"})
+    with urllib.request.urlopen(request) as reply:
+        return json.load(reply)["data"]
+
+
+def launch(url, crawl, config=""):
+    selector = {
+        "repositoryLocationName": "cc_dagster",
+        "repositoryName": "__repository__",
+        "jobName": "__ASSET_JOB",
+    }
+    params = {
+        "selector": selector | {"assetSelection": [{"path": WET.path}]},
+        "runConfigData": config or {},
+        "executionMetadata": {"tags": [{"key": "dagster/partition", "value": crawl}]},
+    }
+    query = """mutation($p: ExecutionParams!) {
+        launchRun(executionParams: $p) { ... on LaunchRunSuccess { run { id } } }
+    }"""
+    return graphql(url, query, p=params)["launchRun"]["run"]["id"]
+
+
+def wait_for_partitions(instance, count):
+    wait_for(lambda: len(instance.get_dynamic_partitions(crawl_partitions.name)) == count, PATIENCE)
+
+
+def finished(instance, count):
+    def ended():
+        records = [
+            record for record in instance.get_run_records(ascending=True) if record.dagster_run.is_finished
+        ]
+        return records if len(records) >= count else None
+
+    return wait_for(ended, PATIENCE)
+
+
+def test_a_backfill_from_the_browser(origin, dest, home, tmp_path, page):
+    keys = [origin.add_crawl(crawl, files=12) for crawl in CRAWLS]
+    for key in keys[1] + keys[2]:
+        origin.script(key, Fault.slow_down())
+    for key in keys[0]:
+        origin.script(key, Fault(status=404, body=b"[click](http://127.0.0.1:9/) **bold**"))
+    with ui(tmp_path) as url, dg.DagsterInstance.get() as instance:
+        wait_for_partitions(instance, 3)
+        assert origin.data_requests == []
+        partitions = f"{site(url)}/assets/common_crawl/wet?view=partitions"
+        page.goto(partitions)
+        page.get_by_role("button", name="Materialize").first.click()
+        page.get_by_role("button", name="All", exact=True).click()
+        page.get_by_role("button", name="Launch backfill").click()
+        records = sorted(finished(instance, 3), key=lambda record: record.start_time)
+        assert all(earlier.end_time <= later.start_time for earlier, later in pairwise(records))
+        outcomes = {r.dagster_run.tags["dagster/partition"]: r.dagster_run.status for r in records}
+        assert outcomes == dict(zip(CRAWLS, [Status.FAILURE, Status.SUCCESS, Status.SUCCESS], strict=True))
+
+        def shown(name):
+            row = page.get_by_role("row").filter(has=page.get_by_role("cell", name=name, exact=True)).first
+            return row.inner_text().removeprefix(name).strip()
+
+        page.goto(f"{partitions}&partition={CRAWLS[1]}")
+        asked = [request for request in origin.data_requests if CRAWLS[1] in request.key]
+        assert (shown("coverage"), shown("retries"), shown("requests")) == (
+            "10 of 12 files",
+            "10",
+            str(len(asked)),
+        )
+        assert shown("retries_by_reason").split()[-2:] == ["http_503", "10"]
+        page.get_by_text("Show Markdown").click()
+        assert page.get_by_alt_text("Throughput and retries").evaluate(
+            "image => image.decode().then(() => image.width)"
+        )
+
+        page.goto(f"{partitions}&partition={CRAWLS[0]}")
+        assert shown("files_failed") == "10"
+        assert "[click](http://127.0.0.1:9/) **bold**" in shown("failures")
+        assert page.get_by_role("link", name="click", exact=True).count() == 0
+        instance.event_log_storage.set_concurrency_slots("common_crawl", 3)
+    with ui(tmp_path), dg.DagsterInstance.get() as instance:
+        assert [pool.limit for pool in instance.event_log_storage.get_pool_limits()] == [3]
+        assert instance.get_runs_count() == 3
+
+
+def test_terminate_kill_and_resume(origin, dest, home, tmp_path):
+    keys = origin.add_crawl(CRAWL, files=12)
+    origin.put(keys[0], noise(400_000))
+    origin.script(keys[0], *[Fault(stall_after=100_000)] * 2)
+    everything = "ops: {common_crawl__wet: {config: {sample: null}}}"
+    with ui(tmp_path) as url, dg.DagsterInstance.get() as instance:
+        wait_for_partitions(instance, 1)
+        first = launch(url, CRAWL, everything)
+        wait_for(lambda: staged_bytes(dest) == 100_000 and (dest / keys[-1]).exists(), PATIENCE)
+        graphql(url, "mutation($id: String!) { terminateRun(runId: $id) { __typename } }", id=first)
+        assert finished(instance, 1)[0].dagster_run.status == Status.CANCELED
+        (record,) = instance.fetch_observations(WET, 5).records
+        assert values(record.asset_observation)["requests"] == 12
+
+        second, third = launch(url, CRAWL, everything), launch(url, CRAWL, everything)
+        wait_for(lambda: staged_bytes(dest) == 200_000, PATIENCE)
+        messages = " ".join(entry.message for entry in instance.all_logs(second))
+        worker = psutil.Process(int(re.search(r"Started process for run \(pid: (\d+)", messages)[1]))
+        worker.kill()
+        finished(instance, 3)
+        assert [instance.get_run_by_id(run).status for run in (second, third)] == [
+            Status.FAILURE,
+            Status.SUCCESS,
+        ]
+    assert ranges(origin, keys[0]) == [None, "bytes=100000-", "bytes=200000-"]
+    assert_mirrored(origin, dest, keys)
+
+
+def test_the_daemon_materializes_a_new_crawl_exactly_once(origin, dest, home, tmp_path):
+    origin.add_crawl("CC-MAIN-2024-10")
+    origin.add_crawl(CRAWL)
+    (home / "dagster.yaml").write_text("telemetry: {enabled: false}")
+    (tmp_path / "mine.py").write_text(
+        "from cc_dagster import *\n"
+        f"defs = build_definitions(resource=CommonCrawlResource(destination={str(dest)!r}), "
+        "selection='all', subsets=['wet'], cron_schedule='* * * * *')"
+    )
+    dagster, target = [sys.executable, "-m", "dagster"], ["-f", tmp_path / "mine.py"]
+    subprocess.run(
+        [*dagster, "schedule", "start", "common_crawl_wet_schedule", *target], check=True, cwd=tmp_path
+    )
+    daemon = [sys.executable, "-m", "dagster._daemon", "run", *target]
+    with running(daemon, tmp_path / "log", cwd=tmp_path), dg.DagsterInstance.get() as instance:
+        wait_for(instance.get_runs_count, PATIENCE)
+        keys = origin.add_crawl(CRAWLS[1])
+        (cache,) = state_dir().glob("catalog*/*.json")
+        os.utime(cache, (0, 0))  # eight hours pass
+        last_end = finished(instance, 2)[-1].end_time
+        (state,) = [state for state in instance.all_instigator_state() if "schedule" in state.instigator_name]
+
+        def skipped_since():
+            ticks = instance.get_ticks(state.instigator_origin_id, state.selector_id, after=last_end)
+            return any(tick.status.value == "SKIPPED" for tick in ticks)
+
+        wait_for(skipped_since, PATIENCE)
+        assert [(run.tags["dagster/partition"], run.status) for run in instance.get_runs()] == [
+            (CRAWLS[1], Status.SUCCESS),
+            (CRAWL, Status.SUCCESS),
+        ]
+    assert_mirrored(origin, dest, keys)
+    assert len(origin.data_requests) == 6
+    assert sum(request.key == "collinfo.json" for request in origin.requests) <= 3
+
+
+def test_the_demo_runs_from_a_wheel_and_touches_nothing_real(origin, dest, home, tmp_path, monkeypatch):
+    module("hatchling")
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],
+        cwd=REPOSITORY,
+        check=True,
+    )
+    shutil.unpack_archive(next(tmp_path.glob("*.whl")), tmp_path / "installed", "zip")
+    assert (tmp_path / "installed" / "cc_dagster" / "py.typed").exists()
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([os.environ["PYTHONPATH"], str(tmp_path / "installed")]))
+    with (
+        ui(tmp_path, "--demo"),
+        dg.DagsterInstance.from_config(str(state_dir() / "demo" / "home")) as instance,
+    ):
+        assert {record.dagster_run.status for record in finished(instance, 3)} == {Status.SUCCESS}
+        runs = [
+            values(record.asset_materialization) for record in instance.fetch_materializations(WET, 9).records
+        ]
+        assert {row.data["reason"] for run in runs for row in run["retries_by_reason"].records} == {
+            "cut",
+            "http_503",
+        }
+    assert (
+        sum(bool(snapshot.recipe) for snapshot in status(state_dir() / "demo" / "generated-data").snapshots)
+        == 3
+    )
+    assert "generated" in (tmp_path / "ui.log").read_text()
+    assert (origin.requests, dest.exists(), list(home.iterdir())) == ([], False, [])
