@@ -22,7 +22,7 @@ from cc_dagster_tests.services import is_listening, kill_tree, module, objects, 
 pytestmark = [pytest.mark.slow, posix_only]
 
 RATE = 6
-PATIENCE = 300
+PATIENCE = 150
 PROJECT = """
 import dagster as dg
 from dagster_celery import celery_executor
@@ -92,7 +92,7 @@ def test_a_sharded_crawl_survives_a_killed_worker(origin, bucket, postgres, redi
         origin.put(key, noise(50_000, number))
     origin.fault_rule = lambda request: Fault(bytes_per_second=100_000)
     (tmp_path / "project.py").write_text(PROJECT.format(bucket=bucket, rate=RATE, redis=redis, crawl=CRAWL))
-    (tmp_path / "worker_config.py").write_text(f"broker_url = result_backend = {redis!r}")
+    (tmp_path / "dagster_celery_config.py").write_text(f"broker_url = result_backend = {redis!r}")
     (tmp_path / "dagster.yaml").write_text(
         json.dumps({"telemetry": {"enabled": False}, "storage": {"postgres": {"postgres_url": postgres}}})
     )
@@ -113,8 +113,6 @@ def test_a_sharded_crawl_survives_a_killed_worker(origin, bucket, postgres, redi
                 "celery",
                 "-A",
                 "dagster_celery.app",
-                "--config",
-                "worker_config",
                 "worker",
             ]
             words += [

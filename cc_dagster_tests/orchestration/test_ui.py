@@ -157,7 +157,8 @@ def test_a_backfill_from_the_browser(origin, dest, home, tmp_path, page):
             str(len(asked)),
         )
         assert shown("retries_by_reason").split()[-2:] == ["http_503", "10"]
-        page.get_by_text("Show Markdown").click()
+        if "Show Markdown" in shown("chart"):  # a very short run's chart is small enough to show at once
+            page.get_by_text("Show Markdown").click()
         assert page.get_by_alt_text("Throughput and retries").evaluate(
             "image => image.decode().then(() => image.width)"
         )

@@ -1,0 +1,1 @@
+"""cc-dagster beside other downloaders. See docs/benchmarks.md."""

@@ -1,0 +1,35 @@
+"""Run the benchmarks in a private network, and print medians and ratios."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import downloads, extraction, simulation
+from benchmarks.sandbox import Lab, enter_sandbox
+
+WORK = {
+    "small": downloads.small_files,
+    "large": downloads.large_files,
+    "faults": downloads.half_refused,
+    "tiny": downloads.tiny_files,
+    "memory": downloads.memory_by_file_size,
+    "fallback": extraction.gzip_fallback,
+    "extract": extraction.wet_to_parquet,
+    "simulation": simulation.compare_strategies,
+}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("work", nargs="*", help=f"any of {', '.join(WORK)}; all by default")
+parser.add_argument("--rounds", type=int, default=3, help="runs of each client (default 3)")
+parser.add_argument("--wet", type=Path, help="a real WET file to model the text on; generated text otherwise")
+arguments = parser.parse_args()
+if unknown := set(arguments.work) - set(WORK):
+    parser.error(f"no benchmark {', '.join(unknown)}; choose from {', '.join(WORK)}")
+
+enter_sandbox([sys.executable, "-m", "benchmarks", *sys.argv[1:]])
+with tempfile.TemporaryDirectory() as folder, Lab(Path(folder), arguments.rounds, arguments.wet) as lab:
+    for name in arguments.work or WORK:
+        print(f"\n## {WORK[name].__doc__}", flush=True)
+        WORK[name](lab)
+        lab.clear()
