@@ -52,7 +52,7 @@ class Run:
             trust = f"--ca-certificate={lab.folder / 'ca.pem'}"
             self._command: list[object] = [
                 "aria2c",
-                "-q",
+                "--async-dns=false",
                 "-j10",
                 "--file-allocation=none",
                 trust,

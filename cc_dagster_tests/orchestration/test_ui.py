@@ -59,7 +59,7 @@ def page():
             "--disable-quic",
         ]
         page = playwright.chromium.launch(executable_path=chromium, args=only_loopback).new_page()
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(60_000)
         yield page
 
 
@@ -163,7 +163,9 @@ def test_a_backfill_from_the_browser(origin, dest, home, tmp_path, page):
             "image => image.decode().then(() => image.width)"
         )
 
-        page.goto(f"{partitions}&partition={CRAWLS[0]}")
+        page.goto(f"{site(url)}/assets/common_crawl/wet?view=events")
+        page.get_by_text(CRAWLS[0]).first.click()
+        page.get_by_role("cell", name="failures", exact=True).wait_for()
         assert shown("files_failed") == "10"
         assert "[click](http://127.0.0.1:9/) **bold**" in shown("failures")
         assert page.get_by_role("link", name="click", exact=True).count() == 0
