@@ -26,7 +26,7 @@ def explain(error: BaseException) -> str:
     return printable(str(error).partition("\n\nDebug source")[0], 500)
 
 
-def open_bucket(url: str, retries: int) -> Any:
+def open_bucket(url: str, retries: int, **config: Any) -> Any:
     options: dict[str, Any] = {
         "client_options": {"timeout": timedelta(minutes=5)},
         "retry_config": {"max_retries": retries, "retry_timeout": timedelta(minutes=5)},
@@ -34,7 +34,7 @@ def open_bucket(url: str, retries: int) -> Any:
     if any(os.environ.get(name, "").startswith("http://") for name in _ENDPOINT_VARIABLES):
         options["client_options"]["allow_http"] = True
     try:
-        return obstore.store.from_url(url, **options)
+        return obstore.store.from_url(url, **options, **config)
     except STORE_ERRORS as error:
         raise InputError(
             f"Cannot open {printable(url)}: {explain(error)}. Check the URL and the credential variables."
@@ -43,7 +43,9 @@ def open_bucket(url: str, retries: int) -> Any:
 
 def url_signer(url: str) -> Callable[[str], str]:
     """Signed URLs let an S3 origin take the same paced, resumed and verified path as HTTPS."""
-    store = open_bucket(url, retries=1)
+    # AWS_REGION is that of the user's own bucket, which need not be Common Crawl's.
+    region = {"region": "us-east-1"} if url.rstrip("/") == "s3://commoncrawl" else {}
+    store = open_bucket(url, retries=1, **region)
 
     def sign(key: str) -> str:
         try:

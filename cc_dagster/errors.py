@@ -29,10 +29,14 @@ class BlockedError(IncompleteError):
     """The origin's firewall kept refusing us for longer than `max_blocked`."""
 
 
+class NewerFormat(InputError):
+    """Stored data that a later release wrote. Unlike damaged data, it must never be replaced."""
+
+
 def require_known_format(found: object, known: int, what: str) -> None:
     """Refuse stored data that a later release wrote, instead of misreading it."""
     if str(found).isdigit() and int(str(found)) > known:
-        raise InputError(
+        raise NewerFormat(
             f"{what} has format version {found}, and this cc-dagster reads up to version {known}. "
             "Upgrade cc-dagster."
         )

@@ -98,7 +98,7 @@ class Settings:
         if self.contact and not (str(self.contact).isascii() and str(self.contact).isprintable()):
             raise SPECS["contact"].refuse(self.contact, "one line of ASCII, such as you@example.org")
         for name, schemes in (("base_url", ("http", "https", "s3")), ("catalog_url", ("http", "https"))):
-            if not _is_url(getattr(self, name), schemes):
+            if not is_url(getattr(self, name), schemes):
                 # The value is not quoted: a malformed URL can hide a password from redaction.
                 shown = str(getattr(self, name)).rpartition("@")[2]
                 raise SPECS[name].refuse(shown, f"a URL such as {SPECS[name].default}")
@@ -108,14 +108,22 @@ def _is_number(value: Any, spec: Spec) -> bool:
     return type(value) in (int, spec.kind) and math.isfinite(value) and value >= spec.least
 
 
-def _is_url(value: object, schemes: tuple[str, ...]) -> bool:
+def is_url(value: object, schemes: tuple[str, ...]) -> bool:
     if not isinstance(value, str) or not value.isprintable() or " " in value:
         return False
     try:
         parts = urlsplit(value)
-        return parts.scheme in schemes and bool(parts.hostname) and parts.port != 0
+        host = (parts.hostname or "").encode("idna")
+        # An @ after the host is the end of a password whose "/", "?" or "#" was not encoded.
+        stray_at = "@" in parts.path + parts.query + parts.fragment
+        return parts.scheme in schemes and bool(host) and parts.port != 0 and not stray_at
     except ValueError:
         return False
+
+
+def local_path(given: str | os.PathLike[str]) -> Path:
+    """Unlike Path.expanduser, leaves ~name alone if there is no such user, as a shell does."""
+    return Path(os.path.expanduser(given)).absolute()
 
 
 def state_dir() -> Path:
@@ -123,4 +131,4 @@ def state_dir() -> Path:
     import platformdirs
 
     folder = os.environ.get("CC_DAGSTER_STATE_DIR") or platformdirs.user_cache_dir("cc-dagster")
-    return Path(folder).expanduser().absolute()
+    return local_path(folder)

@@ -4,9 +4,11 @@ import asyncio
 import contextlib
 import queue
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
+
+import filelock
 
 from cc_dagster.report import Event, OnEvent, ignore
 
@@ -60,6 +62,19 @@ async def offload(function: Callable[..., T], *arguments: Any) -> T:
         with contextlib.suppress(Exception):
             await future
         raise
+
+
+@contextlib.asynccontextmanager
+async def holding(lock: filelock.BaseFileLock) -> AsyncIterator[None]:
+    while not lock.is_locked:
+        try:
+            lock.acquire(timeout=0)
+        except filelock.Timeout:
+            await asyncio.sleep(0.2)
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 async def run_together(*work: Work, chores: Sequence[Work] = ()) -> None:

@@ -32,6 +32,7 @@ class CachedCatalog:
     def __init__(self, url: str) -> None:
         name = hashlib.sha256(url.encode()).hexdigest()[:16]
         self._path: Path = state_dir() / "catalog-v1" / f"{name}.json"
+        self.lock_path = self._path.with_suffix(".lock")
 
     def _fetched(self) -> list[str]:
         try:

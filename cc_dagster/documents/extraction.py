@@ -86,7 +86,12 @@ class Extractor:
     async def fetch_and_extract(
         self, selection: Selection, settings: Settings, discard: bool, *, dry_run: bool = False, **job: Any
     ) -> Extraction:
-        consumer = Consumer(consume=self._extract, has_consumed=self._is_done, files_at_once=core_count() + 2)
+        consumer = Consumer(
+            consume=self._extract,
+            has_consumed=self._is_done,
+            result_exists=self._outputs.exists,
+            files_at_once=core_count() + 2,
+        )
         with contextlib.closing(self._pool), storage_errors(self._store):
             await offload(self._outputs.load)
             try:

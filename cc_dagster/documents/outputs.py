@@ -1,17 +1,13 @@
 """The files of one recipe, and the index that says which sources they cover."""
 
-import asyncio
-import contextlib
 import hashlib
 import json
 import time
 import uuid
-from collections.abc import AsyncIterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
-import filelock
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -21,7 +17,7 @@ from cc_dagster.documents.recipe import Recipe
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.formats import read_metadata
 from cc_dagster.store.ledger import Ledger
-from cc_dagster.threads import offload
+from cc_dagster.threads import holding, offload
 from cc_dagster.transfer.faults import FileFailed
 
 _INDEX_SCHEMA = pa.schema(
@@ -66,10 +62,13 @@ class Outputs:
             raise _changed(self._store.location(output.path))
         return output
 
+    def exists(self, key: str, sha256: str) -> bool:
+        return self._store.size(self.path(key, sha256)) is not None
+
     async def make(self, key: str, sha256: str, source: Path, pool: Pool) -> Output:
         """Returns once the source's documents are durable."""
         store, path, identity = self._store, self.path(key, sha256), _identity(key, sha256)
-        async with _holding(store.lock("documents", identity)):
+        async with holding(store.lock("documents", identity)):
             if await offload(store.size, path) is not None:  # from a killed run, or from another process
                 output = await offload(self._describe_stored, path)
             else:
@@ -110,16 +109,3 @@ def _describe(file: Path, path: str) -> Output:
         sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
     counts = json.dumps({"languages": about["languages"], "dropped": about["dropped"]})
     return Output(path, file.stat().st_size, sha256, counts, time.time_ns())
-
-
-@contextlib.asynccontextmanager
-async def _holding(lock: filelock.BaseFileLock) -> AsyncIterator[None]:
-    while not lock.is_locked:
-        try:
-            lock.acquire(timeout=0)
-        except filelock.Timeout:
-            await asyncio.sleep(0.2)
-    try:
-        yield
-    finally:
-        lock.release()

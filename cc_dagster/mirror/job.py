@@ -16,11 +16,13 @@ class Consumer:
     """Uses each download while it is still staged, after which it is discarded instead of published.
 
     `consume(key, sha256, file)` returns once its results are durable, or raises FileFailed.
-    `has_consumed(key, sha256)` tells whether a discarded file need not be fetched again.
+    `has_consumed(key, sha256)` tells whether a discarded file need not be fetched again. It answers
+    from what was known at the start; `result_exists` looks for what another process has made since.
     """
 
     consume: Callable[[str, str, Path], Awaitable[None]]
     has_consumed: Callable[[str, str], bool]
+    result_exists: Callable[[str, str], bool]
     files_at_once: int
 
 

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
+import filelock
+
 from cc_dagster.crawls.catalog import CachedCatalog, parse_catalog
 from cc_dagster.crawls.ids import explain_missing_list, is_news, list_key, parse_crawl, parse_subset
 from cc_dagster.crawls.keys import Group
@@ -15,7 +17,7 @@ from cc_dagster.gzips import GZIP_ERRORS, GZIP_MAGIC, open_gzip
 from cc_dagster.report import Notice, OnEvent, ignore
 from cc_dagster.settings import Settings
 from cc_dagster.text import printable
-from cc_dagster.threads import BLOCK_SIZE
+from cc_dagster.threads import BLOCK_SIZE, holding
 from cc_dagster.transfer.clock import Clock
 from cc_dagster.transfer.download import read_object
 from cc_dagster.transfer.faults import Damaged, FileFailed, Unavailable
@@ -38,15 +40,18 @@ async def list_crawls_async(
     settings, emit = settings or Settings(), on_event or ignore
     cache = CachedCatalog(settings.catalog_url)
     if refresh or cache.is_due():
-        cache.record_ask([])
         once = replace(settings, retries=0, max_blocked=0)
         try:
+            # Under a lock, so that processes started together ask once and agree on the latest crawl.
             async with (
                 asyncio.timeout(_CATALOG_SECONDS),
                 Origin(once.catalog_url, once, Clock(), emit) as host,
+                holding(filelock.FileLock(cache.lock_path)),
             ):
-                cache.record_ask(await read_object(host, "", _CATALOG_LIMIT, _decode_catalog))
-        except (FileFailed, IncompleteError, TimeoutError, ValueError) as error:
+                if refresh or cache.is_due():
+                    cache.record_ask(await read_object(host, "", _CATALOG_LIMIT, _decode_catalog))
+        except (FileFailed, IncompleteError, OSError, ValueError) as error:
+            cache.record_ask([])
             cause = printable(error).removeprefix("gave up after 0 retries: ") or "no answer"
             emit(Notice(f"Could not refresh the catalog ({cause}). Using the last known list of crawls."))
     return cache.crawls()

@@ -4,7 +4,7 @@ import contextlib
 from pathlib import Path
 from typing import Literal
 
-from cc_dagster.mirror.job import Job
+from cc_dagster.mirror.job import Consumer, Job
 from cc_dagster.mirror.plan import Plan, is_settled
 from cc_dagster.mirror.recorder import Recorder
 from cc_dagster.report import FileDone
@@ -12,7 +12,7 @@ from cc_dagster.store.manifest import Row, time_after
 from cc_dagster.text import printable
 from cc_dagster.threads import offload
 from cc_dagster.transfer.backoff import parse_http_date
-from cc_dagster.transfer.checks import Hashes, Version, check_gzip, has_magic, verify
+from cc_dagster.transfer.checks import Hashes, Version, check_format, has_magic, verify
 from cc_dagster.transfer.download import Checked, Download, ForeignStartRejected
 from cc_dagster.transfer.faults import Damaged, FileFailed
 from cc_dagster.transfer.origin import Origin
@@ -33,7 +33,9 @@ class FileTask:
         self._key, self._name = key, plan.name(key)
         self._job, self._store, self._recorder = job, job.store, recorder
         self._previous = plan.previous.get(key)
-        self._is_strangers_archive = False
+        self._guess = origin.guess
+        self._may_be_strangers = False
+        self._lookalike_sha256: str | None = None  # of a file that has the object's size and tail
         self.partial = Partial(job.store.partials, key)
         self._download = Download(origin, traffic, key, self.partial)
         self.failure: FileFailed | None = None
@@ -59,6 +61,8 @@ class FileTask:
             if checked := await self._adopt(size):
                 await self._finish(checked, "complete")
                 return "adopted"
+        elif consumer is not None and await offload(self._was_consumed_meanwhile, consumer):
+            return "skipped"
         checked = await self._fetch()
         if size is None and consumer:
             try:
@@ -71,6 +75,13 @@ class FileTask:
             await offload(self._publish)
             await self._finish(checked, "complete")
         return "downloaded"
+
+    def _was_consumed_meanwhile(self, consumer: Consumer) -> bool:
+        row = self._recorder.current_row(self._key)
+        if not row or not row.sha256 or row.status != "discarded" or row == self._previous:
+            return False
+        self._previous = row
+        return consumer.result_exists(self._key, row.sha256)
 
     async def _adopt(self, size: int) -> Checked | None:
         """Check the file that is there. If it is the start of the object, stage a copy to continue."""
@@ -91,28 +102,32 @@ class FileTask:
             fits = tail is None or _tail_of(file, size) == tail
             if fits and size == version.size:
                 hashes = Hashes.of_file(file, version)
-                self._download.known_sha256 = hashes.sha256
+                self._download.known_sha256 = self._lookalike_sha256 = hashes.sha256
                 with contextlib.suppress(Damaged):
-                    verified = verify(self._key, file, version, hashes, known_sha256=recorded)
+                    verified = verify(self._key, file, version, hashes, recorded, self._guess)
                     trusted = verified == "etag" or recorded in (None, hashes.sha256)
                     if trusted and self._job.pinned.get(self._key, hashes.sha256) == hashes.sha256:
                         return Checked(version, hashes.sha256, verified)
             elif fits and version.size and size < version.size:
                 self.partial.copy_from(file, version)
-            if self._job.layout != "tree" and not recorded:
+            has_our_footer = self._key.endswith(".parquet") and tail and self._lookalike_sha256
+            if self._job.layout != "tree" and not recorded and not has_our_footer:
                 with contextlib.suppress(Damaged):
-                    check_gzip(file)
-                    self._is_strangers_archive = True
+                    check_format(self._key, file)
+                    self._may_be_strangers = True
         return None
 
     async def _fetch(self) -> Checked:
-        checked = None
-        if self.partial.foreign or not self._is_strangers_archive:
+        checked, continues_it = None, self.partial.foreign
+        if continues_it or self._lookalike_sha256 or not self._may_be_strangers:
             with contextlib.suppress(ForeignStartRejected):
                 checked = await self._download.run()
-        if checked is None and self._is_strangers_archive:
+        if self._may_be_strangers and not (
+            checked and (continues_it or checked.sha256 == self._lookalike_sha256)
+        ):
+            self.partial.clear()
             raise FileFailed(
-                f"{self._name} is a sound archive, but not this key's, so it may be another key's file. "
+                f"{self._name} looks sound, but is not this key's, so it may be another key's file. "
                 "It was left as it is. Move it away, or choose another destination"
             )
         checked = checked or await self._download.run()

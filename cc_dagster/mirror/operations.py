@@ -200,7 +200,7 @@ async def download_contrib_paths_async(
 def _local_folder(destination: Destination) -> Path:
     if "://" in os.fspath(destination):
         raise InputError("A list is saved on local disk. Name a folder, such as '.'.")
-    return Path(destination).expanduser()
+    return Path(os.path.expanduser(destination))
 
 
 def _save(body: bytes, target: Path) -> Path:

@@ -47,10 +47,12 @@ def make_plan(job: Job) -> Plan:
 
 
 def _plan_group(job: Job, plan: Plan, group: Group, keys: list[str]) -> None:
+    # Rows first: a file that another process finishes in between must not look missing.
+    rows = only_keys(plan.manifests[group].read(), keys)
     sizes = job.store.sizes([plan.name(key) for key in keys])
     lacking = dict.fromkeys(keys)
     known_files = known_bytes = 0
-    for row in rows_of(only_keys(plan.manifests[group].read(), keys)):
+    for row in rows_of(rows):
         if row.size is not None:
             known_files, known_bytes = known_files + 1, known_bytes + row.size
         if row.status == "complete" and (problem := size_problem(row.size, sizes.get(row.local_path))):

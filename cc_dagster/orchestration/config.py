@@ -29,6 +29,8 @@ def to_selection(given: SelectionLike) -> Selection:
                 f"A selection has no '{printable(name)}'. "
                 f"Did you mean {nearest(str(name), _SELECTION_FIELDS)}?"
             )
+        if given.get("seed") is not None and given.get("sample") is None:
+            raise InputError("A seed chooses among samples. Add `sample`, or drop `seed`.")
         return Selection(**given)
     if not isinstance(given, Selection):
         raise InputError(f"Give 'all' or a selection such as {{sample: 10}}, not '{printable(given)}'.")

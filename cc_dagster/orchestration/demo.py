@@ -6,7 +6,7 @@ import shutil
 
 from cc_dagster.crawls.ids import SUBSETS
 from cc_dagster.errors import CommonCrawlError
-from cc_dagster.orchestration.local import Deployment, Say, claim
+from cc_dagster.orchestration.local import Deployment, Say, claim, stop_leftover
 from cc_dagster.orchestration.partitions import news_partitions
 from cc_dagster.settings import state_dir
 from cc_dagster.testing import Fault, Request, StandIn
@@ -24,6 +24,7 @@ _BACKFILL = """mutation($params: LaunchBackfillParams!) {
 def run_demo(port: int | None, say: Say) -> None:
     folder = state_dir() / "demo"
     with claim(folder), StandIn() as origin:
+        stop_leftover(folder / "home")
         for name in ("home", "generated-data", "state"):
             shutil.rmtree(folder / name, ignore_errors=True)
             (folder / name).mkdir()

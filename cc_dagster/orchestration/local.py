@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 import urllib.request
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +21,13 @@ import psutil
 from cc_dagster.errors import CommonCrawlError, InputError
 from cc_dagster.orchestration.blueprint import POOL
 from cc_dagster.orchestration.ready_made import files_per_crawl, ready_made_destination
-from cc_dagster.settings import Settings
+from cc_dagster.settings import Settings, local_path
 from cc_dagster.text import redact
 
 Say = Callable[[str], None]
 
 LOCATION = "cc_dagster"
+_PID_FILE = "cc-dagster-ui.pid"
 _START_SECONDS = 180
 _STOP_SECONDS = 15
 _UNFINISHED = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
@@ -52,7 +53,7 @@ retention:
 def run_ui(port: int | None, say: Say) -> None:
     settings, files, destination = Settings(), files_per_crawl(), ready_made_destination()
     default_home = platformdirs.user_data_path("cc-dagster") / "dagster-home"
-    home = Path(os.environ.get("DAGSTER_HOME") or default_home).expanduser().absolute()
+    home = local_path(os.environ.get("DAGSTER_HOME") or default_home)
     environment = {**os.environ, "CC_DAGSTER_DESTINATION": destination}
     with claim(home), Deployment(home, "cc_dagster.definitions", environment, port, say) as deployment:
         amount = "whole crawls" if files is None else f"{files:,} files a crawl (CC_DAGSTER_SAMPLE)"
@@ -82,6 +83,14 @@ def claim(folder: Path) -> Iterator[None]:
         lock.release()
 
 
+def stop_leftover(home: Path) -> None:
+    """Dagster outlives a `cc-dagster ui` that got kill -9, and two daemons must not share a home."""
+    with contextlib.suppress(OSError, ValueError, psutil.Error):
+        pid, started = (home / _PID_FILE).read_text().split()
+        if (leader := psutil.Process(int(pid))).create_time() == float(started):
+            _kill([leader, *leader.children(recursive=True)])
+
+
 class Deployment:
     """`dagster dev` on one home. It is ready once entered."""
 
@@ -90,6 +99,7 @@ class Deployment:
     ) -> None:
         self._home, self._module, self._say = home, module, say
         self._environment = {**environment, "DAGSTER_HOME": str(home), "DAGSTER_DISABLE_TELEMETRY": "1"}
+        stop_leftover(home)
         self._port = _choose_port(port)
         self._log = home / "cc-dagster-ui.log"
         self._family: set[psutil.Process] = set()
@@ -116,6 +126,8 @@ class Deployment:
                 start_new_session=True,  # so that Ctrl-C reaches only us, and we stop things in order
             )
         try:
+            pid = self._process.pid
+            (self._home / _PID_FILE).write_text(f"{pid} {psutil.Process(pid).create_time()}")
             self.wait(until=lambda: self.ask("{ version }"))
         except BaseException:
             self._stop()
@@ -175,9 +187,7 @@ class Deployment:
             self._note_family()
             self._process.kill()
             self._process.wait()
-            for process in self._family:
-                with contextlib.suppress(psutil.Error):
-                    process.kill()
+            _kill(self._family)
         with dg.DagsterInstance.from_config(str(self._home)) as instance:
             for run in _unfinished_runs(instance):
                 instance.report_run_canceled(
@@ -195,6 +205,15 @@ class Deployment:
         ):
             self._note_family()
             time.sleep(0.2)
+
+
+def _kill(processes: Collection[psutil.Process]) -> None:
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+    deadline = time.monotonic() + _STOP_SECONDS
+    while any(map(_is_alive, processes)) and time.monotonic() < deadline:
+        time.sleep(0.05)
 
 
 def _is_alive(process: psutil.Process) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 
 from cc_dagster.buckets import LOST_RACE, STORE_ERRORS, explain, open_bucket
 from cc_dagster.errors import InputError
-from cc_dagster.settings import Settings, state_dir
+from cc_dagster.settings import Settings, local_path, state_dir
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.folder import remove_abandoned
 from cc_dagster.text import redact
@@ -25,8 +25,8 @@ class Bucket(Store):
 
     def __init__(self, url: str, settings: Settings) -> None:
         self.root = redact(url).rstrip("/")
-        staging = Path(settings.staging_dir).expanduser() if settings.staging_dir else state_dir() / "staging"
-        self.scratch = staging.absolute() / hashlib.sha256(self.root.encode()).hexdigest()[:16]
+        staging = local_path(settings.staging_dir) if settings.staging_dir else state_dir() / "staging"
+        self.scratch = staging / hashlib.sha256(self.root.encode()).hexdigest()[:16]
         self._copies = self.scratch / "tmp"
         self._patient = open_bucket(self.root, min(settings.retries, _MOST_RETRIES))
         self._reached = False

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from cc_dagster.errors import InputError
+from cc_dagster.errors import InputError, NewerFormat
 from cc_dagster.store import Destination, open_store
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.formats import from_json, from_parquet, to_json, to_parquet
@@ -38,17 +38,27 @@ def snapshot_path(layout: Layout | None, version: str) -> str:
 
 
 def write_snapshot(store: Store, layout: Layout | None, files: pa.Table, about: Mapping[str, object]) -> str:
-    """Returns the data version. A snapshot that exists is left as it is."""
+    """Returns the data version. A snapshot that exists is left as it is, unless it is damaged."""
     version = data_version(files)
-    if store.size(path := snapshot_path(layout, version)) is None:
+    if not _is_sound(store, path := snapshot_path(layout, version)):
         created = datetime.now(UTC).isoformat(timespec="seconds")
         metadata = {**about, "data_version": version, "created_at": created, "written_by": __version__}
         store.write(path, to_parquet(files.sort_by("path"), metadata))
     return version
 
 
+def _is_sound(store: Store, path: str) -> bool:
+    try:
+        parse_snapshot(store.read(path) or b"", store.location(path))
+    except NewerFormat:
+        pass
+    except InputError:
+        return False
+    return True
+
+
 def parse_snapshot(data: bytes, where: str) -> Contents:
-    remedy = "Use a file from a destination's snapshots/ folder, unchanged."
+    remedy = "Use an unchanged file from a snapshots/ folder. Repeating its download rewrites a damaged one."
     files, metadata = from_parquet(data, where, remedy)
     if not {*FILE_COLUMNS} <= {*files.column_names} or metadata.get("data_version") != data_version(files):
         raise InputError(f"{where} is not a snapshot, or has been edited. {remedy}")

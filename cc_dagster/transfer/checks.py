@@ -47,8 +47,10 @@ def _suffix(key: str) -> str:
     return key[key.rfind(".") :].lower()
 
 
-def is_page(key: str, start: bytes) -> bool:
-    return bool(_PAGE.match(start)) and _suffix(key) not in (".html", ".htm", ".xml", ".svg")
+def is_page(key: str, start: bytes, *, labelled_html: bool = False) -> bool:
+    if _suffix(key) in (".html", ".htm", ".xml", ".svg"):
+        return False
+    return bool(_PAGE.match(start)) or (labelled_html and not start.startswith(_MAGIC.get(_suffix(key), ())))
 
 
 def has_magic(key: str, start: bytes) -> bool:
@@ -129,7 +131,16 @@ class Hashes:
         return self._etag is not None and self._etag.equals(version.etag)
 
 
-def verify(key: str, path: Path, version: Version, hashes: Hashes, *, known_sha256: str | None) -> Verified:
+@dataclass
+class PartSizeGuess:
+    """Once two equal copies refute it, a run stops paying for a second copy of each large file."""
+
+    refuted: bool = False
+
+
+def verify(
+    key: str, path: Path, version: Version, hashes: Hashes, known_sha256: str | None, guess: PartSizeGuess
+) -> Verified:
     """The strongest check that the file passes; raises Damaged if it fails one that can be trusted.
 
     `known_sha256` is that of another copy, which settles a doubt that nothing else can.
@@ -140,27 +151,37 @@ def verify(key: str, path: Path, version: Version, hashes: Hashes, *, known_sha2
         raise Damaged(f"it does not start like a {_suffix(key)} file")
     if hashes.match_etag(version):
         return "etag"
-    for part_size in _part_sizes(version)[1:]:
+    part_sizes = _part_sizes(version)
+    for part_size in part_sizes[1:]:
         etag = _S3ETag(part_size)
         for block in read_blocks(path):
             etag.update(block)
         if etag.equals(version.etag):
             return "etag"
+    check_format(key, path)
     if _suffix(key) == ".gz":
-        check_gzip(path)
         return "gzip"
-    if _suffix(key) == ".parquet":
-        with path.open("rb") as file:
-            file.seek(max(4, hashes.size - 4))
-            if file.read() != b"PAR1":
-                raise Damaged("it does not end like a Parquet file")
-    if _part_sizes(version) == [0] and hashes.sha256 != known_sha256:
-        # Either the bytes are wrong or this ETag is no MD5. A second, equal copy tells which.
+    # Either the bytes are wrong or our guess about this ETag is. A second, equal copy tells which.
+    is_multipart = any(part_sizes)
+    if is_multipart and hashes.sha256 == known_sha256:
+        guess.refuted = True
+    if part_sizes and hashes.sha256 != known_sha256 and not (is_multipart and guess.refuted):
         raise Damaged("its MD5 differs from the ETag")
     return "length"
 
 
-def check_gzip(path: Path) -> None:
+def check_format(key: str, path: Path) -> None:
+    """Raises Damaged if the file alone shows that it is cut or corrupt."""
+    if _suffix(key) == ".gz":
+        _check_gzip(path)
+    elif _suffix(key) == ".parquet":
+        with path.open("rb") as file:
+            file.seek(max(4, path.stat().st_size - 4))
+            if file.read() != b"PAR1":
+                raise Damaged("it does not end like a Parquet file")
+
+
+def _check_gzip(path: Path) -> None:
     check = stop_check()
     try:
         with path.open("rb") as file, open_gzip(file) as stream:

@@ -45,7 +45,7 @@ def _describe(reply: Reply) -> tuple[int | None, Version]:
 async def _read_start(reply: Reply, key: str) -> bytes:
     """The first bytes of a whole object. A page with no ETag is some middlebox's, and will pass."""
     start = await reply.read_start(START_BYTES)
-    if is_page(key, start):
+    if is_page(key, start, labelled_html=bool(key) and reply.is_stray_page):
         detail = f"an error page came in place of the file: {quote_body(start)}"
         raise Damaged(detail) if "ETag" in reply.headers else Fault("error_page", detail)
     return start
@@ -115,7 +115,7 @@ class Download:
         partial = self.partial
         hashes = partial.hashes()
         try:
-            verified = verify(self._key, partial.path, version, hashes, known_sha256=self.known_sha256)
+            verified = verify(self._key, partial.path, version, hashes, self.known_sha256, self._origin.guess)
             if partial.foreign and verified == "length":
                 raise Damaged("the existing start of the file cannot be checked")
         except Damaged:

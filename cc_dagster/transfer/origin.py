@@ -10,7 +10,7 @@ import urllib.request
 from collections.abc import AsyncIterator, Callable, Iterator
 from types import TracebackType
 from typing import Self
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 import aiohttp
 import certifi
@@ -18,10 +18,11 @@ from yarl import URL
 
 from cc_dagster.errors import IncompleteError, InputError
 from cc_dagster.report import OnEvent
-from cc_dagster.settings import Settings
+from cc_dagster.settings import Settings, is_url
 from cc_dagster.text import printable, redact
 from cc_dagster.transfer.backoff import parse_retry_after
 from cc_dagster.transfer.budget import Budget
+from cc_dagster.transfer.checks import PartSizeGuess
 from cc_dagster.transfer.clock import Clock
 from cc_dagster.transfer.faults import Blocked, Damaged, Fault, Unavailable
 from cc_dagster.version import __version__
@@ -39,6 +40,7 @@ class Reply:
 
     def __init__(self, response: aiohttp.ClientResponse, stall_timeout: float) -> None:
         self.status, self.headers = response.status, response.headers
+        self.is_stray_page = response.content_type == "text/html" and "ETag" not in self.headers
         self._content, self._stall_timeout = response.content, stall_timeout
         self._window_seconds, self._window_bytes = 0.0, 0
 
@@ -74,6 +76,7 @@ class Origin:
         self.name = redact(url)
         self.settings, self.clock = settings, clock
         self.budget = Budget(url, settings, clock, emit, shards)
+        self.guess = PartSizeGuess()
         self._is_s3 = url.startswith("s3:")
         self._url = url
         self._sign: Callable[[str], str] | None = None
@@ -125,7 +128,7 @@ class Origin:
             reply = Reply(response, self.settings.stall_timeout)
             if response.status not in (200, 206, 416):
                 raise await self._interpret(reply, probe)
-            if response.content_type == "text/html" and "ETag" not in reply.headers and reply.status == 200:
+            if reply.is_stray_page and reply.status == 200:
                 self.budget.overloaded(probe)
             else:
                 self.budget.succeeded(probe)
@@ -180,7 +183,9 @@ class Origin:
             async with asyncio.timeout(min(5.0, self.settings.stall_timeout)):
                 while len(body) < _ERROR_BODY_BYTES and (chunk := await reply.read()):
                     body += chunk[:_ERROR_BODY_BYTES]
-        said, code = quote_body(body), _S3_ERROR_CODE.search(body)
+        code = _S3_ERROR_CODE.search(body)
+        # S3 echoes parts of a signed request, session token included.
+        said = code[1].decode() if self._is_s3 and code else quote_body(body)
         if status in (408, 429) or status >= 500:
             return Fault(f"http_{status}", f"HTTP {status}: {said}")
         if status == 403 and not (from_s3 and code):
@@ -236,8 +241,11 @@ def _proxy_for(url: URL) -> str | None:
     if not proxy or urllib.request.proxy_bypass(f"{url.host}:{url.port}"):
         return None
     proxy = proxy if "://" in proxy else f"http://{proxy}"
-    if urlsplit(proxy).scheme not in ("http", "https"):
-        raise InputError(f"The proxy {redact(proxy)} is not an HTTP proxy. Set HTTPS_PROXY to one that is.")
+    if not is_url(proxy, ("http", "https")):
+        raise InputError(
+            f"The proxy ending in '{printable(proxy.rpartition('@')[2])}' is not an HTTP proxy's URL. "
+            "Set HTTPS_PROXY like http://user:password@host:3128, with the password percent-encoded."
+        )
     return proxy
 
 

@@ -110,3 +110,11 @@ def test_a_terminal_gets_bars(origin, dest, monkeypatch):
         [sys.executable, "-c", code, *words], capture_output=True, stdin=subprocess.DEVNULL
     ).stdout.decode()
     assert all(part in screen for part in ("━", "/s", "left", "asked us to", "3 downloaded"))
+
+
+@posix_only
+def test_a_tilde_that_names_no_user_is_a_plain_name(origin, tmp_path, monkeypatch):
+    origin.add_crawl(CRAWL)
+    monkeypatch.setenv("CC_DAGSTER_STATE_DIR", "~no-such-user/state")
+    cli("download-paths", CRAWL, "wet", "~no-such-user", cwd=tmp_path)
+    assert (tmp_path / "~no-such-user" / "wet.paths.gz").exists()

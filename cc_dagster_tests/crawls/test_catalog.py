@@ -1,8 +1,10 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from cc_dagster import InputError, fetch, list_crawls
 from cc_dagster.testing import Fault
-from cc_dagster_tests.helpers import CRAWL
+from cc_dagster_tests.helpers import CRAWL, wait_for
 
 
 def test_offline_the_shipped_list_stands():
@@ -21,6 +23,16 @@ def test_the_real_catalog(origin, real_data):
 def test_the_catalog_is_cached(origin):
     origin.crawls += ["CC-MAIN-2024-26", CRAWL, "CC-MAIN-2012"]
     assert list_crawls() == list_crawls() == [CRAWL, "CC-MAIN-2024-26"]
+    assert len(origin.requests) == 1
+
+
+def test_callers_that_start_together_ask_once_and_agree(origin):
+    origin.crawls.append(CRAWL)
+    origin.script("collinfo.json", Fault(delay=0.5))
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(list_crawls)
+        wait_for(lambda: origin.requests)
+        assert list_crawls() == first.result() == [CRAWL]
     assert len(origin.requests) == 1
 
 

@@ -1,5 +1,6 @@
 import gzip
 import io
+import json
 import time
 from datetime import datetime
 from pathlib import Path
@@ -11,7 +12,7 @@ from warcio.archiveiterator import ArchiveIterator
 
 from cc_dagster import IncompleteError, InputError, Selection, Snapshot, download, extract, fetch, verify
 from cc_dagster.documents.pool import core_count
-from cc_dagster.testing import make_wet
+from cc_dagster.testing import Fault, make_wet
 from cc_dagster_tests.helpers import CRAWL, flipped, manifest, staged, wait_for
 
 ALL = Selection()
@@ -245,6 +246,14 @@ def test_discarding_sources(origin, dest, tmp_path):
     refetched = fetch(CRAWL, "wet", dest)
     assert refetched.files_downloaded == 29
     assert rebuilt.data_version == refetched.data_version == result.download.data_version
+
+
+def test_two_discarding_runs_share_the_downloads(origin, dest, spawn):
+    keys = origin.add_crawl(CRAWL, files=12)
+    origin.fault_rule = lambda request: Fault(delay=0.5)
+    runs = [spawn("extract", CRAWL, "wet", dest, "--discard-sources", "-t", 2, "--json") for _ in range(2)]
+    assert [json.loads(run.communicate()[0])["documents_kept"] for run in runs] == [96, 96]
+    assert sorted(request.key for request in origin.data_requests) == sorted(keys)
 
 
 @pytest.mark.parametrize("flags", [["--limit", 40], ["--discard-sources"]])

@@ -140,3 +140,46 @@ def test_a_strangers_sound_file_under_a_flat_name_is_left_alone(origin, dest, si
         with pytest.raises(IncompleteError, match="may be another key's file"):
             download([KEY], dest, files_only=True)
     assert (dest / "a.gz").read_bytes() == noise(size, seed=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "ours", "theirs"),
+    [
+        ("a.parquet", b"PAR1 ours PAR1", b"PAR1 theirs PAR1"),
+        ("cluster.idx", b"our index", b"theirs"),
+        ("metadata.yaml", b"May" + b"." * 99, b"Oct" + b"." * 99),
+    ],
+    ids=range(3),
+)
+def test_so_is_one_of_any_other_format(origin, dest, name, ours, theirs):
+    origin.put(f"contrib/{name}", ours)
+    place(dest / name, theirs)
+    for _ in range(2):
+        with pytest.raises(IncompleteError, match="may be another key's file"):
+            download([f"contrib/{name}"], dest, files_only=True)
+    assert (dest / name).read_bytes() == theirs
+
+
+@pytest.mark.parametrize("files_only", [False, True])
+def test_a_corrupt_parquet_file_is_replaced(origin, dest, files_only):
+    key, body = "contrib/a.parquet", b"PAR1" + noise(6 << 20) + b"PAR1"
+    origin.put(key, body, part_size=5 << 20)
+    place(file := dest / ("a.parquet" if files_only else key), flipped(body, 5000))
+    download([key], dest, files_only=files_only)
+    assert file.read_bytes() == body
+
+
+def test_a_good_flat_file_survives_an_etag_that_is_no_md5(origin, dest):
+    origin.put("contrib/cluster.idx", b"right", etag=f'"{"0" * 32}"')
+    place(dest / "cluster.idx", b"right")
+    assert download(["contrib/cluster.idx"], dest, files_only=True).data_version
+
+
+def test_a_damaged_snapshot_is_rewritten(origin, dest):
+    origin.add_crawl(CRAWL)
+    version = fetch(CRAWL, "wet", dest).data_version
+    (dest / "snapshots" / f"{version}.parquet").write_bytes(b"garbage")
+    with pytest.raises(InputError, match="Repeating its download"):
+        len(Snapshot(dest, version))
+    fetch(CRAWL, "wet", dest)
+    assert len(Snapshot(dest, version)) == 3

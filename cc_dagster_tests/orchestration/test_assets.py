@@ -238,6 +238,7 @@ def test_the_chart_of_a_week_stays_small():
     [
         ({"selection": 10}, "'all'"),
         ({"selection": {}}, "'all'"),
+        ({"selection": {"seed": 7}}, "Add `sample`"),
         ({"selection": {"smaple": 1}}, "Did you mean sample"),
         ({"subsets": ["segment"]}, "nothing to download"),
         ({"key_prefix": "my-crawl"}, "underscores"),

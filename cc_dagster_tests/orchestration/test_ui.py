@@ -203,6 +203,21 @@ def test_terminate_kill_and_resume(origin, dest, home, tmp_path):
     assert_mirrored(origin, dest, keys)
 
 
+def test_a_restart_stops_what_a_killed_ui_left_running(origin, home, tmp_path):
+    log = tmp_path / "first.log"
+    with running(command("ui", "--port", free_port()), log, cwd=tmp_path) as first:
+        wait_for(lambda: "Open " in log.read_text(), PATIENCE)
+        (orphan,) = psutil.Process(first.pid).children()
+        family = [orphan, *orphan.children(recursive=True)]
+        first.kill()
+    try:
+        with ui(tmp_path):
+            assert not any(map(is_alive, family))
+    finally:
+        for process in filter(is_alive, family):
+            process.kill()
+
+
 def test_the_daemon_materializes_a_new_crawl_exactly_once(origin, dest, home, tmp_path):
     origin.add_crawl("CC-MAIN-2024-10")
     origin.add_crawl(CRAWL)

@@ -12,6 +12,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from cc_dagster import IncompleteError, InputError, Settings, download, fetch
+from cc_dagster.buckets import url_signer
+from cc_dagster.testing import Fault
 from cc_dagster_tests.helpers import CRAWL, assert_mirrored, manifest, noise
 from cc_dagster_tests.services import objects
 
@@ -118,3 +120,15 @@ def test_the_origin_can_be_s3(origin, bucket, relay, dest, monkeypatch):
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "wrong")
     with pytest.raises(InputError, match="credentials"):
         fetch(CRAWL, "cc-index-table", dest, settings=Settings(base_url=bucket))
+
+
+def test_an_s3_origin_is_signed_for_its_own_region_and_echoes_no_token(origin, dest, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", origin.base_url)
+    monkeypatch.setenv("AWS_REGION", "eu-north-1")
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "eu-north-1")
+    body = b"<Error><Code>ExpiredToken</Code><Token-0>hunter2</Token-0></Error>"
+    origin.fault_rule = lambda request: Fault(status=400, body=body)
+    with pytest.raises(InputError, match="ExpiredToken") as refusal:
+        fetch(CRAWL, "wet", dest, settings=Settings(base_url="s3://commoncrawl"))
+    assert "hunter2" not in str(refusal.value)
+    assert "us-east-1" in url_signer("s3://commoncrawl")("a.gz")

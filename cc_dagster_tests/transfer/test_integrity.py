@@ -123,6 +123,30 @@ def test_with_no_crc_to_decide_a_second_copy_does(origin, dest):
     assert manifest(dest)[TABLE]["verified"] == "length"
 
 
+def test_a_multipart_etag_catches_corruption_in_a_file_with_no_crc(origin, dest):
+    origin.put(TABLE, b"PAR1" + noise(6 << 20) + b"PAR1", part_size=5 << 20)
+    origin.script(TABLE, Fault(flip_byte=5000))
+    assert download([TABLE], dest).retries_by_reason == {"damaged": 1}
+    assert_mirrored(origin, dest, [TABLE])
+
+
+def test_a_wrong_guess_at_the_part_size_costs_a_run_one_second_copy(origin, dest):
+    keys = [f"contrib/{number}.parquet" for number in range(3)]
+    for key in keys:
+        origin.put(key, b"PAR1" + noise(6 << 20) + b"PAR1", part_size=4_000_000)
+    assert download(keys, dest, settings=Settings(threads=1)).requests == 4
+    assert_mirrored(origin, dest, keys)
+
+
+@pytest.mark.parametrize("key", [KEY, "contrib/cluster.idx"])
+def test_a_page_is_known_by_its_type_too(origin, dest, key):
+    origin.put(key, BODY)
+    html = {"Content-Type": "text/html", "ETag": None}
+    origin.script(key, *[Fault(status=200, body=b"<p>Log in first", headers=html)] * 4)
+    assert download([key], dest).retries_by_reason == {"error_page": 4}
+    assert_mirrored(origin, dest, [key])
+
+
 @pytest.mark.parametrize(
     ("key", "body", "etag"),
     [

@@ -3,7 +3,7 @@ import ssl
 import pytest
 import trustme
 
-from cc_dagster import IncompleteError, Settings, download
+from cc_dagster import IncompleteError, InputError, Settings, download
 from cc_dagster.testing import Fault, StandIn
 from cc_dagster_tests.helpers import CRAWL, assert_mirrored, cli, free_port
 
@@ -41,3 +41,18 @@ def test_credentials_are_sent_but_never_shown_or_stored(origin, dest):
     assert "[bold]" in failed.stderr and "\x1b" not in failed.stderr
     assert "hunter2" not in failed.stdout + failed.stderr + done.stdout + done.stderr
     assert not any(b"hunter2" in path.read_bytes() for path in dest.rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize("password", ["hunter2/x", "12/hunter2", "[hunter2", "hunter2#", "hunter2 x"])
+def test_a_malformed_proxy_is_refused_without_its_password(origin, dest, monkeypatch, password):
+    monkeypatch.setenv("http_proxy", f"http://localhost:{password}@127.0.0.1:9")
+    monkeypatch.delenv("no_proxy")
+    message = cli("fetch", CRAWL, "wet", dest, status=2).stderr
+    assert "percent-encoded" in message and "hunter2" not in message
+
+
+@pytest.mark.parametrize("url", ["http://a..invalid/", "http://localhost:12/hunter2@127.0.0.1/"])
+def test_a_malformed_origin_is_refused(url):
+    with pytest.raises(InputError, match="must be a URL") as refusal:
+        Settings(base_url=url)
+    assert "hunter2" not in str(refusal.value)
