@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import hashlib
 import json
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 
@@ -13,10 +14,18 @@ from cc_dagster.transfer.checks import Hashes, Version
 
 _FORMAT_VERSION = 1
 _MAX_PENDING_BYTES = 2 << 20
+_WRITE_BACK_EVERY = 16 << 20
 
 
 def partial_name(key: str) -> str:
     return hashlib.sha256(key.encode()).hexdigest()[:32]
+
+
+def _start_writing_back(descriptor: int) -> None:
+    """A hint that leaves the final sync little to wait for, and keeps terabytes out of the page cache."""
+    if hasattr(os, "posix_fadvise"):
+        with contextlib.suppress(OSError):
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 class Partial:
@@ -71,6 +80,8 @@ class Partial:
             for chunk in chunks:
                 file.write(chunk)
                 hashes.update(chunk)
+            if hashes.size // _WRITE_BACK_EVERY > self.size // _WRITE_BACK_EVERY:
+                _start_writing_back(file.fileno())
         self.size = hashes.size
 
     @contextlib.asynccontextmanager
