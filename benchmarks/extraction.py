@@ -20,7 +20,7 @@ from cc_dagster.documents.pool import core_count
 from cc_dagster.testing import make_wet
 
 _WET_SIZE = 65_000_000
-_FILES = 8
+_FILES = 4
 _DATATROVE = """
 import sys
 from datatrove.executor import LocalPipelineExecutor
@@ -66,7 +66,7 @@ def gzip_fallback(lab: Lab) -> None:
 
 
 def wet_to_parquet(lab: Lab) -> None:
-    """8 WET files of 65 MB to Parquet, on all cores"""
+    """4 WET files of 65 MB to Parquet, on all cores"""
     run = Run(lab, OURS, lab.publish("wet", _FILES, wet_like(lab.wet))[0])
     run.go()
     (script := run.folder / "with_datatrove.py").write_text(_DATATROVE)
