@@ -105,7 +105,7 @@ def compare_strategies(lab: Lab) -> None:
         bars.bar_label(bars.barh(strategy, world.refused), [f"{world.refused:,}"], padding=3)
         left = range(len(world.finished), 0, -1)
         curves.plot(world.finished, left, label=f"{strategy}: {world.finished[-1]:,.0f} s")
-    bars.set(title="Refused requests", xscale="log", xlim=(1e4, 1e7))
+    bars.set(title="Refused requests", xscale="log", xlim=(1e4, 2e7))
     bars.invert_yaxis()
     curves.set(
         title="Time to finish",

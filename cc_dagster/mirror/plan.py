@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 from cc_dagster.crawls.ids import MEAN_SIZES
 from cc_dagster.crawls.keys import Group, group_of
@@ -10,7 +11,7 @@ from cc_dagster.crawls.selection import select
 from cc_dagster.mirror.job import Job
 from cc_dagster.mirror.naming import local_names
 from cc_dagster.store.layout import read_layout, require_layout
-from cc_dagster.store.manifest import Manifest, Row, only_keys, rows_of
+from cc_dagster.store.manifest import Manifest, Row, rows_of
 
 
 @dataclass
@@ -48,11 +49,11 @@ def make_plan(job: Job) -> Plan:
 
 def _plan_group(job: Job, plan: Plan, group: Group, keys: list[str]) -> None:
     # Rows first: a file that another process finishes in between must not look missing.
-    rows = only_keys(plan.manifests[group].read(), keys)
+    batches = plan.manifests[group].batches_of(keys)
     sizes = job.store.sizes([plan.name(key) for key in keys])
     lacking = dict.fromkeys(keys)
     known_files = known_bytes = 0
-    for row in rows_of(rows):
+    for row in chain.from_iterable(map(rows_of, batches)):
         if row.size is not None:
             known_files, known_bytes = known_files + 1, known_bytes + row.size
         if row.status == "complete" and (problem := size_problem(row.size, sizes.get(row.local_path))):

@@ -4,8 +4,7 @@ import asyncio
 import threading
 from collections import defaultdict
 from collections.abc import Iterable
-
-import pyarrow as pa
+from functools import partial
 
 from cc_dagster.crawls.keys import Group, group_of
 from cc_dagster.mirror.job import Job
@@ -33,9 +32,10 @@ class Recorder:
         for key in plan.lacking:
             pending[group_of(key)].append(key)
         for group, keys in pending.items():
-            manifest = plan.manifests[group]
-            rows = (Row(key, plan.name(key), "pending", run_id=self._job.run_id) for key in keys)
-            manifest.compact(pa.concat_tables(manifest.tables(rows)), patience=COMPACT_PATIENCE)
+            plan.manifests[group].compact(partial(self._pending_rows, keys), patience=COMPACT_PATIENCE)
+
+    def _pending_rows(self, keys: list[str]) -> Iterable[Row]:
+        return (Row(key, self._plan.name(key), "pending", run_id=self._job.run_id) for key in sorted(keys))
 
     def current_row(self, key: str) -> Row | None:
         with self._looking:

@@ -21,7 +21,7 @@ from cc_dagster.report import Notice, OnEvent, Report
 from cc_dagster.store.base import Store
 from cc_dagster.store.folder import DISK_FULL
 from cc_dagster.store.layout import claim_layout
-from cc_dagster.store.manifest import only_keys
+from cc_dagster.store.manifest import SCHEMA
 from cc_dagster.store.snapshot import FILE_COLUMNS, data_version, mark_latest, write_snapshot
 from cc_dagster.text import human_size, plural, printable
 from cc_dagster.threads import offload, run_together
@@ -185,19 +185,18 @@ class _Run:
 
     def _snapshot(self) -> str:
         job, plan = self._job, self._plan
-        tables = []
-        for group, keys in plan.keys_by_group.items():
-            table = only_keys(plan.manifests[group].read().select([*FILE_COLUMNS, "status"]), keys)
-            held = pa.array(["complete", "discarded"] if job.consumer else ["complete"])
-            tables.append(table.filter(pc.is_in(table["status"], held)).select(FILE_COLUMNS))
-        if not tables:  # a shard beyond the end of a short list
-            return data_version(pa.table({name: pa.array([], pa.string()) for name in FILE_COLUMNS}))
-        files = pa.concat_tables(tables)
+        held = pa.array(["complete", "discarded"] if job.consumer else ["complete"])
+        tables = [
+            batch.select(FILE_COLUMNS).filter(pc.is_in(batch["status"], held))
+            for group, keys in plan.keys_by_group.items()
+            for batch in plan.manifests[group].batches_of(keys)
+        ]
+        files = pa.concat_tables([SCHEMA.empty_table().select(FILE_COLUMNS), *tables])
         if files.num_rows != len(plan.selected):
             raise IncompleteError(
                 "Another process found damaged files during this run. Run again to repair them."
             )
-        if not job.writes_snapshot:
+        if not job.writes_snapshot or not plan.selected:  # a shard can lie beyond the end of a short list
             return data_version(files)
         about = {
             "origin": self._origin.name,

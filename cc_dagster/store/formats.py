@@ -1,7 +1,8 @@
 """Reading and writing our small stored files, each of which carries its format version."""
 
+import contextlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -11,6 +12,7 @@ from cc_dagster.errors import InputError, require_known_format
 from cc_dagster.text import printable
 
 FORMAT_VERSION = 1
+BATCH_ROWS = 5000  # tables are handled in pieces of this size, which bounds memory
 _PREFIX = "cc_dagster."
 
 
@@ -28,20 +30,37 @@ def read_metadata(raw: Mapping[bytes, bytes] | None, where: str) -> dict[str, An
     return {name.removeprefix(_PREFIX): json.loads(value) for name, value in ours.items()}
 
 
-def to_parquet(table: pa.Table, metadata: Mapping[str, object]) -> bytes:
-    sink = pa.BufferOutputStream()
-    table = table.replace_schema_metadata(stamp_metadata(metadata))
-    pq.write_table(table, sink, compression="zstd", row_group_size=20_000, write_page_checksum=True)
+def to_parquet(schema: pa.Schema, batches: Iterable[pa.Table], metadata: Mapping[str, object]) -> bytes:
+    sink, held = pa.BufferOutputStream(), schema.empty_table()
+    schema = schema.with_metadata(stamp_metadata(metadata))
+    with pq.ParquetWriter(sink, schema, compression="zstd", write_page_checksum=True) as writer:
+        for batch in batches:
+            held = pa.concat_tables([held, batch])
+            while held.num_rows > BATCH_ROWS:
+                writer.write_table(held.slice(0, BATCH_ROWS))
+                held = held.slice(BATCH_ROWS)
+        writer.write_table(held)
     return bytes(sink.getvalue())
 
 
-def from_parquet(data: bytes, where: str, remedy: str) -> tuple[pa.Table, dict[str, Any]]:
-    try:
-        file = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
-        metadata = read_metadata(file.metadata.metadata, where)
-        return file.read(use_threads=False).replace_schema_metadata(), metadata
-    except (pa.ArrowException, OSError, ValueError) as error:
-        raise InputError(f"Cannot read {where}: {printable(error)}. {remedy}") from None
+def from_parquet(data: bytes, where: str, remedy: str) -> tuple[Iterator[pa.Table], dict[str, Any]]:
+    """The row groups, decoded as they are asked for, and our metadata."""
+
+    @contextlib.contextmanager
+    def refusing() -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowException, OSError, ValueError) as error:
+            raise InputError(f"Cannot read {where}: {printable(error)}. {remedy}") from None
+
+    def row_groups() -> Iterator[pa.Table]:
+        with refusing():
+            for index in range(file.num_row_groups):
+                yield file.read_row_group(index, use_threads=False).replace_schema_metadata()
+
+    with refusing():
+        file = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True, pre_buffer=False)
+        return row_groups(), read_metadata(file.metadata.metadata, where)
 
 
 def to_json(values: Mapping[str, object]) -> bytes:

@@ -7,7 +7,7 @@ journal that is merged twice matters.
 
 import time
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -15,10 +15,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cc_dagster.store.base import PRIVATE, Store
-from cc_dagster.store.formats import from_json, from_parquet, to_json, to_parquet
+from cc_dagster.store.formats import BATCH_ROWS, from_json, from_parquet, to_json, to_parquet
 
 _REMEDY = "Move it out of the way and run again: the files that are there will be checked and recorded anew."
-_BATCH_ROWS = 5000
+
+Rows = Iterable[Sequence[Any]]
 
 
 class Ledger:
@@ -45,9 +46,13 @@ class Ledger:
         )
 
     def read(self) -> pa.Table:
+        return self._join(self.batches())
+
+    def batches(self) -> Iterator[pa.Table]:
+        """The current rows, sorted by name, a few thousand at a time."""
         # Journals first: one that vanishes meanwhile is then sure to be in the table.
         journaled = self._from_journals(self.store.list(self._journals))
-        return self._merge([self._parse(self.store.read(self.path)), *journaled])
+        return self._merge([self._parse(self.store.read(self.path)), iter([journaled])])
 
     def look_up(self, name: str) -> pa.Table:
         """The current row of one name, or none. Rereads only what other writers changed since last time."""
@@ -55,56 +60,74 @@ class Ledger:
             self._journals_read.add(path)
             for row in self._journal(path):
                 self._recent.setdefault(row[0], []).append(row)
-        recent = self.table(self._recent.get(name, []))
+        recent = self._tables(self._recent.get(name, []))
         if (stamp := self.store.stamp(self.path)) != self._cached_stamp:
-            self._cached, self._cached_stamp = self._parse(self.store.read(self.path)), stamp
+            self._cached, self._cached_stamp = self._join(self._parse(self.store.read(self.path))), stamp
             self._journals_read, self._recent = set(), {}
-        return self._merge([self._cached.filter(pc.equal(self._cached.column(0), name)), recent])
+        return self._winners([self._cached.filter(pc.equal(self._cached.column(0), name)), *recent])
 
-    def compact(self, extra: pa.Table | None = None, *, patience: float = 0) -> None:
-        """Fold the journals into the table. If other writers stay in the way, the journals still count."""
+    def compact(self, extra: Callable[[], Rows] | None = None, *, patience: float = 0) -> None:
+        """Fold the journals into the table. If other writers stay in the way, the journals still count.
+
+        `extra` yields further rows, with distinct names and sorted by them.
+        """
         deadline = time.monotonic() + patience
         while not self._try_compact(extra) and time.monotonic() < deadline:
             time.sleep(0.1)
+        # Arrow keeps freed memory for each thread, and the next compaction may run in another.
+        pa.default_memory_pool().release_unused()
 
-    def _try_compact(self, extra: pa.Table | None) -> bool:
+    def _try_compact(self, extra: Callable[[], Rows] | None) -> bool:
         journals = self.store.list(self._journals)
         if not journals and extra is None:
             return True
-        additions = self._from_journals(journals) + ([] if extra is None else [extra])
-        if not self.store.update(
-            self.path, lambda old: to_parquet(self._merge([self._parse(old), *additions]), {})
-        ):
+        journaled = self._from_journals(journals)
+
+        def rewrite(old: bytes | None) -> bytes:
+            streams = [self._parse(old), iter([journaled]), self._tables(extra() if extra else ())]
+            return to_parquet(self.schema, self._merge(streams), {})
+
+        if not self.store.update(self.path, rewrite):
             return False
         self.store.delete(journals)
         return True
 
-    def table(self, rows: Sequence[Sequence[Any]]) -> pa.Table:
-        if not rows:
-            return self.schema.empty_table()
-        columns = zip(zip(*rows, strict=True), self.schema.types, strict=True)
-        return pa.table([pa.array(values, kind) for values, kind in columns], schema=self.schema)
-
-    def tables(self, rows: Iterable[Sequence[Any]]) -> list[pa.Table]:
-        """In batches, so that few rows exist as Python objects at a time."""
+    def _tables(self, rows: Rows) -> Iterator[pa.Table]:
         remaining = iter(rows)
-        return [self.table(batch) for batch in iter(lambda: list(islice(remaining, _BATCH_ROWS)), [])]
+        while batch := list(islice(remaining, BATCH_ROWS)):
+            columns = zip(zip(*batch, strict=True), self.schema.types, strict=True)
+            yield pa.table([pa.array(values, kind) for values, kind in columns], schema=self.schema)
 
     def _journal(self, path: str) -> list[Sequence[Any]]:
         journal = from_json(self.store.read(path), self.store.location(path))
         return journal["rows"] if journal else []
 
-    def _from_journals(self, paths: Iterable[str]) -> list[pa.Table]:
-        return self.tables(row for path in paths for row in self._journal(path))
+    def _from_journals(self, paths: Iterable[str]) -> pa.Table:
+        return self._winners(self._tables(row for path in paths for row in self._journal(path)))
 
-    def _parse(self, data: bytes | None) -> pa.Table:
-        if data is None:
-            return self.schema.empty_table()
-        return from_parquet(data, self.store.location(self.path), _REMEDY)[0]
+    def _parse(self, data: bytes | None) -> Iterator[pa.Table]:
+        return iter(()) if data is None else from_parquet(data, self.store.location(self.path), _REMEDY)[0]
 
-    def _merge(self, tables: list[pa.Table]) -> pa.Table:
-        table = pa.concat_tables(tables)
-        if table.num_rows < 2 or table.num_rows == tables[0].num_rows:
+    def _join(self, tables: Iterable[pa.Table]) -> pa.Table:
+        return pa.concat_tables([self.schema.empty_table(), *tables])
+
+    def _merge(self, streams: list[Iterator[pa.Table]]) -> Iterator[pa.Table]:
+        """Each stream's names are distinct and sorted, so only one batch of each is held at a time."""
+        heads: dict[Iterator[pa.Table], Any] = dict.fromkeys(filter(len, stream) for stream in streams)
+        while heads := {
+            stream: rest for stream, head in heads.items() if (rest := head or next(stream, None))
+        }:
+            bound = min(head.column(0)[-1].as_py() for head in heads.values())
+            taken = []
+            for stream, head in heads.items():
+                if count := pc.sum(pc.less_equal(head.column(0), bound)).as_py():
+                    taken.append(head.slice(0, count))
+                    heads[stream] = head.slice(count)
+            yield taken[0] if len(taken) == 1 else self._winners(taken)
+
+    def _winners(self, tables: Iterable[pa.Table]) -> pa.Table:
+        table = self._join(tables)
+        if table.num_rows < 2:
             return table
         columns = {str(n): column for n, column in enumerate([table.column(0), *self._precedence(table)])}
         directions = [(name, "ascending" if name == "0" else "descending") for name in columns]

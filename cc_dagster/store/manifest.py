@@ -1,13 +1,15 @@
 """The manifest: one row for each key of one crawl and subset."""
 
 import time
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cc_dagster.store.base import Store
+from cc_dagster.store.formats import BATCH_ROWS
 from cc_dagster.store.layout import Layout, records_folder
 from cc_dagster.store.ledger import Ledger, journal_folder
 
@@ -73,19 +75,25 @@ class Manifest(Ledger):
     def row(self, key: str) -> Row | None:
         return next(rows_of(self.look_up(key)), None)
 
+    def batches_of(self, keys: Iterable[str]) -> Iterator[pa.Table]:
+        """The rows that these keys have at the time of the call."""
+        wanted = sorted(keys)
+
+        def narrow(batch: pa.Table) -> pa.Table:
+            paths = batch["path"]
+            near = wanted[bisect_left(wanted, paths[0].as_py()) : bisect_right(wanted, paths[-1].as_py())]
+            return batch.filter(pc.is_in(paths, pa.array(near, pa.string())))
+
+        return map(narrow, self.batches())
+
 
 def _precedence(table: pa.Table) -> Sequence[pa.ChunkedArray]:
     return pc.is_valid(table["sha256"]), table["finished_at"]
 
 
 def rows_of(table: pa.Table) -> Iterator[Row]:
-    for batch in table.cast(_PLAIN_SCHEMA).to_batches(5000):
+    for batch in table.cast(_PLAIN_SCHEMA).to_batches(BATCH_ROWS):
         yield from map(Row._make, zip(*(column.to_pylist() for column in batch.columns), strict=True))
-
-
-def only_keys(table: pa.Table, keys: Sequence[str]) -> pa.Table:
-    wanted = pc.is_in(table["path"], pa.array(keys, pa.string()))
-    return table if pc.all(wanted).as_py() else table.filter(wanted)
 
 
 def all_manifests(store: Store, layout: Layout | None) -> dict[tuple[str, str], Manifest]:

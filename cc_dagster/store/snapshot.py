@@ -7,11 +7,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from cc_dagster.errors import InputError, NewerFormat
 from cc_dagster.store import Destination, open_store
 from cc_dagster.store.base import PRIVATE, Store
-from cc_dagster.store.formats import from_json, from_parquet, to_json, to_parquet
+from cc_dagster.store.formats import BATCH_ROWS, from_json, from_parquet, to_json, to_parquet
 from cc_dagster.store.layout import Layout, read_layout, records_folder
 from cc_dagster.store.manifest import all_manifests
 from cc_dagster.text import printable
@@ -27,10 +28,16 @@ def data_version(files: pa.Table) -> str:
     """Never change this: it is the name of every stored snapshot."""
     digest = hashlib.sha256()
     # No key holds a character below the tab, so sorting paths sorts the lines.
-    for batch in files.select(["path", "sha256"]).sort_by("path").to_batches(5000):
+    for batch in _by_path(files.select(["path", "sha256"])).to_batches(BATCH_ROWS):
         pairs = zip(batch["path"].to_pylist(), batch["sha256"].to_pylist(), strict=True)
         digest.update("".join(f"{path}\t{sha256}\n" for path, sha256 in pairs).encode())
     return digest.hexdigest()
+
+
+def _by_path(files: pa.Table) -> pa.Table:
+    """Spares the copy when they are in order already, as one manifest's rows are."""
+    paths = files["path"]
+    return files if pc.all(pc.less(paths[:-1], paths[1:]), min_count=0).as_py() else files.sort_by("path")
 
 
 def snapshot_path(layout: Layout | None, version: str) -> str:
@@ -43,7 +50,7 @@ def write_snapshot(store: Store, layout: Layout | None, files: pa.Table, about: 
     if not _is_sound(store, path := snapshot_path(layout, version)):
         created = datetime.now(UTC).isoformat(timespec="seconds")
         metadata = {**about, "data_version": version, "created_at": created, "written_by": __version__}
-        store.write(path, to_parquet(files.sort_by("path"), metadata))
+        store.write(path, to_parquet(files.schema, [_by_path(files)], metadata))
     return version
 
 
@@ -59,7 +66,8 @@ def _is_sound(store: Store, path: str) -> bool:
 
 def parse_snapshot(data: bytes, where: str) -> Contents:
     remedy = "Use an unchanged file from a snapshots/ folder. Repeating its download rewrites a damaged one."
-    files, metadata = from_parquet(data, where, remedy)
+    row_groups, metadata = from_parquet(data, where, remedy)
+    files = pa.concat_tables([*row_groups] or [pa.table({})])
     if not {*FILE_COLUMNS} <= {*files.column_names} or metadata.get("data_version") != data_version(files):
         raise InputError(f"{where} is not a snapshot, or has been edited. {remedy}")
     return files, metadata

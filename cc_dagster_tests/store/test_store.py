@@ -2,6 +2,7 @@
 
 import io
 import json
+import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow.parquet as pq
@@ -105,6 +106,24 @@ def test_only_damage_displaces_a_complete_row(store):
     assert manifest.row("a/b").status == "failed"
     manifest.append([complete._replace(finished_at=20), complete.damaged("stale news")])
     assert manifest.row("a/b").status == "complete"
+
+
+def test_tables_of_many_batches_merge_row_by_row(store):
+    manifest, rng, expected = Manifest(store, "tree", GROUP), random.Random(0), {}
+    keys = [f"{letter}/{number}" for letter in "aZé😀" for number in range(6000)]
+    for turn, count in enumerate([3, 11_000, 1, 17_000, 7000], 1):
+        done = [Row(key, key, "complete", 1, "hash", finished_at=turn) for key in rng.sample(keys, count)]
+        pending = sorted(Row(key, key, "pending") for key in rng.sample(keys, count))
+        manifest.append(done)
+        expected |= {row.path: row for row in done}
+        assert list(rows_of(manifest.read())) == sorted(expected.values())
+        manifest.compact(pending.copy)
+        expected = {row.path: row for row in pending} | expected
+    stored = pq.read_table(io.BytesIO(store.read(manifest.path)))
+    assert list(rows_of(stored)) == sorted(expected.values())
+    wanted = rng.sample(keys, 9000)
+    found = [row.path for batch in manifest.batches_of(wanted) for row in rows_of(batch)]
+    assert found == sorted(expected.keys() & wanted)
 
 
 def test_a_snapshot_is_a_lock_file(origin, store, tmp_path):
