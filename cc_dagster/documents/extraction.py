@@ -76,7 +76,6 @@ class Extractor:
         self._pool = Pool()
         self._started = time.monotonic()
         self._results: dict[str, Output] = {}
-        self._extracted: set[str] = set()
         self._failures: dict[str, str] = {}
         self._languages: Counter[str] = Counter()
         self._dropped: Counter[str] = Counter()
@@ -203,12 +202,10 @@ class Extractor:
         await run_together(*(work() for _ in range(core_count() + 1)), chores=[tick()])
 
     async def _extract(self, key: str, sha256: str, source: Path) -> None:
-        if not (output := self._outputs.find(key, sha256)):
-            output = await self._outputs.make(key, sha256, source, self._pool)
-            self._extracted.add(key)
+        output = self._outputs.find(key, sha256) or await self._outputs.make(key, sha256, source, self._pool)
         self._count(key, output)
         self._require_language_data(_ENOUGH_TO_TELL_NO_LANGUAGES)
-        if len(self._extracted) % 200 == 0:
+        if len(self._results) % 200 == 0:
             await offload(self._outputs.index.compact)
 
     def _count(self, key: str, output: Output) -> None:
@@ -242,8 +239,8 @@ class Extractor:
             location=self._store.location(self._outputs.folder),
             files_listed=self._files_listed,
             sources_selected=self._selected,
-            sources_extracted=len(self._extracted),
-            sources_skipped=len(self._results) - len(self._extracted),
+            sources_extracted=len(self._outputs.extracted),
+            sources_skipped=len(self._results) - len(self._outputs.extracted),
             sources_failed=len(self._failures),
             documents_kept=self._languages.total(),
             documents_dropped=self._dropped.total(),

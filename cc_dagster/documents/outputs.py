@@ -44,6 +44,7 @@ class Outputs:
         )
         self._done: dict[str, Output] = {}
         self._sizes: dict[str, int] = {}
+        self.extracted: set[str] = set()  # keys whose documents this run wrote, rather than found
 
     def load(self) -> None:
         sizes = self._store.list(self.folder)
@@ -81,6 +82,7 @@ class Outputs:
                     await pool.carry_out(order | {"recipe": asdict(self._recipe)})
                     output = await offload(_describe, staged, path)
                     await offload(store.publish, staged, path)
+                    self.extracted.add(key)
                 finally:
                     staged.unlink(missing_ok=True)
             await offload(self.index.append, [output])

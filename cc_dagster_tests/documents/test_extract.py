@@ -248,6 +248,16 @@ def test_discarding_sources(origin, dest, tmp_path):
     assert rebuilt.data_version == refetched.data_version == result.download.data_version
 
 
+def test_documents_that_the_index_lacks_count_as_skipped(origin, dest):
+    origin.add_crawl(CRAWL)
+    first = extract(CRAWL, "wet", dest, selection=ALL)
+    (index,) = dest.glob(".cc-dagster/documents/*/*/*/index.parquet")
+    index.unlink()
+    again = extract(CRAWL, "wet", dest)
+    assert (again.sources_extracted, again.sources_skipped) == (0, 3)
+    assert again.data_version == first.data_version
+
+
 def test_two_discarding_runs_share_the_downloads(origin, dest, spawn):
     keys = origin.add_crawl(CRAWL, files=12)
     origin.fault_rule = lambda request: Fault(delay=0.5)
