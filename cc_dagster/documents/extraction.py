@@ -234,13 +234,14 @@ class Extractor:
         )
 
     def _report(self, data_version: str | None = None) -> Extraction:
+        skipped = len(self._results.keys() - self._outputs.extracted)
         return Extraction(
             recipe=self._recipe.hash,
             location=self._store.location(self._outputs.folder),
             files_listed=self._files_listed,
             sources_selected=self._selected,
-            sources_extracted=len(self._outputs.extracted),
-            sources_skipped=len(self._results) - len(self._outputs.extracted),
+            sources_extracted=len(self._results) - skipped,
+            sources_skipped=skipped,
             sources_failed=len(self._failures),
             documents_kept=self._languages.total(),
             documents_dropped=self._dropped.total(),

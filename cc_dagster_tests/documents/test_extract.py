@@ -13,7 +13,7 @@ from warcio.archiveiterator import ArchiveIterator
 from cc_dagster import IncompleteError, InputError, Selection, Snapshot, download, extract, fetch, verify
 from cc_dagster.documents.pool import core_count
 from cc_dagster.testing import Fault, make_wet
-from cc_dagster_tests.helpers import CRAWL, flipped, manifest, staged, wait_for
+from cc_dagster_tests.helpers import CRAWL, flipped, manifest, place, staged, wait_for
 
 ALL = Selection()
 
@@ -256,6 +256,15 @@ def test_documents_that_the_index_lacks_count_as_skipped(origin, dest):
     again = extract(CRAWL, "wet", dest)
     assert (again.sources_extracted, again.sources_skipped) == (0, 3)
     assert again.data_version == first.data_version
+
+
+def test_counts_stay_true_when_storage_fails_after_a_file_is_written(origin, dest):
+    origin.add_crawl(CRAWL)
+    place(dest / ".cc-dagster" / "journals" / "documents", b"in the way of the index")
+    with pytest.raises(IncompleteError, match="Storage failed") as error:
+        extract(CRAWL, "wet", dest, discard_sources=True)
+    assert list(dest.glob("documents/*/*/*/*"))
+    assert (error.value.report.sources_extracted, error.value.report.sources_skipped) == (0, 0)
 
 
 def test_two_discarding_runs_share_the_downloads(origin, dest, spawn):
