@@ -13,7 +13,7 @@ from cc_dagster.threads import offload, read_blocks
 from cc_dagster.transfer.checks import Hashes, Version
 
 _FORMAT_VERSION = 1
-_MAX_PENDING_BYTES = 2 << 20
+_MAX_PENDING_BYTES = 1 << 20
 _WRITE_BACK_EVERY = 16 << 20
 
 
