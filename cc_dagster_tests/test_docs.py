@@ -24,7 +24,7 @@ def run_page(origin, tmp_path, monkeypatch):
 
     def run(page):
         printed = ""
-        for language, code in re.findall(r"```(sh|python)\n(.*?)```", (DOCS / page).read_text(), re.S):
+        for language, code in re.findall(r"```(sh|python)\n(.*?)```", (DOCS / page).read_text("utf-8"), re.S):
             done = subprocess.run([*programs[language], code], cwd=tmp_path, capture_output=True, text=True)
             assert done.returncode == 0, code + done.stderr
             printed += done.stdout
