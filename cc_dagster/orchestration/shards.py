@@ -66,14 +66,14 @@ class _Step:
             self._store.write(f"{self._folder}/plan.json", to_json(selection_record(selection)))
 
     def shard(self, index: int, count: int) -> None:
-        selection = replace(Selection(**self._record("plan")), shard=(index, count))
+        selection = replace(self._planned_selection(), shard=(index, count))
         watch, report = self._fetch(selection, writes_snapshot=False)
         result = {"report": report.as_dict(), "history": watch.history.points}
         self._store.write(f"{self._folder}/shard-{index}.json", to_json(result))
 
     def gather(self, count: int) -> dg.Output[Snapshot]:
         """An unsharded run, which finds every file in place and so writes the very same snapshot."""
-        selection = Selection(**self._record("plan"))
+        selection = self._planned_selection()
         results = [
             from_json(self._store.read(path), path)
             for path in self._store.list(self._folder)
@@ -99,8 +99,12 @@ class _Step:
             lambda emit: fetch_into(self._store, *self._group, selection, self._settings, emit, **options)
         )
 
-    def _record(self, name: str) -> dict[str, Any]:
-        return from_json(self._read(f"{name}.json"), self._store.location(self._folder)) or {}
+    def _planned_selection(self) -> Selection:
+        where = self._store.location(f"{self._folder}/plan.json")
+        record = from_json(self._read("plan.json"), where)
+        if record is None:  # unlike an empty record, which selects the whole crawl
+            raise InputError(f"{where} is damaged. Re-execute all steps; finished files are kept.")
+        return Selection(**record)
 
     def _read(self, name: str) -> bytes:
         with storage_errors(self._store):

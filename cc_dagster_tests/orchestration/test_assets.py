@@ -133,6 +133,22 @@ def test_an_incomplete_download_fails_with_its_stats_on_the_asset(origin, projec
     assert "[link]" not in record.asset_observation.description  # which the UI renders as markdown
 
 
+def test_a_damaged_plan_does_not_widen_a_sharded_selection(origin, project, dest):
+    origin.add_crawl(CRAWL, files=20)
+
+    def damage_the_plan(request):
+        for plan in dest.glob(".cc-dagster/runs/*/*/plan.json"):
+            plan.write_bytes(b"")
+
+    origin.fault_rule = damage_the_plan
+    built = project(selection={"sample": 4}, shards=2)
+    result = built.run("wet", partition=CRAWL)
+    assert len(origin.data_requests) == 2  # the shard that had read the plan
+    assert "plan.json is damaged. Re-execute all steps" in failure(result)
+    origin.fault_rule = lambda request: None
+    assert built.materialize("wet", CRAWL)["coverage"] == "4 of 20 files"
+
+
 def test_staleness_follows_content_and_not_the_catalog(origin, project, dest):
     keys = origin.add_crawl(CRAWL)
     built = project()
