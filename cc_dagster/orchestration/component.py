@@ -7,8 +7,7 @@ import dagster as dg
 import pydantic
 
 from cc_dagster.orchestration.factory import build_definitions
-from cc_dagster.orchestration.resource import CommonCrawlResource
-from cc_dagster.settings import SPECS
+from cc_dagster.orchestration.resource import CommonCrawlResource, setting_fields
 
 _DEFAULTS = {name: given.default for name, given in inspect.signature(build_definitions).parameters.items()}
 
@@ -16,10 +15,7 @@ _ResourceModel: Any = pydantic.create_model(
     "CommonCrawlResourceModel",
     __base__=dg.Model,
     destination=(str, pydantic.Field(description="A folder, or an s3://, gs:// or az:// URL.")),
-    **{  # type: ignore[call-overload]
-        name: (spec.kind | None, pydantic.Field(None, description=spec.description))
-        for name, spec in SPECS.items()
-    },
+    **setting_fields(),
 )
 
 

@@ -7,17 +7,20 @@ import pydantic
 
 from cc_dagster.settings import SPECS, Settings
 
+
+def setting_fields() -> dict[str, Any]:
+    """For pydantic. Unset means: look at the environment of the process that does the work."""
+    return {
+        name: (spec.kind | None, pydantic.Field(None, description=spec.description))
+        for name, spec in SPECS.items()
+    }
+
+
 if TYPE_CHECKING:
     _WithSettings = dg.ConfigurableResource[Any]
 else:
-    # Unset means: look at the environment of the process that does the work.
     _WithSettings = pydantic.create_model(
-        "_WithSettings",
-        __base__=dg.ConfigurableResource,
-        **{
-            name: (spec.kind | None, pydantic.Field(None, description=spec.description))
-            for name, spec in SPECS.items()
-        },
+        "_WithSettings", __base__=dg.ConfigurableResource, **setting_fields()
     )
 
 
