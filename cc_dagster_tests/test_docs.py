@@ -10,7 +10,7 @@ from pathlib import Path
 import pyarrow.dataset
 import pytest
 
-from cc_dagster.settings import SPECS
+from cc_dagster.core.settings import SPECS
 from cc_dagster_tests.helpers import CRAWL, REPOSITORY, assert_mirrored, manifest, posix_only
 
 DOCS = REPOSITORY / "docs"

@@ -36,7 +36,7 @@ def test_help_imports_nothing_heavy():
 
 def test_the_library_does_not_import_dagster():
     modules = imported_by("from cc_dagster import fetch, extract, Snapshot")
-    assert "cc_dagster.library" in modules
+    assert "cc_dagster.api.downloads" in modules
     assert "dagster" not in modules
 
 

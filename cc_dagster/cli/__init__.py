@@ -2,11 +2,11 @@
 
 import click
 
+from cc_dagster.cli.download_paths import download_paths
 from cc_dagster.cli.downloads import download, extract, fetch
 from cc_dagster.cli.inspection import crawls, status, verify
-from cc_dagster.cli.lists import download_paths
 from cc_dagster.cli.ui import ui
-from cc_dagster.version import __version__
+from cc_dagster.core.version import __version__
 
 
 @click.group(

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from cc_dagster.core.events import Event, Notice, Progress
+from cc_dagster.core.wording import human_size
 from cc_dagster.crawls.keys import base_name
-from cc_dagster.report import Event, Notice, Progress
-from cc_dagster.text import human_size
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

@@ -10,7 +10,7 @@ import click
 import cc_dagster
 from cc_dagster.cli.options import destination_argument, json_option, setting_options, settings_from
 from cc_dagster.cli.outcome import print_json, reporting
-from cc_dagster.text import human_size, plural, printable
+from cc_dagster.core.wording import human_size, plural, printable
 
 
 def _print_table(header: str, rows: Sequence[Sequence[object]]) -> None:

@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 
 import click
 
+from cc_dagster.core.errors import InputError
+from cc_dagster.core.settings import SPECS, Settings
+from cc_dagster.core.wording import printable
 from cc_dagster.crawls.catalog import CachedCatalog
 from cc_dagster.crawls.ids import SUBSETS, TABLE_PARTS
 from cc_dagster.crawls.selection import Selection
-from cc_dagster.errors import InputError
-from cc_dagster.settings import SPECS, Settings
-from cc_dagster.text import printable
 
 F = TypeVar("F", bound=Callable[..., Any])
 

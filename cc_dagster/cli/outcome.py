@@ -11,9 +11,9 @@ from typing import Any
 import click
 
 from cc_dagster.cli.display import Display
-from cc_dagster.errors import BlockedError, CommonCrawlError, IncompleteError, InputError
-from cc_dagster.report import Extraction, Report
-from cc_dagster.text import human_duration, human_size, plural
+from cc_dagster.core.errors import BlockedError, CommonCrawlError, IncompleteError, InputError
+from cc_dagster.core.reports import Extraction, Report
+from cc_dagster.core.wording import human_duration, human_size, plural
 
 _MOST_KEYS_SHOWN = 20
 

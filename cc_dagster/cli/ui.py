@@ -23,8 +23,8 @@ def ui(demo: bool, port: int | None) -> None:
     """
     with reporting({}), contextlib.suppress(KeyboardInterrupt):
         interrupt_on_signals("SIGHUP", "SIGBREAK")
-        from cc_dagster.orchestration.demo import run_demo
-        from cc_dagster.orchestration.local import run_ui
+        from cc_dagster.launcher.demo import run_demo
+        from cc_dagster.launcher.ui import run_ui
 
         (run_demo if demo else run_ui)(port, click.echo)
     click.echo("Stopped.")

@@ -8,9 +8,9 @@ import time
 import uuid
 from pathlib import Path
 
+from cc_dagster.core.settings import state_dir
 from cc_dagster.crawls.ids import MAIN_ID
 from cc_dagster.crawls.shipped import SHIPPED_CRAWLS
-from cc_dagster.settings import state_dir
 
 _SECONDS_BETWEEN_ASKS = 8 * 3600
 

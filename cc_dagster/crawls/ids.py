@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from cc_dagster.errors import InputError
-from cc_dagster.text import nearest, printable
+from cc_dagster.core.errors import InputError
+from cc_dagster.core.wording import nearest, printable
 
 # Mean file size in bytes of each subset that has files, for estimates.
 MEAN_SIZES = {

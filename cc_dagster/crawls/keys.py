@@ -20,7 +20,7 @@ _IN_INDEX = re.compile(rf"cc-index/collections/{_CRAWL}/")
 _IN_TABLE = re.compile(rf"cc-index/table/cc-main/warc/crawl={_CRAWL}/")
 
 
-class Group(NamedTuple):
+class CrawlSubset(NamedTuple):
     """The keys that share a manifest."""
 
     crawl: str
@@ -48,21 +48,21 @@ def key_problem(key: str) -> str | None:
     return None
 
 
-def group_of(key: str) -> Group:
-    return _group_of_folder(key[: key.rfind("/") + 1])
+def crawl_subset_of(key: str) -> CrawlSubset:
+    return _crawl_subset_of_folder(key[: key.rfind("/") + 1])
 
 
 @lru_cache(maxsize=4096)
-def _group_of_folder(folder: str) -> Group:
+def _crawl_subset_of_folder(folder: str) -> CrawlSubset:
     if found := _IN_SEGMENT.match(folder):
-        return Group(found[1], _SEGMENT_FOLDERS[found[2]])
+        return CrawlSubset(found[1], _SEGMENT_FOLDERS[found[2]])
     if found := _IN_NEWS.match(folder):
-        return Group(f"CC-NEWS-{found[1]}-{found[2]}", "warc")
+        return CrawlSubset(f"CC-NEWS-{found[1]}-{found[2]}", "warc")
     if found := _IN_INDEX.match(folder):
-        return Group(found[1], "cc-index")
+        return CrawlSubset(found[1], "cc-index")
     if found := _IN_TABLE.match(folder):
-        return Group(found[1], "cc-index-table")
-    return Group("other", "other")
+        return CrawlSubset(found[1], "cc-index-table")
+    return CrawlSubset("other", "other")
 
 
 def _folder_after(marker: str, key: str) -> str | None:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from cc_dagster.core.errors import InputError
+from cc_dagster.core.wording import nearest, printable
 from cc_dagster.crawls.keys import base_name, part_of, segment_of
-from cc_dagster.errors import InputError
-from cc_dagster.text import nearest, printable
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,9 +67,9 @@ def describe(selection: Selection) -> str:
 def select(keys: Sequence[str], selection: Selection) -> Sequence[str]:
     """The chosen keys, in the list's order."""
     if selection.segment is not None:
-        keys = only(keys, "segment", segment_of, [selection.segment])
+        keys = keep_folders(keys, "segment", segment_of, [selection.segment])
     if selection.part is not None:
-        keys = only(keys, "part", part_of, [selection.part])
+        keys = keep_folders(keys, "part", part_of, [selection.part])
     if selection.sample is not None:
         chosen = set(heapq.nsmallest(selection.sample, keys, key=lambda key: _rank(key, selection.seed)))
         keys = [key for key in keys if key in chosen]
@@ -79,7 +79,7 @@ def select(keys: Sequence[str], selection: Selection) -> Sequence[str]:
     return keys
 
 
-def only(
+def keep_folders(
     keys: Sequence[str], noun: str, read: Callable[[str], str | None], wanted: Sequence[str]
 ) -> list[str]:
     present = {name for key in keys if (name := read(key))}

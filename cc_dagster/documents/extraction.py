@@ -11,68 +11,50 @@ from typing import Any
 
 import pyarrow as pa
 
-from cc_dagster.crawls.keys import Group, group_of
+from cc_dagster.core.concurrency import offload, run_together
+from cc_dagster.core.errors import IncompleteError, InputError
+from cc_dagster.core.events import OnEvent, Progress
+from cc_dagster.core.reports import Extraction, Report
+from cc_dagster.core.settings import Settings
+from cc_dagster.core.wording import describe_failures
+from cc_dagster.crawls.keys import CrawlSubset, crawl_subset_of
 from cc_dagster.crawls.selection import Selection
 from cc_dagster.documents.outputs import Output, Outputs
 from cc_dagster.documents.pool import Pool, core_count
 from cc_dagster.documents.recipe import make_recipe, no_language_data
-from cc_dagster.errors import IncompleteError, InputError
+from cc_dagster.mirror.fetching import fetch_into
 from cc_dagster.mirror.job import Consumer
-from cc_dagster.mirror.listing import resolve
-from cc_dagster.mirror.operations import fetch_into
 from cc_dagster.mirror.recorder import COMPACT_PATIENCE
-from cc_dagster.mirror.run import PROGRESS_EVERY, describe_failures, storage_errors
-from cc_dagster.report import Extraction, OnEvent, Progress, Report, ignore
-from cc_dagster.settings import Settings
-from cc_dagster.store import Destination, open_store
+from cc_dagster.mirror.run import PROGRESS_EVERY
 from cc_dagster.store.base import Store
+from cc_dagster.store.errors import storage_errors
 from cc_dagster.store.layout import read_layout, require_layout
-from cc_dagster.store.snapshot import FILE_COLUMNS, SOURCES, latest_version, read_snapshot, write_snapshot
-from cc_dagster.threads import offload, run_together
-from cc_dagster.transfer.faults import FileFailed
+from cc_dagster.store.snapshot_files import (
+    FILE_COLUMNS,
+    SOURCES,
+    latest_version,
+    read_snapshot,
+    write_snapshot,
+)
+from cc_dagster.transfer.failures import FileFailed
 
 _ENOUGH_TO_TELL_NO_LANGUAGES = 10_000
-
-
-async def extract_async(
-    crawl: str,
-    subset: str,
-    destination: Destination,
-    *,
-    selection: Selection | None = None,
-    languages: Sequence[str] = (),
-    min_length: int = 0,
-    discard_sources: bool = False,
-    settings: Settings | None = None,
-    dry_run: bool = False,
-    on_event: OnEvent | None = None,
-) -> Extraction:
-    """Turn the files of the destination's latest snapshot of a crawl into documents in Parquet.
-
-    Given a `selection`, fetch that first. `discard_sources` downloads, extracts and deletes as it
-    goes: the selection, or else the whole crawl. `languages` are ISO 639-3 codes, matched against a
-    document's first language, and `min_length` is in characters.
-    """
-    settings, emit = settings or Settings(), on_event or ignore
-    store = open_store(destination, settings)
-    group = await resolve(crawl, subset, settings, emit)
-    extractor = Extractor(store, group, languages, min_length, emit)
-    if selection is None and not discard_sources:
-        return await extractor.extract(None, dry_run=dry_run)
-    return await extractor.fetch_and_extract(
-        selection or Selection(), settings, discard_sources, dry_run=dry_run
-    )
 
 
 class Extractor:
     """One run."""
 
     def __init__(
-        self, store: Store, group: Group, languages: Sequence[str], min_length: int, emit: OnEvent
+        self,
+        store: Store,
+        crawl_subset: CrawlSubset,
+        languages: Sequence[str],
+        min_length: int,
+        emit: OnEvent,
     ) -> None:
-        self._store, self._group, self._emit = store, group, emit
-        self._recipe = make_recipe(group, languages, min_length)
-        self._outputs = Outputs(store, group, self._recipe)
+        self._store, self._crawl_subset, self._emit = store, crawl_subset, emit
+        self._recipe = make_recipe(crawl_subset, languages, min_length)
+        self._outputs = Outputs(store, crawl_subset, self._recipe)
         self._pool = Pool()
         self._started = time.monotonic()
         self._results: dict[str, Output] = {}
@@ -96,7 +78,7 @@ class Extractor:
             try:
                 job |= {"dry_run": dry_run, "consumer": consumer if discard else None}
                 self._note(
-                    await fetch_into(self._store, *self._group, selection, settings, self._emit, **job)
+                    await fetch_into(self._store, *self._crawl_subset, selection, settings, self._emit, **job)
                 )
             except IncompleteError as error:
                 if isinstance(error.report, Report):
@@ -141,15 +123,17 @@ class Extractor:
         self._files_listed, self._selected = download.files_listed, download.files_selected
 
     def _read_sources(self, version: str | None) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-        store, (crawl, subset) = self._store, self._group
+        store, (crawl, subset) = self._store, self._crawl_subset
         require_layout(store, "tree", read_layout(store))
-        if not (version := version or latest_version(store, self._group)):
+        if not (version := version or latest_version(store, self._crawl_subset)):
             raise InputError(
                 f"{store.root} holds no complete download of {crawl} {subset}. Run `cc-dagster fetch {crawl} "
                 f"{subset} DEST` first, or give a selection such as --sample 10."
             )
         files, about = read_snapshot(store, "tree", version)
-        return [file for file in files.to_pylist() if group_of(file["path"]) == self._group], about
+        return [
+            file for file in files.to_pylist() if crawl_subset_of(file["path"]) == self._crawl_subset
+        ], about
 
     def _is_done(self, key: str, sha256: str) -> bool:
         with contextlib.suppress(FileFailed):
@@ -218,7 +202,7 @@ class Extractor:
     def _require_language_data(self, documents_seen: int) -> None:
         saw_language = self._languages or self._dropped["other_language"] or self._dropped["too_short"]
         if self._dropped["no_language"] >= documents_seen and not saw_language:
-            raise no_language_data(self._group)
+            raise no_language_data(self._crawl_subset)
 
     def _write_snapshot(self, sources: list[dict[str, Any]], about: dict[str, Any]) -> str:
         outputs = [self._results[source["path"]] for source in sources]

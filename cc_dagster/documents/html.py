@@ -11,7 +11,7 @@ from resiliparse.extract.html2text import extract_plain_text
 from resiliparse.parse.encoding import detect_encoding, map_encoding_to_html5
 from resiliparse.parse.lang import detect_fast
 
-from cc_dagster.gzips import GZIP_MAGIC
+from cc_dagster.core.gzips import GZIP_MAGIC
 
 _CHUNK_SIZE_LINE = re.compile(rb"([0-9a-fA-F]{1,8})\r\n")
 _HTML_TYPES = ("text/html", "application/xhtml+xml")

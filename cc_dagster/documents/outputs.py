@@ -11,14 +11,14 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cc_dagster.crawls.keys import Group, base_name
+from cc_dagster.core.concurrency import hold_lock, offload
+from cc_dagster.crawls.keys import CrawlSubset, base_name
 from cc_dagster.documents.pool import Pool
 from cc_dagster.documents.recipe import Recipe
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.formats import read_metadata
 from cc_dagster.store.ledger import Ledger
-from cc_dagster.threads import holding, offload
-from cc_dagster.transfer.faults import FileFailed
+from cc_dagster.transfer.failures import FileFailed
 
 _INDEX_SCHEMA = pa.schema(
     {"path": pa.string(), "size": pa.int64(), "sha256": pa.string(), "counts": pa.string(), "at": pa.int64()}
@@ -36,9 +36,9 @@ class Output(NamedTuple):
 class Outputs:
     """One file for each source and sha256. The index only saves reading them: each describes itself."""
 
-    def __init__(self, store: Store, group: Group, recipe: Recipe) -> None:
+    def __init__(self, store: Store, crawl_subset: CrawlSubset, recipe: Recipe) -> None:
         self._store, self._recipe = store, recipe
-        self.folder = f"documents/{group}/recipe={recipe.hash}"
+        self.folder = f"documents/{crawl_subset}/recipe={recipe.hash}"
         self.index = Ledger(
             store, f"{PRIVATE}/{self.folder}/index.parquet", _INDEX_SCHEMA, lambda table: [table["at"]]
         )
@@ -69,7 +69,7 @@ class Outputs:
     async def make(self, key: str, sha256: str, source: Path, pool: Pool) -> Output:
         """Returns once the source's documents are durable."""
         store, path, identity = self._store, self.path(key, sha256), _identity(key, sha256)
-        async with holding(store.lock("documents", identity)):
+        async with hold_lock(store.lock("documents", identity)):
             if await offload(store.size, path) is not None:  # from a killed run, or from another process
                 output = await offload(self._describe_stored, path)
             else:

@@ -9,7 +9,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from cc_dagster.transfer.faults import FileFailed
+from cc_dagster.transfer.failures import FileFailed
 
 
 def core_count() -> int:

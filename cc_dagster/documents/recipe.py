@@ -9,9 +9,9 @@ from typing import Any
 
 import pycountry
 
-from cc_dagster.crawls.keys import Group
-from cc_dagster.errors import InputError
-from cc_dagster.text import printable
+from cc_dagster.core.errors import InputError
+from cc_dagster.core.wording import printable
+from cc_dagster.crawls.keys import CrawlSubset
 
 _EXTRACTOR_VERSION = 1  # raise it with any change to what is written
 _FIRST_WET_WITH_LANGUAGES = "CC-MAIN-2020-24"
@@ -36,14 +36,16 @@ class Recipe:
         return {"hash": self.hash, **asdict(self)}
 
 
-def make_recipe(group: Group, languages: Sequence[str], min_length: int) -> Recipe:
+def make_recipe(crawl_subset: CrawlSubset, languages: Sequence[str], min_length: int) -> Recipe:
     codes = check_filters(languages, min_length)
-    if group.subset == "wet":
-        if codes and group.crawl < _FIRST_WET_WITH_LANGUAGES:
-            raise no_language_data(group)
+    if crawl_subset.subset == "wet":
+        if codes and crawl_subset.crawl < _FIRST_WET_WITH_LANGUAGES:
+            raise no_language_data(crawl_subset)
         return Recipe(f"wet/{_EXTRACTOR_VERSION}", codes, min_length)
-    if group.subset != "warc":
-        raise InputError(f"The subset {group.subset} holds no documents. Extract wet, or warc for HTML.")
+    if crawl_subset.subset != "warc":
+        raise InputError(
+            f"The subset {crawl_subset.subset} holds no documents. Extract wet, or warc for HTML."
+        )
     try:
         return Recipe(
             f"html/{_EXTRACTOR_VERSION} resiliparse/{metadata.version('resiliparse')}", codes, min_length
@@ -54,11 +56,11 @@ def make_recipe(group: Group, languages: Sequence[str], min_length: int) -> Reci
         ) from None
 
 
-def no_language_data(group: Group) -> InputError:
+def no_language_data(crawl_subset: CrawlSubset) -> InputError:
     return InputError(
-        f"The {group.subset} files of {group.crawl} have no language data, so a language filter would keep "
-        f"nothing. Drop the filter, take a crawl from {_FIRST_WET_WITH_LANGUAGES} on, or extract warc, "
-        "where the language is detected."
+        f"The {crawl_subset.subset} files of {crawl_subset.crawl} have no language data, so a language "
+        f"filter would keep nothing. Drop the filter, take a crawl from {_FIRST_WET_WITH_LANGUAGES} on, "
+        "or extract warc, where the language is detected."
     )
 
 

@@ -13,7 +13,7 @@ from typing import IO
 from fastwarc.warc import ArchiveIterator, WarcRecord
 from isal import igzip_lib
 
-from cc_dagster.gzips import GZIP_ERRORS
+from cc_dagster.core.gzips import GZIP_ERRORS
 
 _READ_SIZE = 1 << 20
 _FEED_SIZE = 1 << 13  # small, because what follows a member's end in a feed is copied

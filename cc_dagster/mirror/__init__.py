@@ -1,1 +1,1 @@
-"""The job itself: make a destination hold a verified copy of some files, and record it."""
+"""Whole files: making a destination hold verified copies of them, and recording that."""

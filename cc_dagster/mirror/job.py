@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cc_dagster.crawls.keys import Group
+from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.selection import Selection
 from cc_dagster.store.base import Store
 from cc_dagster.store.layout import Layout
@@ -31,7 +31,7 @@ class Job:
     store: Store
     listed: Sequence[str]
     selection: Selection = field(default_factory=Selection)
-    group: Group | None = None  # None for a list that the user brought
+    crawl_subset: CrawlSubset | None = None  # None for a list that the user brought
     layout: Layout = "tree"
     pinned: Mapping[str, str] = field(default_factory=dict)  # the sha256 that each key must have
     consumer: Consumer | None = None

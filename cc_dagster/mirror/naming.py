@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 
 from isal import isal_zlib
 
+from cc_dagster.core.errors import InputError
+from cc_dagster.core.gzips import GZIP_ERRORS
+from cc_dagster.core.wording import printable
 from cc_dagster.crawls.keys import base_name
-from cc_dagster.errors import InputError
-from cc_dagster.gzips import GZIP_ERRORS
 from cc_dagster.mirror.job import Job
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.manifest import all_manifests, rows_of
-from cc_dagster.text import printable
 
 _REMEDY = "Nothing was downloaded. Choose another destination, or drop the flag to keep the origin's folders."
 

@@ -4,17 +4,17 @@ import contextlib
 from pathlib import Path
 from typing import Literal
 
+from cc_dagster.core.concurrency import offload
+from cc_dagster.core.events import FileDone
+from cc_dagster.core.wording import printable
 from cc_dagster.mirror.job import Consumer, Job
 from cc_dagster.mirror.plan import Plan, is_settled
 from cc_dagster.mirror.recorder import Recorder
-from cc_dagster.report import FileDone
 from cc_dagster.store.manifest import Row, time_after
-from cc_dagster.text import printable
-from cc_dagster.threads import offload
 from cc_dagster.transfer.backoff import parse_http_date
-from cc_dagster.transfer.checks import Hashes, Version, check_format, has_magic, verify
+from cc_dagster.transfer.checks import Hashes, ObjectVersion, check_download, check_format, has_magic
 from cc_dagster.transfer.download import Checked, Download, ForeignStartRejected
-from cc_dagster.transfer.faults import Damaged, FileFailed
+from cc_dagster.transfer.failures import Damaged, FileFailed
 from cc_dagster.transfer.origin import Origin
 from cc_dagster.transfer.partial import Partial
 from cc_dagster.transfer.retrying import Traffic
@@ -95,7 +95,7 @@ class FileTask:
             version, tail = await self._download.peek(max(0, size - _TAIL_BYTES), size)
         return await offload(self._inspect, size, version, tail)
 
-    def _inspect(self, size: int, version: Version, tail: bytes | None) -> Checked | None:
+    def _inspect(self, size: int, version: ObjectVersion, tail: bytes | None) -> Checked | None:
         """`tail` is what the origin has where this file ends. It unmasks another sound file of equal size."""
         recorded = self._previous and self._previous.sha256
         with self._store.local_copy(self._name) as file:
@@ -104,7 +104,7 @@ class FileTask:
                 hashes = Hashes.of_file(file, version)
                 self._download.known_sha256 = self._lookalike_sha256 = hashes.sha256
                 with contextlib.suppress(Damaged):
-                    verified = verify(self._key, file, version, hashes, recorded, self._guess)
+                    verified = check_download(self._key, file, version, hashes, recorded, self._guess)
                     trusted = verified == "etag" or recorded in (None, hashes.sha256)
                     if trusted and self._job.pinned.get(self._key, hashes.sha256) == hashes.sha256:
                         return Checked(version, hashes.sha256, verified)

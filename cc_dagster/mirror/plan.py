@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 
 from cc_dagster.crawls.ids import MEAN_SIZES
-from cc_dagster.crawls.keys import Group, group_of
+from cc_dagster.crawls.keys import CrawlSubset, crawl_subset_of
 from cc_dagster.crawls.selection import select
 from cc_dagster.mirror.job import Job
 from cc_dagster.mirror.naming import local_names
@@ -18,8 +18,8 @@ from cc_dagster.store.manifest import Manifest, Row, rows_of
 class Plan:
     selected: Sequence[str]
     names: Mapping[str, str]
-    keys_by_group: dict[Group, list[str]] = field(default_factory=lambda: defaultdict(list))
-    manifests: dict[Group, Manifest] = field(default_factory=dict)
+    keys_by_crawl_subset: dict[CrawlSubset, list[str]] = field(default_factory=lambda: defaultdict(list))
+    manifests: dict[CrawlSubset, Manifest] = field(default_factory=dict)
     lacking: list[str] = field(default_factory=list)  # in the order to try them
     previous: dict[str, Row] = field(default_factory=dict)  # of lacking keys that were tried before
     newly_damaged: list[Row] = field(default_factory=list)
@@ -34,10 +34,10 @@ def make_plan(job: Job) -> Plan:
     selected = select(job.listed, job.selection)
     plan = Plan(selected, local_names(job, selected))
     for key in selected:
-        plan.keys_by_group[group_of(key)].append(key)
-    for group, keys in plan.keys_by_group.items():
-        plan.manifests[group] = Manifest(job.store, job.layout, group)
-        _plan_group(job, plan, group, keys)
+        plan.keys_by_crawl_subset[crawl_subset_of(key)].append(key)
+    for crawl_subset, keys in plan.keys_by_crawl_subset.items():
+        plan.manifests[crawl_subset] = Manifest(job.store, job.layout, crawl_subset)
+        _plan_crawl_subset(job, plan, crawl_subset, keys)
 
     def last_failure(key: str) -> int:
         row = plan.previous.get(key)
@@ -47,9 +47,9 @@ def make_plan(job: Job) -> Plan:
     return plan
 
 
-def _plan_group(job: Job, plan: Plan, group: Group, keys: list[str]) -> None:
+def _plan_crawl_subset(job: Job, plan: Plan, crawl_subset: CrawlSubset, keys: list[str]) -> None:
     # Rows first: a file that another process finishes in between must not look missing.
-    batches = plan.manifests[group].batches_of(keys)
+    batches = plan.manifests[crawl_subset].batches_of(keys)
     sizes = job.store.sizes([plan.name(key) for key in keys])
     lacking = dict.fromkeys(keys)
     known_files = known_bytes = 0
@@ -65,7 +65,7 @@ def _plan_group(job: Job, plan: Plan, group: Group, keys: list[str]) -> None:
             plan.previous[row.path] = row
     plan.lacking.extend(lacking)
 
-    mean = known_bytes // known_files if known_files else MEAN_SIZES.get(group.subset)
+    mean = known_bytes // known_files if known_files else MEAN_SIZES.get(crawl_subset.subset)
     if lacking and (mean is None or plan.estimated_bytes is None):
         plan.estimated_bytes = None
     elif mean is not None and plan.estimated_bytes is not None:

@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
 
-from cc_dagster.crawls.keys import Group, group_of
+from cc_dagster.core.concurrency import offload
+from cc_dagster.crawls.keys import CrawlSubset, crawl_subset_of
 from cc_dagster.mirror.job import Job
 from cc_dagster.mirror.plan import Plan
 from cc_dagster.store.manifest import Row
-from cc_dagster.threads import offload
 
 COMPACT_EVERY = 20.0
 COMPACT_PATIENCE = 20.0
@@ -22,7 +22,7 @@ class Recorder:
         self._unwritten: list[Row] = []
         self._writing = asyncio.Lock()
         self._looking = threading.Lock()
-        self._changed: set[Group] = set()
+        self._changed: set[CrawlSubset] = set()
 
     def begin(self) -> None:
         """Record what planning found: damage, and the keys that are still to come."""
@@ -30,16 +30,16 @@ class Recorder:
         self._append(plan.newly_damaged)
         pending = defaultdict(list)
         for key in plan.lacking:
-            pending[group_of(key)].append(key)
-        for group, keys in pending.items():
-            plan.manifests[group].compact(partial(self._pending_rows, keys), patience=COMPACT_PATIENCE)
+            pending[crawl_subset_of(key)].append(key)
+        for crawl_subset, keys in pending.items():
+            plan.manifests[crawl_subset].compact(partial(self._pending_rows, keys), patience=COMPACT_PATIENCE)
 
     def _pending_rows(self, keys: list[str]) -> Iterable[Row]:
         return (Row(key, self._plan.name(key), "pending", run_id=self._job.run_id) for key in sorted(keys))
 
     def current_row(self, key: str) -> Row | None:
         with self._looking:
-            return self._plan.manifests[group_of(key)].row(key)
+            return self._plan.manifests[crawl_subset_of(key)].row(key)
 
     async def record(self, row: Row) -> None:
         """Returns once the row is in a journal. Rows that come during one write share the next."""
@@ -57,8 +57,8 @@ class Recorder:
         while True:
             await asyncio.sleep(COMPACT_EVERY)
             changed, self._changed = self._changed, set()
-            for group in changed:
-                await offload(self._plan.manifests[group].compact)
+            for crawl_subset in changed:
+                await offload(self._plan.manifests[crawl_subset].compact)
 
     def finish(self, patience: float) -> None:
         self._append(self._unwritten)
@@ -66,11 +66,11 @@ class Recorder:
             manifest.compact(patience=patience)
 
     def _append(self, rows: Iterable[Row]) -> None:
-        by_group = defaultdict(list)
+        by_crawl_subset = defaultdict(list)
         for row in rows:
-            by_group[group_of(row.path)].append(row)
-        for group, group_rows in by_group.items():
+            by_crawl_subset[crawl_subset_of(row.path)].append(row)
+        for crawl_subset, crawl_subset_rows in by_crawl_subset.items():
             # A lost `complete` row is rebuilt from its file; a `discarded` one has no file.
-            durable = any(row.status == "discarded" for row in group_rows)
-            self._plan.manifests[group].append(group_rows, durable=durable)
-            self._changed.add(group)
+            durable = any(row.status == "discarded" for row in crawl_subset_rows)
+            self._plan.manifests[crawl_subset].append(crawl_subset_rows, durable=durable)
+            self._changed.add(crawl_subset)

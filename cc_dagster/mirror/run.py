@@ -1,31 +1,30 @@
-"""Running a job: the one function behind Dagster, the command line and the library."""
+"""Running a download: working through its plan, then writing its snapshot."""
 
 import asyncio
 import contextlib
 import shutil
 from collections import deque
-from collections.abc import Iterator
 
 import filelock
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cc_dagster.core.concurrency import offload, run_together
+from cc_dagster.core.errors import IncompleteError
+from cc_dagster.core.events import Notice, OnEvent
+from cc_dagster.core.reports import Report
+from cc_dagster.core.wording import describe_failures, human_size
 from cc_dagster.crawls.selection import selection_record
-from cc_dagster.errors import IncompleteError
 from cc_dagster.mirror.job import Job
 from cc_dagster.mirror.obtain import FileTask
 from cc_dagster.mirror.plan import Plan, make_plan
 from cc_dagster.mirror.recorder import COMPACT_PATIENCE, Recorder
 from cc_dagster.mirror.tally import Tally
-from cc_dagster.report import Notice, OnEvent, Report
-from cc_dagster.store.base import Store
-from cc_dagster.store.folder import DISK_FULL
+from cc_dagster.store.errors import storage_errors
 from cc_dagster.store.layout import claim_layout
 from cc_dagster.store.manifest import SCHEMA
-from cc_dagster.store.snapshot import FILE_COLUMNS, data_version, mark_latest, write_snapshot
-from cc_dagster.text import human_size, plural, printable
-from cc_dagster.threads import offload, run_together
-from cc_dagster.transfer.faults import Unavailable
+from cc_dagster.store.snapshot_files import FILE_COLUMNS, data_version, mark_latest, write_snapshot
+from cc_dagster.transfer.failures import Unavailable
 from cc_dagster.transfer.origin import Origin
 from cc_dagster.transfer.partial import Partial, partial_name
 
@@ -54,24 +53,6 @@ async def run_job(job: Job, origin: Origin, emit: OnEvent, *, dry_run: bool = Fa
         raise
     finally:
         emit(run.tally.progress())
-
-
-@contextlib.contextmanager
-def storage_errors(store: Store) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno in DISK_FULL:
-            cause = f"The disk that holds {store.scratch.parent} is full ({error.strerror}). Free some space"
-        else:
-            cause = f"Storage failed at {store.root}: {printable(error, 600)}. Mend that"
-        raise IncompleteError(f"{cause}, then run again to continue; nothing finished is lost.") from None
-
-
-def describe_failures(failures: dict[str, str], noun: str, total: int) -> str:
-    examples = "; ".join(f"{key}: {error}" for key, error in list(failures.items())[:3])
-    more = f"; and {len(failures) - 3:,} more" if len(failures) > 3 else ""
-    return f"{len(failures):,} of {plural(total, noun)} failed. {examples}{more}."
 
 
 class _Run:
@@ -188,8 +169,8 @@ class _Run:
         held = pa.array(["complete", "discarded"] if job.consumer else ["complete"])
         tables = [
             batch.select(FILE_COLUMNS).filter(pc.is_in(batch["status"], held))
-            for group, keys in plan.keys_by_group.items()
-            for batch in plan.manifests[group].batches_of(keys)
+            for crawl_subset, keys in plan.keys_by_crawl_subset.items()
+            for batch in plan.manifests[crawl_subset].batches_of(keys)
         ]
         files = pa.concat_tables([SCHEMA.empty_table().select(FILE_COLUMNS), *tables])
         if files.num_rows != len(plan.selected):
@@ -200,13 +181,13 @@ class _Run:
             return data_version(files)
         about = {
             "origin": self._origin.name,
-            "crawl": job.group and job.group.crawl,
-            "subset": job.group and job.group.subset,
+            "crawl": job.crawl_subset and job.crawl_subset.crawl,
+            "subset": job.crawl_subset and job.crawl_subset.subset,
             "selection": selection_record(job.selection),
             "files_listed": len(job.listed),
             "recipe": None,
         }
         version = write_snapshot(job.store, job.layout, files, about)
-        for group in plan.keys_by_group if not job.selection.shard else ():
-            mark_latest(job.store, group, version)
+        for crawl_subset in plan.keys_by_crawl_subset if not job.selection.shard else ():
+            mark_latest(job.store, crawl_subset, version)
         return version

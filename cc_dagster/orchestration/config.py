@@ -5,9 +5,9 @@ from typing import Any
 
 import dagster as dg
 
+from cc_dagster.core.errors import InputError
+from cc_dagster.core.wording import nearest, printable
 from cc_dagster.crawls.selection import Selection
-from cc_dagster.errors import InputError
-from cc_dagster.text import nearest, printable
 
 SelectionLike = Selection | Mapping[str, Any] | str
 

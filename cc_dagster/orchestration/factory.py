@@ -5,18 +5,21 @@ from collections.abc import Sequence
 
 import dagster as dg
 
+from cc_dagster.core.errors import InputError
+from cc_dagster.core.wording import printable
 from cc_dagster.crawls.ids import SUBSETS, parse_subset
 from cc_dagster.documents.recipe import check_filters
-from cc_dagster.errors import InputError
-from cc_dagster.orchestration.assets import catalog_asset, download_asset, files_check
-from cc_dagster.orchestration.automation import discovery_sensor, download_schedule
-from cc_dagster.orchestration.blueprint import Blueprint, Source
+from cc_dagster.orchestration.assets.catalog import catalog_asset
+from cc_dagster.orchestration.assets.documents import documents_asset, documents_name
+from cc_dagster.orchestration.assets.downloads import download_asset
+from cc_dagster.orchestration.assets.file_check import files_check
+from cc_dagster.orchestration.assets.shards import sharded_asset
+from cc_dagster.orchestration.automation.discovery import discovery_sensor
+from cc_dagster.orchestration.automation.schedules import download_schedule
 from cc_dagster.orchestration.config import SelectionLike, to_selection
-from cc_dagster.orchestration.documents import documents_asset, documents_name
 from cc_dagster.orchestration.io_manager import SnapshotIOManager
+from cc_dagster.orchestration.namespace import DownloadSpec, Namespace
 from cc_dagster.orchestration.resource import CommonCrawlResource, check_literal_settings
-from cc_dagster.orchestration.shards import sharded_asset
-from cc_dagster.text import printable
 
 
 def build_definitions(
@@ -59,36 +62,36 @@ def build_definitions(
     if type(shards) is not int or shards < 1:
         raise InputError(f"shards must be a whole number of at least 1, not '{printable(shards)}'.")
     check_literal_settings(resource)
-    blueprint = Blueprint(prefix, group_name, cron_schedule)
-    sources = _sources(subsets, selection, news_selection)
+    namespace = Namespace(prefix, group_name, cron_schedule)
+    specs = _download_specs(subsets, selection, news_selection)
     codes = check_filters(languages, min_length)
-    extracted = [name for name in ("wet" if "wet" in sources else "warc", "news") if name in sources]
+    extracted = [name for name in ("wet" if "wet" in specs else "warc", "news") if name in specs]
 
-    assets, schedules = [catalog_asset(blueprint)], []
-    for name, source in sources.items():
+    assets, schedules = [catalog_asset(namespace)], []
+    for name, spec in specs.items():
         assets.append(
-            sharded_asset(blueprint, source, shards) if shards > 1 else download_asset(blueprint, source)
+            sharded_asset(namespace, spec, shards) if shards > 1 else download_asset(namespace, spec)
         )
         if name in extracted:
-            assets.append(documents_asset(blueprint, source, codes, min_length, discard_sources))
-        downloader = documents_name(source) if discard_sources and name in extracted else source.asset_name
-        schedules.append(download_schedule(blueprint, source, blueprint.key(downloader)))
+            assets.append(documents_asset(namespace, spec, codes, min_length, discard_sources))
+        downloader = documents_name(spec) if discard_sources and name in extracted else spec.asset_name
+        schedules.append(download_schedule(namespace, spec, namespace.key(downloader)))
     return dg.Definitions(
         assets=assets,
-        asset_checks=[files_check(blueprint, source) for source in sources.values() if check_files],
+        asset_checks=[files_check(namespace, spec) for spec in specs.values() if check_files],
         schedules=schedules,
-        sensors=[discovery_sensor(blueprint)],
-        resources={blueprint.resource_key: resource, blueprint.io_manager_key: SnapshotIOManager()},
+        sensors=[discovery_sensor(namespace)],
+        resources={namespace.resource_key: resource, namespace.io_manager_key: SnapshotIOManager()},
     )
 
 
-def _sources(
+def _download_specs(
     subsets: Sequence[str], selection: SelectionLike, news_selection: SelectionLike | None
-) -> dict[str, Source]:
+) -> dict[str, DownloadSpec]:
     given = [subsets] if isinstance(subsets, str) else subsets
     names = ["news" if name.lower() == "news" else parse_subset(name) for name in given]
     if not names:
         raise InputError("subsets is empty. Name at least one, such as wet.")
     for_crawls = to_selection(selection)
     for_news = for_crawls if news_selection is None else to_selection(news_selection)
-    return {name: Source(name, for_news if name == "news" else for_crawls) for name in names}
+    return {name: DownloadSpec(name, for_news if name == "news" else for_crawls) for name in names}

@@ -5,9 +5,9 @@ from typing import Any, get_origin
 
 import dagster as dg
 
-from cc_dagster.errors import InputError
+from cc_dagster.core.errors import InputError
+from cc_dagster.orchestration.monitor import as_failure
 from cc_dagster.orchestration.partitions import crawl_of
-from cc_dagster.orchestration.watch import as_failure
 from cc_dagster.store.snapshot import Snapshot, combine, snapshot_of_run
 
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import dagster as dg
 
+from cc_dagster.core.errors import InputError
 from cc_dagster.crawls.ids import parse_crawl
 from cc_dagster.crawls.shipped import SHIPPED_CRAWLS
-from cc_dagster.errors import InputError
 
 CRAWLS = "common_crawl_crawls"
 

@@ -4,12 +4,12 @@ import os
 
 import dagster as dg
 
+from cc_dagster.core.errors import InputError
+from cc_dagster.core.wording import printable
 from cc_dagster.crawls.selection import Selection
-from cc_dagster.errors import InputError
 from cc_dagster.orchestration.factory import build_definitions
 from cc_dagster.orchestration.resource import CommonCrawlResource
 from cc_dagster.store import open_store
-from cc_dagster.text import printable
 
 
 def ready_made_destination() -> str:

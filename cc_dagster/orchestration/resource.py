@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import dagster as dg
 import pydantic
 
-from cc_dagster.settings import SPECS, Settings
+from cc_dagster.core.settings import SPECS, Settings
 
 
 def setting_fields() -> dict[str, Any]:

@@ -2,11 +2,11 @@
 
 import os
 
-from cc_dagster.errors import InputError
-from cc_dagster.settings import Settings
+from cc_dagster.core.errors import InputError
+from cc_dagster.core.settings import Settings
+from cc_dagster.core.wording import printable
 from cc_dagster.store.base import Store
 from cc_dagster.store.folder import Folder
-from cc_dagster.text import printable
 
 Destination = str | os.PathLike[str]
 

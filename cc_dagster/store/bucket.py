@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from cc_dagster.buckets import LOST_RACE, STORE_ERRORS, explain, open_bucket
-from cc_dagster.errors import InputError
-from cc_dagster.settings import Settings, local_path, state_dir
+from cc_dagster.core.concurrency import read_blocks, stop_check
+from cc_dagster.core.errors import InputError
+from cc_dagster.core.object_stores import LOST_RACE, STORE_ERRORS, explain, open_bucket
+from cc_dagster.core.settings import Settings, local_path, state_dir
+from cc_dagster.core.wording import redact
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.folder import remove_abandoned
-from cc_dagster.text import redact
-from cc_dagster.threads import read_blocks, stop_check
 
 _CHUNK_SIZE = 8 << 20
 _MOST_RETRIES = 30

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import filelock
 
-from cc_dagster.errors import InputError
+from cc_dagster.core.concurrency import read_blocks
+from cc_dagster.core.errors import InputError
+from cc_dagster.core.wording import printable
 from cc_dagster.store.base import PRIVATE, Store
-from cc_dagster.text import printable
-from cc_dagster.threads import read_blocks
 
 _ABANDONED_AFTER = 3600
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

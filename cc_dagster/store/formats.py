@@ -8,8 +8,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cc_dagster.errors import InputError, require_known_format
-from cc_dagster.text import printable
+from cc_dagster.core.errors import InputError, require_known_format
+from cc_dagster.core.wording import printable
 
 FORMAT_VERSION = 1
 BATCH_ROWS = 5000  # tables are handled in pieces of this size, which bounds memory

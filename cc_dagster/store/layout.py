@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from cc_dagster.errors import InputError
+from cc_dagster.core.errors import InputError
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.formats import from_json, to_json
 

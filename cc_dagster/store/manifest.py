@@ -68,8 +68,8 @@ def time_after(previous: Row | None) -> int:
 
 
 class Manifest(Ledger):
-    def __init__(self, store: Store, layout: Layout | None, group: object) -> None:
-        path = f"{records_folder(layout, 'manifests')}/{group}/manifest.parquet"
+    def __init__(self, store: Store, layout: Layout | None, crawl_subset: object) -> None:
+        path = f"{records_folder(layout, 'manifests')}/{crawl_subset}/manifest.parquet"
         super().__init__(store, path, SCHEMA, _precedence)
 
     def row(self, key: str) -> Row | None:

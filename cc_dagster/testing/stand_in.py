@@ -9,8 +9,8 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
+from cc_dagster.core.settings import Settings
 from cc_dagster.crawls.ids import is_news, list_key
-from cc_dagster.settings import Settings
 from cc_dagster.testing.archives import make_file, make_keys
 from cc_dagster.testing.faults import Fault
 from cc_dagster.testing.server import Answer, Request, Server

@@ -4,7 +4,7 @@ import random
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 
-from cc_dagster.settings import Settings
+from cc_dagster.core.settings import Settings
 
 LONG_WAIT = 30.0
 

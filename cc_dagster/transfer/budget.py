@@ -11,10 +11,10 @@ from urllib.parse import urlsplit
 
 import filelock
 
-from cc_dagster.errors import BlockedError, InputError
-from cc_dagster.report import Notice, OnEvent
-from cc_dagster.settings import FIREWALL_WINDOW, SPECS, Settings, state_dir
-from cc_dagster.text import human_duration, printable
+from cc_dagster.core.errors import BlockedError, InputError
+from cc_dagster.core.events import Notice, OnEvent
+from cc_dagster.core.settings import FIREWALL_WINDOW, SPECS, Settings, state_dir
+from cc_dagster.core.wording import human_duration, printable
 from cc_dagster.transfer.clock import Clock
 from cc_dagster.transfer.pacing import Pace
 

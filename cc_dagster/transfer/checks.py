@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from cc_dagster.gzips import GZIP_ERRORS, open_gzip
-from cc_dagster.threads import BLOCK_SIZE, read_blocks, stop_check
-from cc_dagster.transfer.faults import Damaged
+from cc_dagster.core.concurrency import BLOCK_SIZE, read_blocks, stop_check
+from cc_dagster.core.gzips import GZIP_ERRORS, open_gzip
+from cc_dagster.transfer.failures import Damaged
 
 Verified = Literal["etag", "gzip", "length"]
 
@@ -27,7 +27,7 @@ _PAGE = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype|html|head|body|h1|title|\
 
 
 @dataclass(frozen=True)
-class Version:
+class ObjectVersion:
     """What the origin says of an object. Equal versions are the same bytes, if `is_identified`."""
 
     size: int | None
@@ -38,7 +38,7 @@ class Version:
     def is_identified(self) -> bool:
         return bool(self.etag or (self.last_modified and self.size is not None))
 
-    def matches(self, other: "Version") -> bool:
+    def matches(self, other: "ObjectVersion") -> bool:
         same_size = self.size is None or self.size == other.size
         return same_size and self.etag == other.etag and bool(self.etag or self == other)
 
@@ -61,7 +61,7 @@ def has_magic(key: str, start: bytes) -> bool:
     return bool(start) and any(magic.startswith(start[: len(magic)]) for magic in options)
 
 
-def _part_sizes(version: Version) -> list[int]:
+def _part_sizes(version: ObjectVersion) -> list[int]:
     """The part sizes that could have made this ETag; 0 stands for a plain MD5."""
     found = _MD5_ETAG.fullmatch((version.etag or "").lower())
     if not found:
@@ -102,14 +102,14 @@ class _S3ETag:
 class Hashes:
     """The SHA-256 and the likeliest ETag of the bytes so far."""
 
-    def __init__(self, version: Version) -> None:
+    def __init__(self, version: ObjectVersion) -> None:
         self.size = 0
         self.start = b""
         self._sha256 = hashlib.sha256()
         self._etag = _S3ETag(sizes[0]) if (sizes := _part_sizes(version)) else None
 
     @classmethod
-    def of_file(cls, path: Path, version: Version) -> "Hashes":
+    def of_file(cls, path: Path, version: ObjectVersion) -> "Hashes":
         hashes = cls(version)
         for block in read_blocks(path):
             hashes.update(block)
@@ -127,7 +127,7 @@ class Hashes:
     def sha256(self) -> str:
         return self._sha256.hexdigest()
 
-    def match_etag(self, version: Version) -> bool:
+    def match_etag(self, version: ObjectVersion) -> bool:
         return self._etag is not None and self._etag.equals(version.etag)
 
 
@@ -138,8 +138,13 @@ class PartSizeGuess:
     refuted: bool = False
 
 
-def verify(
-    key: str, path: Path, version: Version, hashes: Hashes, known_sha256: str | None, guess: PartSizeGuess
+def check_download(
+    key: str,
+    path: Path,
+    version: ObjectVersion,
+    hashes: Hashes,
+    known_sha256: str | None,
+    guess: PartSizeGuess,
 ) -> Verified:
     """The strongest check that the file passes; raises Damaged if it fails one that can be trusted.
 

@@ -5,9 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from cc_dagster.threads import offload
-from cc_dagster.transfer.checks import START_BYTES, Verified, Version, has_magic, is_page, verify
-from cc_dagster.transfer.faults import Damaged, Fault, FileFailed
+from cc_dagster.core.concurrency import offload
+from cc_dagster.transfer.checks import (
+    START_BYTES,
+    ObjectVersion,
+    Verified,
+    check_download,
+    has_magic,
+    is_page,
+)
+from cc_dagster.transfer.failures import Damaged, FileFailed, Retryable
 from cc_dagster.transfer.origin import Origin, Reply, quote_body
 from cc_dagster.transfer.partial import Partial
 from cc_dagster.transfer.retrying import Retrier, Traffic
@@ -21,12 +28,12 @@ _CONTENT_RANGE = re.compile(r"bytes (?:([0-9]{1,18})-[0-9]+|\*)/([0-9]{1,18})")
 class Checked:
     """A whole file that passed its checks."""
 
-    version: Version
+    version: ObjectVersion
     sha256: str
     verified: Verified
 
 
-def _describe(reply: Reply) -> tuple[int | None, Version]:
+def _describe(reply: Reply) -> tuple[int | None, ObjectVersion]:
     """Where in the object the body starts (None if unclear), and the object's version."""
     headers = reply.headers
     start: int | None = 0
@@ -39,7 +46,7 @@ def _describe(reply: Reply) -> tuple[int | None, Version]:
     if etag and not (etag.isascii() and etag.isprintable() and len(etag) < 200):
         etag = None
     modified = headers.get("Last-Modified")
-    return start, Version(size, etag, modified if modified and modified.isascii() else None)
+    return start, ObjectVersion(size, etag, modified if modified and modified.isascii() else None)
 
 
 async def _read_start(reply: Reply, key: str) -> bytes:
@@ -47,7 +54,7 @@ async def _read_start(reply: Reply, key: str) -> bytes:
     start = await reply.read_start(START_BYTES)
     if is_page(key, start, labelled_html=bool(key) and reply.is_stray_page):
         detail = f"an error page came in place of the file: {quote_body(start)}"
-        raise Damaged(detail) if "ETag" in reply.headers else Fault("error_page", detail)
+        raise Damaged(detail) if "ETag" in reply.headers else Retryable("error_page", detail)
     return start
 
 
@@ -62,7 +69,7 @@ class Download:
         self._furthest = self._bytes_kept = 0
         self._misplaced_ranges = 0
 
-    async def peek(self, start: int, end: int) -> tuple[Version, bytes | None]:
+    async def peek(self, start: int, end: int) -> tuple[ObjectVersion, bytes | None]:
         """The object's version and a few of its bytes, for one small request. None if ranges are ignored."""
         return await self.retrier.run(lambda: self._peek(start, end))
 
@@ -73,7 +80,7 @@ class Download:
         finally:
             self._traffic.bytes_resumed += self._bytes_kept
 
-    async def _peek(self, start: int, end: int) -> tuple[Version, bytes | None]:
+    async def _peek(self, start: int, end: int) -> tuple[ObjectVersion, bytes | None]:
         headers = {"Range": f"bytes={start}-{end - 1}"}
         async with self._origin.get(self._key, headers, self._traffic.count_request) as reply:
             found_start, version = _describe(reply)
@@ -95,10 +102,10 @@ class Download:
             version = replace(version, size=await self._confirm_size(version))
         assert version.size is not None
         if partial.size < version.size:
-            raise Fault("cut", f"the body ended at byte {partial.size:,} of {version.size:,}")
-        return await offload(self._verify, version)
+            raise Retryable("cut", f"the body ended at byte {partial.size:,} of {version.size:,}")
+        return await offload(self._check, version)
 
-    async def _confirm_size(self, version: Version) -> int:
+    async def _confirm_size(self, version: ObjectVersion) -> int:
         """A gzip file cut between members looks whole, so a body of unstated length needs a witness."""
         if (await offload(self.partial.hashes)).match_etag(version):
             return self.partial.size
@@ -108,14 +115,16 @@ class Download:
             raise Damaged("the origin states no length, so a cut file could not be told from a whole one")
         if stated.etag != version.etag:
             self.partial.clear()
-            raise Fault("changed", "the object changed during the download")
+            raise Retryable("changed", "the object changed during the download")
         return stated.size
 
-    def _verify(self, version: Version) -> Checked:
+    def _check(self, version: ObjectVersion) -> Checked:
         partial = self.partial
         hashes = partial.hashes()
         try:
-            verified = verify(self._key, partial.path, version, hashes, self.known_sha256, self._origin.guess)
+            verified = check_download(
+                self._key, partial.path, version, hashes, self.known_sha256, self._origin.guess
+            )
             if partial.foreign and verified == "length":
                 raise Damaged("the existing start of the file cannot be checked")
         except Damaged:
@@ -149,19 +158,21 @@ class Download:
                 chunk = await reply.read()
             await self._stream(reply, chunk, version)
 
-    def _require_continuation(self, status: int, start: int | None, version: Version, *, asked: bool) -> None:
+    def _require_continuation(
+        self, status: int, start: int | None, version: ObjectVersion, *, asked: bool
+    ) -> None:
         partial = self.partial
         if asked and partial.version and start is not None and not partial.version.matches(version):
             partial.clear()
-            raise Fault("changed", "the object changed during the download")
+            raise Retryable("changed", "the object changed during the download")
         if not asked or start != partial.size:
             self._misplaced_ranges += 1
             if status == 416 or self._misplaced_ranges > 1:
                 partial.clear()
-            raise Fault("bad_range", f"HTTP {status} with another range than was asked for")
+            raise Retryable("bad_range", f"HTTP {status} with another range than was asked for")
         partial.version = version
 
-    async def _stream(self, reply: Reply, chunk: bytes, version: Version) -> None:
+    async def _stream(self, reply: Reply, chunk: bytes, version: ObjectVersion) -> None:
         position = self.partial.size
         async with self.partial.writer() as write:
             while True:

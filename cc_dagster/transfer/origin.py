@@ -16,16 +16,16 @@ import aiohttp
 import certifi
 from yarl import URL
 
-from cc_dagster.errors import IncompleteError, InputError
-from cc_dagster.report import OnEvent
-from cc_dagster.settings import Settings, is_url
-from cc_dagster.text import printable, redact
+from cc_dagster.core.errors import IncompleteError, InputError
+from cc_dagster.core.events import OnEvent
+from cc_dagster.core.settings import Settings, is_url
+from cc_dagster.core.version import __version__
+from cc_dagster.core.wording import printable, redact
 from cc_dagster.transfer.backoff import parse_retry_after
 from cc_dagster.transfer.budget import Budget
 from cc_dagster.transfer.checks import PartSizeGuess
 from cc_dagster.transfer.clock import Clock
-from cc_dagster.transfer.faults import Blocked, Damaged, Fault, Unavailable
-from cc_dagster.version import __version__
+from cc_dagster.transfer.failures import Blocked, Damaged, Retryable, Unavailable
 
 _FIRST_ANSWER_SECONDS = 45.0
 _TRICKLE_BYTES_PER_SECOND = 1000
@@ -48,7 +48,7 @@ class Reply:
         """The next bytes; empty at the end. Only time spent waiting here counts towards a stall."""
         if self._window_seconds >= self._stall_timeout and not self._content.is_eof():
             if self._window_bytes < _TRICKLE_BYTES_PER_SECOND * self._window_seconds:
-                raise Fault("stalled", "the body came at under 1 kB/s")
+                raise Retryable("stalled", "the body came at under 1 kB/s")
             self._window_seconds, self._window_bytes = 0.0, 0
         loop = asyncio.get_running_loop()
         started = loop.time()
@@ -56,9 +56,9 @@ class Reply:
             async with asyncio.timeout(self._stall_timeout):
                 chunk = await self._content.readany()
         except TimeoutError:
-            raise Fault("stalled", f"no data for {self._stall_timeout:g} s") from None
+            raise Retryable("stalled", f"no data for {self._stall_timeout:g} s") from None
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
-            raise Fault("cut", "the connection was cut in mid-body") from None
+            raise Retryable("cut", "the connection was cut in mid-body") from None
         self._window_seconds += loop.time() - started
         self._window_bytes += len(chunk)
         return chunk
@@ -84,7 +84,7 @@ class Origin:
         self._first_request: float | None = None
         self._routes: dict[str, tuple[str | None, ssl.SSLContext | bool]] = {}
         if self._is_s3:
-            from cc_dagster.buckets import url_signer
+            from cc_dagster.core.object_stores import url_signer
 
             self._sign = url_signer(url)
 
@@ -166,7 +166,7 @@ class Origin:
                     f"{self.name} has never answered: {detail}. Check the URL, the network, and the proxy "
                     "and certificate variables (HTTPS_PROXY, SSL_CERT_FILE)."
                 ) from None
-            raise Fault("timeout" if isinstance(error, TimeoutError) else "connection", detail) from None
+            raise Retryable("timeout" if isinstance(error, TimeoutError) else "connection", detail) from None
 
     async def _interpret(self, reply: Reply, probe: bool) -> Exception:
         status, body = reply.status, b""
@@ -179,7 +179,7 @@ class Origin:
         from_s3 = self._is_s3 or reply.headers.get("Server") == "AmazonS3"
         if status == 403 and not from_s3:
             self.budget.blocked("")
-        with contextlib.suppress(Fault, TimeoutError):
+        with contextlib.suppress(Retryable, TimeoutError):
             async with asyncio.timeout(min(5.0, self.settings.stall_timeout)):
                 while len(body) < _ERROR_BODY_BYTES and (chunk := await reply.read()):
                     body += chunk[:_ERROR_BODY_BYTES]
@@ -187,7 +187,7 @@ class Origin:
         # S3 echoes parts of a signed request, session token included.
         said = code[1].decode() if self._is_s3 and code else quote_body(body)
         if status in (408, 429) or status >= 500:
-            return Fault(f"http_{status}", f"HTTP {status}: {said}")
+            return Retryable(f"http_{status}", f"HTTP {status}: {said}")
         if status == 403 and not (from_s3 and code):
             self.budget.blocked(said)
             return Blocked("blocked", said)

@@ -8,9 +8,9 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 
-from cc_dagster.errors import require_known_format
-from cc_dagster.threads import offload, read_blocks
-from cc_dagster.transfer.checks import Hashes, Version
+from cc_dagster.core.concurrency import offload, read_blocks
+from cc_dagster.core.errors import require_known_format
+from cc_dagster.transfer.checks import Hashes, ObjectVersion
 
 _FORMAT_VERSION = 1
 _MAX_PENDING_BYTES = 1 << 20
@@ -38,7 +38,7 @@ class Partial:
     def __init__(self, folder: Path, key: str) -> None:
         self.path = folder / f"{partial_name(key)}.part"
         self._note = self.path.with_suffix(".json")
-        self.version: Version | None = None
+        self.version: ObjectVersion | None = None
         self.foreign = False
         self.size = 0
         self._hashes: Hashes | None = None
@@ -47,17 +47,20 @@ class Partial:
             note = json.loads(self._note.read_bytes())
             require_known_format(note["format_version"], _FORMAT_VERSION, str(self._note))
             size = None if note["size"] is None else int(note["size"])
-            self.version, self.foreign = Version(size, note["etag"], note["last_modified"]), note["foreign"]
+            self.version, self.foreign = (
+                ObjectVersion(size, note["etag"], note["last_modified"]),
+                note["foreign"],
+            )
             self.size = self.path.stat().st_size
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             pass
 
-    def restart(self, version: Version, *, foreign: bool = False) -> None:
+    def restart(self, version: ObjectVersion, *, foreign: bool = False) -> None:
         """Begin anew. The disk is touched with the first write, in its thread."""
         self.version, self.foreign, self.size = version, foreign, 0
         self._hashes, self._unstarted = Hashes(version), True
 
-    def copy_from(self, source: Path, version: Version) -> None:
+    def copy_from(self, source: Path, version: ObjectVersion) -> None:
         self.restart(version, foreign=True)
         for block in read_blocks(source):
             self.append([block])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from cc_dagster.transfer.backoff import LONG_WAIT, backoff_delay, should_wake
-from cc_dagster.transfer.faults import Blocked, Damaged, Fault, FileFailed
+from cc_dagster.transfer.failures import Blocked, Damaged, FileFailed, Retryable
 from cc_dagster.transfer.origin import Origin
 
 T = TypeVar("T")
@@ -52,25 +52,25 @@ class Retrier:
             self.traffic.max_attempts = max(self.traffic.max_attempts, self.attempts)
             try:
                 return await attempt()
-            except Fault as fault:
-                reason, blocked = fault.reason, isinstance(fault, Blocked)
+            except Retryable as failure:
+                reason, blocked = failure.reason, isinstance(failure, Blocked)
                 if not blocked:
-                    self._charge(fault)
+                    self._charge(failure)
             self.traffic.retries[reason] += 1
             if not blocked:
                 await self._back_off(reason)
             self.attempts += 1
 
-    def _charge(self, fault: Fault) -> None:
+    def _charge(self, failure: Retryable) -> None:
         self._errors += 1
         self._errors_in_a_row += 1
-        self._damaged += isinstance(fault, Damaged)
+        self._damaged += isinstance(failure, Damaged)
         if self._damaged >= _TRIES_WHEN_DAMAGED:
-            raise FileFailed(f"bad at the origin in {self._damaged} tries: {fault}") from None
+            raise FileFailed(f"bad at the origin in {self._damaged} tries: {failure}") from None
         if self._errors > self.origin.settings.retries:
-            raise FileFailed(f"gave up after {self._errors - 1:,} retries: {fault}") from None
+            raise FileFailed(f"gave up after {self._errors - 1:,} retries: {failure}") from None
         if self._announce and self._errors.bit_count() == 1:
-            self._announce(str(fault))
+            self._announce(str(failure))
 
     async def _back_off(self, reason: str) -> None:
         clock, settings = self.origin.clock, self.origin.settings

@@ -8,8 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, given, seed, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, given, seed, settings, strategies as st
 
 from cc_dagster import IncompleteError, Settings, download, fetch, status
 from cc_dagster.testing import Fault, StandIn

@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 from cc_dagster import crawl_partitions, status
-from cc_dagster.settings import state_dir
+from cc_dagster.core.settings import state_dir
 from cc_dagster.testing import Fault
 from cc_dagster_tests.helpers import (
     CRAWL,

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from cc_dagster import IncompleteError, InputError, Settings, download, fetch
-from cc_dagster.buckets import url_signer
+from cc_dagster.core.object_stores import url_signer
 from cc_dagster.testing import Fault
 from cc_dagster_tests.helpers import CRAWL, assert_mirrored, manifest, noise
 from cc_dagster_tests.services import objects

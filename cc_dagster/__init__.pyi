@@ -1,0 +1,38 @@
+from .api.crawls import list_crawls as list_crawls, list_crawls_async as list_crawls_async
+from .api.downloads import (
+    download as download,
+    download_async as download_async,
+    fetch as fetch,
+    fetch_async as fetch_async,
+)
+from .api.extraction import extract as extract, extract_async as extract_async
+from .api.inspection import (
+    status as status,
+    status_async as status_async,
+    verify as verify,
+    verify_async as verify_async,
+)
+from .api.path_lists import (
+    download_contrib_paths as download_contrib_paths,
+    download_contrib_paths_async as download_contrib_paths_async,
+    download_paths as download_paths,
+    download_paths_async as download_paths_async,
+)
+from .core.errors import (
+    BlockedError as BlockedError,
+    CommonCrawlError as CommonCrawlError,
+    IncompleteError as IncompleteError,
+    InputError as InputError,
+)
+from .core.events import Event as Event, FileDone as FileDone, Notice as Notice, Progress as Progress
+from .core.reports import Extraction as Extraction, Report as Report
+from .core.settings import Settings as Settings
+from .core.version import __version__ as __version__
+from .crawls.selection import Selection as Selection
+from .mirror.status import Status as Status
+from .mirror.verification import Verification as Verification
+from .orchestration.component import CommonCrawlComponent as CommonCrawlComponent
+from .orchestration.factory import build_definitions as build_definitions
+from .orchestration.partitions import crawl_partitions as crawl_partitions, news_partitions as news_partitions
+from .orchestration.resource import CommonCrawlResource as CommonCrawlResource
+from .store.snapshot import Snapshot as Snapshot

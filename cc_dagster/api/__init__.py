@@ -1,0 +1,1 @@
+"""The public functions. Each checks its arguments, runs a job and returns the job's report."""

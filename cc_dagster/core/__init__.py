@@ -1,0 +1,1 @@
+"""What every job shares: errors, settings, events, sharding, concurrency and wording."""

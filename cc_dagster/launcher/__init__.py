@@ -1,0 +1,1 @@
+"""Starting and supervising Dagster for `cc-dagster ui`, and the demo."""

@@ -1,0 +1,71 @@
+"""The demo: the real product against the stand-in, in a folder of its own."""
+
+import os
+import random
+import shutil
+
+from cc_dagster.core.errors import CommonCrawlError
+from cc_dagster.core.settings import state_dir
+from cc_dagster.crawls.ids import SUBSETS
+from cc_dagster.launcher.deployment import Deployment, Say, claim, stop_leftover
+from cc_dagster.orchestration.partitions import news_partitions
+from cc_dagster.testing import Fault, Request, StandIn
+
+# Years that cannot be mistaken for real crawls.
+_CRAWLS = ["CC-MAIN-2099-01", "CC-MAIN-2099-05", "CC-MAIN-2099-09"]
+_PARTITIONS = (
+    '{ assetNodeOrError(assetKey: {path: ["common_crawl", "wet"]}) { ... on AssetNode { partitionKeys } } }'
+)
+_BACKFILL = """mutation($params: LaunchBackfillParams!) {
+    launchPartitionBackfill(backfillParams: $params) { __typename }
+}"""
+
+
+def run_demo(port: int | None, say: Say) -> None:
+    folder = state_dir() / "demo"
+    with claim(folder), StandIn() as origin:
+        stop_leftover(folder / "home")
+        for name in ("home", "generated-data", "state"):
+            shutil.rmtree(folder / name, ignore_errors=True)
+            (folder / name).mkdir()
+        _fill(origin)
+        environment = {
+            name: value for name, value in os.environ.items() if not name.startswith("CC_DAGSTER_")
+        }
+        environment |= origin.environment | {
+            "CC_DAGSTER_DESTINATION": str(folder / "generated-data"),
+            "CC_DAGSTER_STATE_DIR": str(folder / "state"),
+            "CC_DAGSTER_BACKOFF_MAX": "4",
+            "no_proxy": "127.0.0.1",
+        }
+        module = "cc_dagster.launcher.demo_definitions"
+        with Deployment(folder / "home", module, environment, port, say) as deployment:
+            deployment.wait(until=lambda: _CRAWLS[-1] in str(deployment.ask(_PARTITIONS)))
+            assets = [{"path": ["common_crawl", name]} for name in ("wet", "documents")]
+            reply = deployment.ask(_BACKFILL, params={"assetSelection": assets, "partitionNames": _CRAWLS})
+            if "LaunchBackfillSuccess" not in str(reply):
+                raise CommonCrawlError(f"Dagster refused the demo's backfill: {reply}")
+            say("This demo's data is generated, not Common Crawl's, and its origin fails on purpose.")
+            say(f"A backfill of three crawls is running into {folder / 'generated-data'}")
+            page = f"assets/common_crawl/wet?view=partitions&partition={_CRAWLS[0]}"
+            say(f"Open {deployment.url}/{page}  (Ctrl-C stops)")
+            deployment.wait()
+
+
+def _fill(origin: StandIn) -> None:
+    for crawl in _CRAWLS:
+        for subset in SUBSETS:
+            origin.add_crawl(
+                crawl, subset, files=40 if subset == "wet" else 12, documents=100 if subset == "wet" else 8
+            )
+    for month in news_partitions.get_partition_keys()[-3:]:
+        origin.add_crawl(f"CC-NEWS-{month}", "warc")
+    rng = random.Random(0)
+
+    def misbehave(request: Request) -> Fault | None:
+        if request.key.endswith((".paths.gz", ".json")):
+            return None
+        faults = [Fault.slow_down(), Fault(cut_after=2000), Fault(bytes_per_second=40_000)]
+        return rng.choices(faults, [3, 2, 5])[0]
+
+    origin.fault_rule = misbehave

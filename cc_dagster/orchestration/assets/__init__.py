@@ -1,0 +1,1 @@
+"""The assets and their checks, one kind to a module."""

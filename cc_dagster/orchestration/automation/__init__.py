@@ -1,0 +1,1 @@
+"""What starts runs without a click: the sensor and the schedules."""

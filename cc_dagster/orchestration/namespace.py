@@ -1,0 +1,63 @@
+"""The names and choices of one set of definitions, from which its parts are built."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import dagster as dg
+
+from cc_dagster.crawls.selection import Selection
+from cc_dagster.orchestration.partitions import crawl_partitions, news_partitions
+from cc_dagster.orchestration.resource import CommonCrawlResource
+
+POOL = "common_crawl"
+# Constant, so that a new release does not mark every partition as stale.
+CODE_VERSION = "1"
+
+
+@dataclass(frozen=True)
+class Namespace:
+    prefix: tuple[str, ...]
+    group_name: str
+    cron_schedule: str
+
+    @property
+    def resource_key(self) -> str:
+        return "_".join(self.prefix)
+
+    @property
+    def io_manager_key(self) -> str:
+        return self.name("io_manager")
+
+    def name(self, suffix: str) -> str:
+        return f"{self.resource_key}_{suffix}"
+
+    def key(self, name: str) -> dg.AssetKey:
+        return dg.AssetKey([*self.prefix, name])
+
+    def resource(self, context: Any) -> CommonCrawlResource:
+        resource: CommonCrawlResource = getattr(context.resources, self.resource_key)
+        return resource
+
+
+@dataclass(frozen=True)
+class DownloadSpec:
+    """One download asset. `name` is a subset in Common Crawl's spelling, or "news"."""
+
+    name: str
+    selection: Selection
+
+    @property
+    def is_news(self) -> bool:
+        return self.name == "news"
+
+    @property
+    def subset(self) -> str:
+        return "warc" if self.is_news else self.name
+
+    @property
+    def asset_name(self) -> str:
+        return self.name.replace("-", "_")
+
+    @property
+    def partitions(self) -> dg.PartitionsDefinition[str]:
+        return news_partitions if self.is_news else crawl_partitions

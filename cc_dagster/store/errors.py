@@ -1,0 +1,21 @@
+"""Turning a destination's failures into errors that name a remedy."""
+
+import contextlib
+from collections.abc import Iterator
+
+from cc_dagster.core.errors import IncompleteError
+from cc_dagster.core.wording import printable
+from cc_dagster.store.base import Store
+from cc_dagster.store.folder import DISK_FULL
+
+
+@contextlib.contextmanager
+def storage_errors(store: Store) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in DISK_FULL:
+            cause = f"The disk that holds {store.scratch.parent} is full ({error.strerror}). Free some space"
+        else:
+            cause = f"Storage failed at {store.root}: {printable(error, 600)}. Mend that"
+        raise IncompleteError(f"{cause}, then run again to continue; nothing finished is lost.") from None

@@ -1,0 +1,102 @@
+"""Writing and reading snapshots: the immutable lists of the files that complete runs made."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cc_dagster.core.errors import InputError, NewerFormat
+from cc_dagster.core.version import __version__
+from cc_dagster.core.wording import printable
+from cc_dagster.store.base import PRIVATE, Store
+from cc_dagster.store.formats import BATCH_ROWS, from_json, from_parquet, to_json, to_parquet
+from cc_dagster.store.layout import Layout, records_folder
+
+FILE_COLUMNS = ["path", "size", "sha256"]
+SOURCES = pa.list_(pa.struct({"path": pa.string(), "sha256": pa.string()}))
+
+Contents = tuple[pa.Table, dict[str, Any]]
+
+
+def data_version(files: pa.Table) -> str:
+    """Never change this: it is the name of every stored snapshot."""
+    digest = hashlib.sha256()
+    # No key holds a character below the tab, so sorting paths sorts the lines.
+    for batch in _by_path(files.select(["path", "sha256"])).to_batches(BATCH_ROWS):
+        pairs = zip(batch["path"].to_pylist(), batch["sha256"].to_pylist(), strict=True)
+        digest.update("".join(f"{path}\t{sha256}\n" for path, sha256 in pairs).encode())
+    return digest.hexdigest()
+
+
+def _by_path(files: pa.Table) -> pa.Table:
+    """Spares the copy when they are in order already, as one manifest's rows are."""
+    paths = files["path"]
+    return files if pc.all(pc.less(paths[:-1], paths[1:]), min_count=0).as_py() else files.sort_by("path")
+
+
+def snapshot_path(layout: Layout | None, version: str) -> str:
+    return f"{records_folder(layout, 'snapshots')}/{version}.parquet"
+
+
+def write_snapshot(store: Store, layout: Layout | None, files: pa.Table, about: Mapping[str, object]) -> str:
+    """Returns the data version. A snapshot that exists is left as it is, unless it is damaged."""
+    version = data_version(files)
+    if not _is_sound(store, path := snapshot_path(layout, version)):
+        created = datetime.now(UTC).isoformat(timespec="seconds")
+        metadata = {**about, "data_version": version, "created_at": created, "written_by": __version__}
+        store.write(path, to_parquet(files.schema, [_by_path(files)], metadata))
+    return version
+
+
+def _is_sound(store: Store, path: str) -> bool:
+    try:
+        parse_snapshot(store.read(path) or b"", store.location(path))
+    except NewerFormat:
+        pass
+    except InputError:
+        return False
+    return True
+
+
+def parse_snapshot(data: bytes, where: str) -> Contents:
+    remedy = "Use an unchanged file from a snapshots/ folder. Repeating its download rewrites a damaged one."
+    row_groups, metadata = from_parquet(data, where, remedy)
+    files = pa.concat_tables([*row_groups] or [pa.table({})])
+    if not {*FILE_COLUMNS} <= {*files.column_names} or metadata.get("data_version") != data_version(files):
+        raise InputError(f"{where} is not a snapshot, or has been edited. {remedy}")
+    return files, metadata
+
+
+def read_snapshot(store: Store, layout: Layout | None, version: str) -> Contents:
+    """`version` may be cut to its first 8 or more digits."""
+    if re.fullmatch(r"[0-9a-f]{8,63}", version):
+        matches = [found for found in stored_versions(store, layout) if found.startswith(version)]
+        version = matches[0] if len(matches) == 1 else version
+    path = snapshot_path(layout, version)
+    data = store.read(path) if re.fullmatch(r"[0-9a-f]{64}", version) else None
+    if data is None:
+        raise InputError(
+            f"{store.root} has no snapshot '{printable(version)}'. `cc-dagster status` lists those it has."
+        )
+    return parse_snapshot(data, store.location(path))
+
+
+def stored_versions(store: Store, layout: Layout | None) -> list[str]:
+    paths = store.list(records_folder(layout, "snapshots"))
+    return [found[1] for path in paths if (found := re.search(r"/([0-9a-f]{64})\.parquet$", path))]
+
+
+def mark_latest(store: Store, crawl_subset: object, version: str) -> None:
+    """A snapshot keeps its first date when a later run yields it again, so dates cannot tell the latest."""
+    if latest_version(store, crawl_subset) != version:
+        store.write(f"{PRIVATE}/latest/{crawl_subset}.json", to_json({"data_version": version}))
+
+
+def latest_version(store: Store, crawl_subset: object) -> str | None:
+    path = f"{PRIVATE}/latest/{crawl_subset}.json"
+    version: str | None = (from_json(store.read(path), store.location(path)) or {}).get("data_version")
+    return version
