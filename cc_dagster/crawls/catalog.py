@@ -9,7 +9,7 @@ import uuid
 from pathlib import Path
 
 from cc_dagster.core.settings import state_dir
-from cc_dagster.crawls.ids import MAIN_ID
+from cc_dagster.crawls.series import MAIN
 from cc_dagster.crawls.shipped import SHIPPED_CRAWLS
 
 _SECONDS_BETWEEN_ASKS = 8 * 3600
@@ -18,7 +18,7 @@ _SECONDS_BETWEEN_ASKS = 8 * 3600
 def parse_catalog(body: bytes) -> list[str]:
     """The ids of the crawls that have path lists. Raises ValueError if the reply is garbled."""
     try:
-        crawls = [entry["id"] for entry in json.loads(body) if MAIN_ID.fullmatch(entry["id"])]
+        crawls = [entry["id"] for entry in json.loads(body) if MAIN.id_pattern.fullmatch(entry["id"])]
     except (TypeError, KeyError, RecursionError, ValueError):
         raise ValueError("the reply is not a list of crawls") from None
     if not crawls:

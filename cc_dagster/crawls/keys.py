@@ -4,20 +4,10 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from cc_dagster.crawls.series import MAIN, NEWS
+
 _OUR_FOLDERS = ("manifests", "snapshots", "documents", ".cc-dagster")
 _FORBIDDEN = re.compile(r'[\s\\:*?"<>|,;#]')
-_SEGMENT_FOLDERS = {
-    "warc": "warc",
-    "wat": "wat",
-    "wet": "wet",
-    "robotstxt": "robotstxt",
-    "crawldiagnostics": "non200responses",
-}
-_CRAWL = r"(CC-MAIN-[0-9]{4}-[0-9]{2})"
-_IN_SEGMENT = re.compile(rf"crawl-data/{_CRAWL}/segments/[^/]+/({'|'.join(_SEGMENT_FOLDERS)})/")
-_IN_NEWS = re.compile(r"crawl-data/CC-NEWS/([0-9]{4})/([0-9]{2})/")
-_IN_INDEX = re.compile(rf"cc-index/collections/{_CRAWL}/")
-_IN_TABLE = re.compile(rf"cc-index/table/cc-main/warc/crawl={_CRAWL}/")
 
 
 class CrawlSubset(NamedTuple):
@@ -54,15 +44,8 @@ def crawl_subset_of(key: str) -> CrawlSubset:
 
 @lru_cache(maxsize=4096)
 def _crawl_subset_of_folder(folder: str) -> CrawlSubset:
-    if found := _IN_SEGMENT.match(folder):
-        return CrawlSubset(found[1], _SEGMENT_FOLDERS[found[2]])
-    if found := _IN_NEWS.match(folder):
-        return CrawlSubset(f"CC-NEWS-{found[1]}-{found[2]}", "warc")
-    if found := _IN_INDEX.match(folder):
-        return CrawlSubset(found[1], "cc-index")
-    if found := _IN_TABLE.match(folder):
-        return CrawlSubset(found[1], "cc-index-table")
-    return CrawlSubset("other", "other")
+    found = MAIN.crawl_and_subset_of(folder) or NEWS.crawl_and_subset_of(folder)
+    return CrawlSubset(*found or ("other", "other"))
 
 
 def _folder_after(marker: str, key: str) -> str | None:

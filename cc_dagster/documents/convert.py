@@ -11,8 +11,7 @@ from fastwarc.warc import WarcRecord, WarcRecordType
 
 from cc_dagster.documents.recipe import Recipe
 from cc_dagster.documents.records import read_records
-from cc_dagster.documents.schema import SCHEMA
-from cc_dagster.store.formats import stamp_metadata
+from cc_dagster.documents.schema import FORMAT, SCHEMA
 
 _ROW_GROUP_BYTES = 16 << 20
 _ROW_GROUP_ROWS = 50_000
@@ -42,7 +41,7 @@ def convert(source: Path, key: str, sha256: str, recipe: Recipe, output: Path) -
             "languages": documents.languages,
             "dropped": documents.dropped,
         }
-        writer.add_key_value_metadata(stamp_metadata(about))
+        writer.add_key_value_metadata(FORMAT.stamp_metadata(about))
 
 
 class _Documents:

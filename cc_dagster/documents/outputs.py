@@ -15,11 +15,13 @@ from cc_dagster.core.concurrency import hold_lock, offload
 from cc_dagster.crawls.keys import CrawlSubset, base_name
 from cc_dagster.documents.pool import Pool
 from cc_dagster.documents.recipe import Recipe
+from cc_dagster.documents.schema import FORMAT
 from cc_dagster.store.base import PRIVATE, Store
-from cc_dagster.store.formats import read_metadata
+from cc_dagster.store.formats import Format
 from cc_dagster.store.ledger import Ledger
 from cc_dagster.transfer.failures import FileFailed
 
+_INDEX_FORMAT = Format(version=1)
 _INDEX_SCHEMA = pa.schema(
     {"path": pa.string(), "size": pa.int64(), "sha256": pa.string(), "counts": pa.string(), "at": pa.int64()}
 )
@@ -40,7 +42,11 @@ class Outputs:
         self._store, self._recipe = store, recipe
         self.folder = f"documents/{crawl_subset}/recipe={recipe.hash}"
         self.index = Ledger(
-            store, f"{PRIVATE}/{self.folder}/index.parquet", _INDEX_SCHEMA, lambda table: [table["at"]]
+            store,
+            f"{PRIVATE}/{self.folder}/index.parquet",
+            _INDEX_FORMAT,
+            _INDEX_SCHEMA,
+            lambda table: [table["at"]],
         )
         self._done: dict[str, Output] = {}
         self._sizes: dict[str, int] = {}
@@ -106,7 +112,7 @@ def _changed(location: str) -> FileFailed:
 
 
 def _describe(file: Path, path: str) -> Output:
-    about = read_metadata(pq.read_metadata(file).metadata, path)
+    about = FORMAT.read_metadata(pq.read_metadata(file).metadata, path)
     with file.open("rb") as stream:
         sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
     counts = json.dumps({"languages": about["languages"], "dropped": about["dropped"]})

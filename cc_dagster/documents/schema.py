@@ -2,6 +2,9 @@
 
 import pyarrow as pa
 
+from cc_dagster.store.formats import Format
+
+FORMAT = Format(version=1)
 SCHEMA = pa.schema(
     {
         "text": pa.string(),

@@ -6,7 +6,7 @@ import shutil
 
 from cc_dagster.core.errors import CommonCrawlError
 from cc_dagster.core.settings import state_dir
-from cc_dagster.crawls.ids import SUBSETS
+from cc_dagster.crawls.series import SUBSETS
 from cc_dagster.launcher.deployment import Deployment, Say, claim, stop_leftover
 from cc_dagster.orchestration.partitions import news_partitions
 from cc_dagster.testing import Fault, Request, StandIn

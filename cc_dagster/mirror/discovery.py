@@ -15,9 +15,10 @@ from cc_dagster.core.gzips import GZIP_ERRORS, GZIP_MAGIC, open_gzip
 from cc_dagster.core.settings import Settings
 from cc_dagster.core.wording import printable
 from cc_dagster.crawls.catalog import CachedCatalog, parse_catalog
-from cc_dagster.crawls.ids import explain_missing_list, is_news, list_key, parse_crawl, parse_subset
+from cc_dagster.crawls.ids import list_key, parse_crawl, parse_subset
 from cc_dagster.crawls.key_lists import MAX_BYTES, read_list
 from cc_dagster.crawls.keys import CrawlSubset
+from cc_dagster.crawls.series import series_of
 from cc_dagster.transfer.clock import Clock
 from cc_dagster.transfer.download import read_object
 from cc_dagster.transfer.failures import Damaged, FileFailed, Unavailable
@@ -101,8 +102,9 @@ async def fetch_listing(
             raise IncompleteError(f"Could not get the list {key}: {error}. Try again later.") from None
     if crawl_subset is None:
         raise InputError(f"{origin.name} has no list {key}. Check the URL; keys are case-sensitive.")
-    known = [] if is_news(crawl_subset.crawl) else await known_crawls(origin.settings, emit)
-    raise explain_missing_list(*crawl_subset, known)
+    series = series_of(crawl_subset.crawl)
+    known = await known_crawls(origin.settings, emit) if series.is_in_catalog else []
+    raise series.explain_missing_list(*crawl_subset, known)
 
 
 def _require_whole_gzip(body: bytes) -> None:

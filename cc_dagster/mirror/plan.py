@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
-from cc_dagster.crawls.ids import MEAN_SIZES
 from cc_dagster.crawls.keys import CrawlSubset, crawl_subset_of
 from cc_dagster.crawls.selection import select
+from cc_dagster.crawls.series import MEAN_SIZES
 from cc_dagster.mirror.job import Job
 from cc_dagster.mirror.naming import local_names
 from cc_dagster.store.layout import read_layout, require_layout

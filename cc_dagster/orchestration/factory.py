@@ -7,10 +7,11 @@ import dagster as dg
 
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import printable
-from cc_dagster.crawls.ids import SUBSETS, parse_subset
+from cc_dagster.crawls.ids import parse_subset
+from cc_dagster.crawls.series import SUBSETS
 from cc_dagster.documents.recipe import check_filters
 from cc_dagster.orchestration.assets.catalog import catalog_asset
-from cc_dagster.orchestration.assets.documents import documents_asset, documents_name
+from cc_dagster.orchestration.assets.documents import documents_asset
 from cc_dagster.orchestration.assets.downloads import download_asset
 from cc_dagster.orchestration.assets.file_check import files_check
 from cc_dagster.orchestration.assets.shards import sharded_asset
@@ -74,7 +75,7 @@ def build_definitions(
         )
         if name in extracted:
             assets.append(documents_asset(namespace, spec, codes, min_length, discard_sources))
-        downloader = documents_name(spec) if discard_sources and name in extracted else spec.asset_name
+        downloader = spec.documents_name if discard_sources and name in extracted else spec.asset_name
         schedules.append(download_schedule(namespace, spec, namespace.key(downloader)))
     return dg.Definitions(
         assets=assets,

@@ -6,6 +6,7 @@ from typing import Any
 import dagster as dg
 
 from cc_dagster.crawls.selection import Selection
+from cc_dagster.crawls.series import MAIN, NEWS, Series
 from cc_dagster.orchestration.partitions import crawl_partitions, news_partitions
 from cc_dagster.orchestration.resource import CommonCrawlResource
 
@@ -47,12 +48,12 @@ class DownloadSpec:
     selection: Selection
 
     @property
-    def is_news(self) -> bool:
-        return self.name == "news"
+    def series(self) -> Series:
+        return NEWS if self.name == "news" else MAIN
 
     @property
     def subset(self) -> str:
-        return "warc" if self.is_news else self.name
+        return self.name if self.name in self.series.subsets else self.series.subsets[0]
 
     @property
     def asset_name(self) -> str:
@@ -60,4 +61,8 @@ class DownloadSpec:
 
     @property
     def partitions(self) -> dg.PartitionsDefinition[str]:
-        return news_partitions if self.is_news else crawl_partitions
+        return crawl_partitions if self.series.is_in_catalog else news_partitions
+
+    @property
+    def documents_name(self) -> str:
+        return "documents" if self.series is MAIN else f"{self.name}_documents"

@@ -1,8 +1,9 @@
-"""Reading and writing our small stored files, each of which carries its format version."""
+"""Reading and writing our small stored files, each of which carries the version of its format."""
 
 import contextlib
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -11,67 +12,71 @@ import pyarrow.parquet as pq
 from cc_dagster.core.errors import InputError, require_known_format
 from cc_dagster.core.wording import printable
 
-FORMAT_VERSION = 1
 BATCH_ROWS = 5000  # tables are handled in pieces of this size, which bounds memory
 _PREFIX = "cc_dagster."
 
 
-def stamp_metadata(values: Mapping[str, object]) -> dict[str, str]:
-    """Parquet metadata: each value as JSON, under our prefix, beside the format version."""
-    stamped = {"format_version": FORMAT_VERSION, **values}
-    return {_PREFIX + name: json.dumps(value) for name, value in stamped.items()}
+@dataclass(frozen=True, kw_only=True)
+class Format:
+    """One kind of stored file. The module that owns the kind declares it, so each has its own version."""
 
+    version: int
 
-def read_metadata(raw: Mapping[bytes, bytes] | None, where: str) -> dict[str, Any]:
-    ours = {name.decode(): value for name, value in (raw or {}).items() if name.startswith(_PREFIX.encode())}
-    if _PREFIX + "format_version" not in ours:
-        raise ValueError("cc-dagster did not write it")
-    require_known_format(ours[_PREFIX + "format_version"].decode(), FORMAT_VERSION, where)
-    return {name.removeprefix(_PREFIX): json.loads(value) for name, value in ours.items()}
+    def stamp_metadata(self, values: Mapping[str, object]) -> dict[str, str]:
+        """Parquet metadata: each value as JSON, under our prefix, beside the format version."""
+        stamped = {"format_version": self.version, **values}
+        return {_PREFIX + name: json.dumps(value) for name, value in stamped.items()}
 
+    def read_metadata(self, raw: Mapping[bytes, bytes] | None, where: str) -> dict[str, Any]:
+        ours = {
+            name.decode(): value for name, value in (raw or {}).items() if name.startswith(_PREFIX.encode())
+        }
+        if _PREFIX + "format_version" not in ours:
+            raise ValueError("cc-dagster did not write it")
+        require_known_format(ours[_PREFIX + "format_version"].decode(), self.version, where)
+        return {name.removeprefix(_PREFIX): json.loads(value) for name, value in ours.items()}
 
-def to_parquet(schema: pa.Schema, batches: Iterable[pa.Table], metadata: Mapping[str, object]) -> bytes:
-    sink, held = pa.BufferOutputStream(), schema.empty_table()
-    schema = schema.with_metadata(stamp_metadata(metadata))
-    with pq.ParquetWriter(sink, schema, compression="zstd", write_page_checksum=True) as writer:
-        for batch in batches:
-            held = pa.concat_tables([held, batch])
-            while held.num_rows > BATCH_ROWS:
-                writer.write_table(held.slice(0, BATCH_ROWS))
-                held = held.slice(BATCH_ROWS)
-        writer.write_table(held)
-    return bytes(sink.getvalue())
+    def to_parquet(
+        self, schema: pa.Schema, batches: Iterable[pa.Table], metadata: Mapping[str, object]
+    ) -> bytes:
+        sink, held = pa.BufferOutputStream(), schema.empty_table()
+        schema = schema.with_metadata(self.stamp_metadata(metadata))
+        with pq.ParquetWriter(sink, schema, compression="zstd", write_page_checksum=True) as writer:
+            for batch in batches:
+                held = pa.concat_tables([held, batch])
+                while held.num_rows > BATCH_ROWS:
+                    writer.write_table(held.slice(0, BATCH_ROWS))
+                    held = held.slice(BATCH_ROWS)
+            writer.write_table(held)
+        return bytes(sink.getvalue())
 
+    def from_parquet(self, data: bytes, where: str, remedy: str) -> tuple[Iterator[pa.Table], dict[str, Any]]:
+        """The row groups, decoded as they are asked for, and our metadata."""
 
-def from_parquet(data: bytes, where: str, remedy: str) -> tuple[Iterator[pa.Table], dict[str, Any]]:
-    """The row groups, decoded as they are asked for, and our metadata."""
+        @contextlib.contextmanager
+        def refusing() -> Iterator[None]:
+            try:
+                yield
+            except (pa.ArrowException, OSError, ValueError) as error:
+                raise InputError(f"Cannot read {where}: {printable(error)}. {remedy}") from None
 
-    @contextlib.contextmanager
-    def refusing() -> Iterator[None]:
-        try:
-            yield
-        except (pa.ArrowException, OSError, ValueError) as error:
-            raise InputError(f"Cannot read {where}: {printable(error)}. {remedy}") from None
+        def row_groups() -> Iterator[pa.Table]:
+            with refusing():
+                for index in range(file.num_row_groups):
+                    yield file.read_row_group(index, use_threads=False).replace_schema_metadata()
 
-    def row_groups() -> Iterator[pa.Table]:
         with refusing():
-            for index in range(file.num_row_groups):
-                yield file.read_row_group(index, use_threads=False).replace_schema_metadata()
+            file = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True, pre_buffer=False)
+            return row_groups(), self.read_metadata(file.metadata.metadata, where)
 
-    with refusing():
-        file = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True, pre_buffer=False)
-        return row_groups(), read_metadata(file.metadata.metadata, where)
+    def to_json(self, values: Mapping[str, object]) -> bytes:
+        return json.dumps({"format_version": self.version, **values}).encode()
 
-
-def to_json(values: Mapping[str, object]) -> bytes:
-    return json.dumps({"format_version": FORMAT_VERSION, **values}).encode()
-
-
-def from_json(data: bytes | None, where: str) -> dict[str, Any] | None:
-    """None if the file is absent or was torn by a power cut."""
-    try:
-        values: dict[str, Any] = json.loads(data or b"")
-        require_known_format(values.pop("format_version"), FORMAT_VERSION, where)
-    except (ValueError, KeyError, TypeError, AttributeError):
-        return None
-    return values
+    def from_json(self, data: bytes | None, where: str) -> dict[str, Any] | None:
+        """None if the file is absent or was torn by a power cut."""
+        try:
+            values: dict[str, Any] = json.loads(data or b"")
+            require_known_format(values.pop("format_version"), self.version, where)
+        except (ValueError, KeyError, TypeError, AttributeError):
+            return None
+        return values

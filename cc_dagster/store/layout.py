@@ -4,10 +4,11 @@ from typing import Literal
 
 from cc_dagster.core.errors import InputError
 from cc_dagster.store.base import PRIVATE, Store
-from cc_dagster.store.formats import from_json, to_json
+from cc_dagster.store.formats import Format
 
 Layout = Literal["tree", "flat", "numbered"]
 
+_FORMAT = Format(version=1)
 _PATH = f"{PRIVATE}/layout.json"
 _HOW_TO_GET = {
     "tree": "neither --files-only nor --numbered",
@@ -31,7 +32,7 @@ def require_layout(store: Store, wanted: Layout, found: Layout | None) -> None:
 
 def claim_layout(store: Store, wanted: Layout) -> None:
     while (found := read_layout(store)) is None:
-        store.update(_PATH, lambda old: old or to_json({"layout": wanted}))
+        store.update(_PATH, lambda old: old or _FORMAT.to_json({"layout": wanted}))
     require_layout(store, wanted, found)
 
 
@@ -41,7 +42,7 @@ def records_folder(layout: Layout | None, name: str) -> str:
 
 
 def _parse(store: Store, data: bytes) -> Layout:
-    layout: Layout = (from_json(data, store.location(_PATH)) or {}).get("layout", "")
+    layout: Layout = (_FORMAT.from_json(data, store.location(_PATH)) or {}).get("layout", "")
     if layout not in _HOW_TO_GET:
         raise InputError(f"{store.location(_PATH)} is damaged. Delete it and run the same download again.")
     return layout

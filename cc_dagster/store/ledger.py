@@ -15,8 +15,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cc_dagster.store.base import PRIVATE, Store
-from cc_dagster.store.formats import BATCH_ROWS, from_json, from_parquet, to_json, to_parquet
+from cc_dagster.store.formats import BATCH_ROWS, Format
 
+_JOURNAL_FORMAT = Format(version=1)
 _REMEDY = "Move it out of the way and run again: the files that are there will be checked and recorded anew."
 
 Rows = Iterable[Sequence[Any]]
@@ -29,11 +30,12 @@ class Ledger:
         self,
         store: Store,
         path: str,
+        table_format: Format,
         schema: pa.Schema,
         precedence: Callable[[pa.Table], Sequence[pa.ChunkedArray]],
     ) -> None:
         self.store, self.path, self.schema = store, path, schema
-        self._precedence = precedence
+        self._format, self._precedence = table_format, precedence
         self._journals = journal_folder(path)
         self._cached: pa.Table = schema.empty_table()
         self._cached_stamp: object = None
@@ -42,7 +44,9 @@ class Ledger:
 
     def append(self, rows: Sequence[Sequence[Any]], *, durable: bool = False) -> None:
         self.store.write(
-            f"{self._journals}/{uuid.uuid4().hex}.json", to_json({"rows": rows}), durable=durable
+            f"{self._journals}/{uuid.uuid4().hex}.json",
+            _JOURNAL_FORMAT.to_json({"rows": rows}),
+            durable=durable,
         )
 
     def read(self) -> pa.Table:
@@ -85,7 +89,7 @@ class Ledger:
 
         def rewrite(old: bytes | None) -> bytes:
             streams = [self._parse(old), iter([journaled]), self._tables(extra() if extra else ())]
-            return to_parquet(self.schema, self._merge(streams), {})
+            return self._format.to_parquet(self.schema, self._merge(streams), {})
 
         if not self.store.update(self.path, rewrite):
             return False
@@ -99,14 +103,18 @@ class Ledger:
             yield pa.table([pa.array(values, kind) for values, kind in columns], schema=self.schema)
 
     def _journal(self, path: str) -> list[Sequence[Any]]:
-        journal = from_json(self.store.read(path), self.store.location(path))
+        journal = _JOURNAL_FORMAT.from_json(self.store.read(path), self.store.location(path))
         return journal["rows"] if journal else []
 
     def _from_journals(self, paths: Iterable[str]) -> pa.Table:
         return self._winners(self._tables(row for path in paths for row in self._journal(path)))
 
     def _parse(self, data: bytes | None) -> Iterator[pa.Table]:
-        return iter(()) if data is None else from_parquet(data, self.store.location(self.path), _REMEDY)[0]
+        return (
+            iter(())
+            if data is None
+            else self._format.from_parquet(data, self.store.location(self.path), _REMEDY)[0]
+        )
 
     def _join(self, tables: Iterable[pa.Table]) -> pa.Table:
         return pa.concat_tables([self.schema.empty_table(), *tables])

@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cc_dagster.store.base import Store
-from cc_dagster.store.formats import BATCH_ROWS
+from cc_dagster.store.formats import BATCH_ROWS, Format
 from cc_dagster.store.layout import Layout, records_folder
 from cc_dagster.store.ledger import Ledger, journal_folder
 
+_FORMAT = Format(version=1)
 _TIME = pa.timestamp("us", tz="UTC")
 SCHEMA = pa.schema(
     {
@@ -70,7 +71,7 @@ def time_after(previous: Row | None) -> int:
 class Manifest(Ledger):
     def __init__(self, store: Store, layout: Layout | None, crawl_subset: object) -> None:
         path = f"{records_folder(layout, 'manifests')}/{crawl_subset}/manifest.parquet"
-        super().__init__(store, path, SCHEMA, _precedence)
+        super().__init__(store, path, _FORMAT, SCHEMA, _precedence)
 
     def row(self, key: str) -> Row | None:
         return next(rows_of(self.look_up(key)), None)

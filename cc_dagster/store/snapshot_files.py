@@ -13,9 +13,11 @@ from cc_dagster.core.errors import InputError, NewerFormat
 from cc_dagster.core.version import __version__
 from cc_dagster.core.wording import printable
 from cc_dagster.store.base import PRIVATE, Store
-from cc_dagster.store.formats import BATCH_ROWS, from_json, from_parquet, to_json, to_parquet
+from cc_dagster.store.formats import BATCH_ROWS, Format
 from cc_dagster.store.layout import Layout, records_folder
 
+_FORMAT = Format(version=1)
+_LATEST_FORMAT = Format(version=1)
 FILE_COLUMNS = ["path", "size", "sha256"]
 SOURCES = pa.list_(pa.struct({"path": pa.string(), "sha256": pa.string()}))
 
@@ -48,7 +50,7 @@ def write_snapshot(store: Store, layout: Layout | None, files: pa.Table, about: 
     if not _is_sound(store, path := snapshot_path(layout, version)):
         created = datetime.now(UTC).isoformat(timespec="seconds")
         metadata = {**about, "data_version": version, "created_at": created, "written_by": __version__}
-        store.write(path, to_parquet(files.schema, [_by_path(files)], metadata))
+        store.write(path, _FORMAT.to_parquet(files.schema, [_by_path(files)], metadata))
     return version
 
 
@@ -64,7 +66,7 @@ def _is_sound(store: Store, path: str) -> bool:
 
 def parse_snapshot(data: bytes, where: str) -> Contents:
     remedy = "Use an unchanged file from a snapshots/ folder. Repeating its download rewrites a damaged one."
-    row_groups, metadata = from_parquet(data, where, remedy)
+    row_groups, metadata = _FORMAT.from_parquet(data, where, remedy)
     files = pa.concat_tables([*row_groups] or [pa.table({})])
     if not {*FILE_COLUMNS} <= {*files.column_names} or metadata.get("data_version") != data_version(files):
         raise InputError(f"{where} is not a snapshot, or has been edited. {remedy}")
@@ -93,10 +95,14 @@ def stored_versions(store: Store, layout: Layout | None) -> list[str]:
 def mark_latest(store: Store, crawl_subset: object, version: str) -> None:
     """A snapshot keeps its first date when a later run yields it again, so dates cannot tell the latest."""
     if latest_version(store, crawl_subset) != version:
-        store.write(f"{PRIVATE}/latest/{crawl_subset}.json", to_json({"data_version": version}))
+        store.write(
+            f"{PRIVATE}/latest/{crawl_subset}.json", _LATEST_FORMAT.to_json({"data_version": version})
+        )
 
 
 def latest_version(store: Store, crawl_subset: object) -> str | None:
     path = f"{PRIVATE}/latest/{crawl_subset}.json"
-    version: str | None = (from_json(store.read(path), store.location(path)) or {}).get("data_version")
+    version: str | None = (_LATEST_FORMAT.from_json(store.read(path), store.location(path)) or {}).get(
+        "data_version"
+    )
     return version

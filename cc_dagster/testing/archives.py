@@ -5,6 +5,8 @@ import random
 import uuid
 from collections.abc import Iterator
 
+from cc_dagster.crawls.series import NEWS, series_of
+
 _WORDS = {
     "eng": "the of and to in that is was for with river house morning people water light road winter story",
     "deu": "der die und in den von zu das mit sich nicht Fluss Haus Morgen Leute Wasser Licht Straße über",
@@ -93,7 +95,7 @@ def make_keys(crawl: str, subset: str, files: int) -> list[str]:
     year, week = crawl[8:12], crawl[13:]
 
     def key(number: int) -> str:
-        if crawl.startswith("CC-NEWS"):
+        if series_of(crawl) is NEWS:
             return f"crawl-data/CC-NEWS/{year}/{week}/CC-NEWS-{year}{week}01000000-{number:05}.warc.gz"
         if subset == "cc-index":
             return f"cc-index/collections/{crawl}/indexes/cdx-{number:05}.gz"

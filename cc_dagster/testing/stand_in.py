@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from cc_dagster.core.settings import Settings
-from cc_dagster.crawls.ids import is_news, list_key
+from cc_dagster.crawls.ids import list_key
+from cc_dagster.crawls.series import series_of
 from cc_dagster.testing.archives import make_file, make_keys
 from cc_dagster.testing.faults import Fault
 from cc_dagster.testing.server import Answer, Request, Server
@@ -79,7 +80,7 @@ class StandIn:
         self.put(
             list_key(crawl, subset), gzip.compress("".join(f"{key}\n" for key in keys).encode(), 1, mtime=0)
         )
-        if not is_news(crawl) and crawl not in self.crawls:
+        if series_of(crawl).is_in_catalog and crawl not in self.crawls:
             self.crawls.append(crawl)
 
     def add_crawl(self, crawl: str, subset: str = "wet", *, files: int = 3, documents: int = 8) -> list[str]:

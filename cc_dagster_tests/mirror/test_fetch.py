@@ -21,7 +21,7 @@ from cc_dagster import (
     download,
     fetch,
 )
-from cc_dagster.crawls.ids import SUBSETS
+from cc_dagster.crawls.series import SUBSETS
 from cc_dagster.testing import Fault
 from cc_dagster.testing.archives import make_keys
 from cc_dagster_tests.helpers import CRAWL, assert_mirrored, manifest, noise, place

@@ -18,7 +18,8 @@ from cc_dagster import (
     crawl_partitions,
     fetch,
 )
-from cc_dagster.orchestration.metadata.chart import History, chart_markdown
+from cc_dagster.core.history import History
+from cc_dagster.orchestration.metadata.chart import chart_markdown
 from cc_dagster.testing import Fault, make_wet
 from cc_dagster.testing.archives import make_file
 from cc_dagster_tests.cli.test_commands import REPORT_KEYS

@@ -17,14 +17,10 @@ from cc_dagster.store import open_store
 from cc_dagster.store.snapshot import Snapshot
 
 
-def documents_name(spec: DownloadSpec) -> str:
-    return "news_documents" if spec.is_news else "documents"
-
-
 def documents_asset(
     namespace: Namespace, spec: DownloadSpec, languages: list[str], min_length: int, discard_sources: bool
 ) -> dg.AssetsDefinition:
-    key, source_key = namespace.key(documents_name(spec)), namespace.key(spec.asset_name)
+    key, source_key = namespace.key(spec.documents_name), namespace.key(spec.asset_name)
 
     @dg.asset(
         key=key,

@@ -3,7 +3,7 @@
 import dagster as dg
 
 from cc_dagster.core.concurrency import run_blocking
-from cc_dagster.crawls.ids import is_news
+from cc_dagster.crawls.series import series_of
 from cc_dagster.mirror.verification import rehash_files
 from cc_dagster.orchestration.metadata.reports import failures_table
 from cc_dagster.orchestration.monitor import as_failure
@@ -27,7 +27,7 @@ def files_check(namespace: Namespace, spec: DownloadSpec) -> dg.AssetChecksDefin
             manifests = {
                 crawl: manifest
                 for (crawl, subset), manifest in all_manifests(store, "tree").items()
-                if (subset, is_news(crawl)) == (spec.subset, spec.is_news)
+                if (subset, series_of(crawl)) == (spec.subset, spec.series)
                 and (partition is None or crawl == crawl_of(partition))
             }
             result = run_blocking(lambda emit: rehash_files(store, manifests.values()))

@@ -1,138 +1,39 @@
-"""One partition as N steps, which Dagster's executor may run anywhere.
+"""One partition as N steps, which Dagster's executor may run anywhere."""
 
-The steps share nothing but the destination, so the list and their reports travel through it. They
-are filed under the root run, so re-executing from failure finds those of the steps that succeeded.
-"""
-
-import gzip
-import io
-from collections import Counter
-from dataclasses import replace
 from typing import Any
 
 import dagster as dg
 
-from cc_dagster.core.errors import InputError
-from cc_dagster.core.reports import Report
-from cc_dagster.crawls.key_lists import read_list
+from cc_dagster.core.history import add_up_histories
 from cc_dagster.crawls.keys import CrawlSubset
-from cc_dagster.crawls.selection import Selection, select, selection_record
-from cc_dagster.mirror.fetching import fetch_into, list_files
+from cc_dagster.crawls.selection import Selection
+from cc_dagster.mirror.sharded import ShardedDownload
 from cc_dagster.orchestration.assets.downloads import asset_options, download_output
 from cc_dagster.orchestration.config import configured_selection, selection_schema
-from cc_dagster.orchestration.metadata.chart import Point, add_up
 from cc_dagster.orchestration.metadata.reports import transfer_metadata
 from cc_dagster.orchestration.monitor import StepMonitor, as_failure
 from cc_dagster.orchestration.namespace import CODE_VERSION, POOL, DownloadSpec, Namespace
 from cc_dagster.orchestration.partitions import crawl_of
 from cc_dagster.store import open_store
-from cc_dagster.store.base import PRIVATE
-from cc_dagster.store.errors import storage_errors
-from cc_dagster.store.formats import from_json, to_json
+from cc_dagster.store.sharded_run import ShardedRun
 from cc_dagster.store.snapshot import Snapshot
-
-_SUMMED = [
-    "files_downloaded",
-    "files_adopted",
-    "bytes_downloaded",
-    "bytes_resumed",
-    "requests",
-    "retries",
-    "backoff_seconds",
-]
 
 
 class _Step:
-    """What each of the three kinds of step can do."""
+    """One step's view of the run. The name is the root run's, so a re-execution finds earlier steps."""
 
     def __init__(self, context: dg.OpExecutionContext, namespace: Namespace, spec: DownloadSpec) -> None:
-        resource = namespace.resource(context)
-        self._context, self._asset = context, namespace.key(spec.asset_name)
-        self._settings = resource.settings()
-        self._store = open_store(resource.destination, self._settings)
-        self._crawl_subset = CrawlSubset(crawl_of(context.partition_key), spec.subset)
-        self._folder = (
-            f"{PRIVATE}/runs/{context.run.root_run_id or context.run_id}/{self._asset.to_python_identifier()}"
+        resource, asset = namespace.resource(context), namespace.key(spec.asset_name)
+        settings = resource.settings()
+        store = open_store(resource.destination, settings)
+        self.run = ShardedRun(
+            store, f"{context.run.root_run_id or context.run_id}/{asset.to_python_identifier()}"
         )
-
-    def plan(self) -> None:
-        selection = configured_selection(self._context.op_config)
-        monitor = StepMonitor(self._context, self._asset, selection)
-        listed = monitor.run(lambda emit: list_files(*self._crawl_subset, self._settings, emit))
-        select(listed, selection)  # a bad selection fails here, once
-        with storage_errors(self._store):
-            self._store.prepare()
-            self._store.write(f"{self._folder}/paths.gz", gzip.compress("\n".join(listed).encode(), 1))
-            self._store.write(f"{self._folder}/plan.json", to_json(selection_record(selection)))
-
-    def shard(self, index: int, count: int) -> None:
-        selection = replace(self._planned_selection(), shard=(index, count))
-        monitor, report = self._fetch(selection, writes_snapshot=False)
-        result = {"report": report.as_dict(), "history": monitor.history.points}
-        self._store.write(f"{self._folder}/shard-{index}.json", to_json(result))
-
-    def gather(self, count: int) -> dg.Output[Snapshot]:
-        """An unsharded run, which finds every file in place and so writes the very same snapshot."""
-        selection = self._planned_selection()
-        results = [
-            from_json(self._store.read(path), path)
-            for path in self._store.list(self._folder)
-            if "/shard-" in path
-        ]
-        monitor, whole = self._fetch(selection, writes_snapshot=True)
-        report = _add_up(whole, [Report(**result["report"]) for result in results if result])
-        histories = [[Point(*point) for point in result["history"]] for result in results if result]
-        stats = transfer_metadata(report, selection, add_up([*histories, monitor.history.points]))
-        output = download_output(self._store, self._crawl_subset, report, stats | {"shards": count})
-        self._store.delete(self._store.list(self._folder))
-        return output
-
-    def _fetch(self, selection: Selection, *, writes_snapshot: bool) -> tuple[StepMonitor, Report]:
-        listed = read_list(io.BytesIO(self._read("paths.gz")), "the run's list", self._settings.base_url)
-        options: dict[str, Any] = {
-            "listed": listed,
-            "writes_snapshot": writes_snapshot,
-            "run_id": self._context.run_id,
-        }
-        monitor = StepMonitor(self._context, self._asset, selection)
-        return monitor, monitor.run(
-            lambda emit: fetch_into(
-                self._store, *self._crawl_subset, selection, self._settings, emit, **options
-            )
-        )
-
-    def _planned_selection(self) -> Selection:
-        where = self._store.location(f"{self._folder}/plan.json")
-        record = from_json(self._read("plan.json"), where)
-        if record is None:  # unlike an empty record, which selects the whole crawl
-            raise InputError(f"{where} is damaged. Re-execute all steps; finished files are kept.")
-        return Selection(**record)
-
-    def _read(self, name: str) -> bytes:
-        with storage_errors(self._store):
-            data = self._store.read(f"{self._folder}/{name}")
-        if data is None:
-            raise InputError(
-                f"This run's plan is not in {self._store.root}. Every worker must see the same destination: "
-                "use a bucket or a shared folder. If they do, re-execute all steps."
-            )
-        return data
-
-
-def _add_up(whole: Report, shards: list[Report]) -> Report:
-    parts = [whole, *shards]
-    totals: dict[str, Any] = {name: sum(getattr(part, name) for part in parts) for name in _SUMMED}
-    seconds = whole.seconds + max((shard.seconds for shard in shards), default=0)
-    return replace(
-        whole,
-        **totals,
-        files_skipped=max(0, whole.files_selected - totals["files_downloaded"] - totals["files_adopted"]),
-        retries_by_reason=dict(sum((Counter(part.retries_by_reason) for part in parts), Counter())),
-        max_attempts=max(part.max_attempts for part in parts),
-        blocked_seconds=max(part.blocked_seconds for part in parts),
-        seconds=round(seconds, 3),
-        throughput_mb_s=round(totals["bytes_downloaded"] / 1e6 / max(seconds, 1e-3), 3),
-    )
+        config = context.op_config
+        selection = configured_selection(config) if config else Selection(**self.run.read_plan().options)
+        crawl_subset = CrawlSubset(crawl_of(context.partition_key), spec.subset)
+        self.job = ShardedDownload(store, crawl_subset, selection, settings, context.run_id)
+        self.monitor = StepMonitor(context, asset, selection)
 
 
 def sharded_asset(namespace: Namespace, spec: DownloadSpec, count: int) -> dg.AssetsDefinition:
@@ -143,13 +44,15 @@ def sharded_asset(namespace: Namespace, spec: DownloadSpec, count: int) -> dg.As
     @dg.op(name=f"{name}_plan", config_schema=schema, out=dg.Out(dg.Nothing), **shared)
     def plan(context: dg.OpExecutionContext) -> None:
         with as_failure():
-            _Step(context, namespace, spec).plan()
+            step = _Step(context, namespace, spec)
+            step.monitor.run(lambda emit: step.run.plan(step.job, emit))
 
     def shard_op(index: int) -> dg.OpDefinition:
         @dg.op(name=f"{name}_shard_{index}", ins=after, out=dg.Out(dg.Nothing), **shared)
         def shard(context: dg.OpExecutionContext) -> None:
             with as_failure():
-                _Step(context, namespace, spec).shard(index, count)
+                step = _Step(context, namespace, spec)
+                step.monitor.run(lambda emit: step.run.run_shard(step.job, (index, count), emit))
 
         return shard
 
@@ -158,7 +61,13 @@ def sharded_asset(namespace: Namespace, spec: DownloadSpec, count: int) -> dg.As
     @dg.op(name=f"{name}_gather", ins=after, out=out, code_version=CODE_VERSION, **shared)
     def gather(context: dg.OpExecutionContext) -> dg.Output[Snapshot]:
         with as_failure():
-            return _Step(context, namespace, spec).gather(count)
+            step = _Step(context, namespace, spec)
+            report, histories = step.monitor.run(lambda emit: step.run.gather(step.job, emit))
+            history = add_up_histories([*histories, step.monitor.history.points])
+            stats = transfer_metadata(report, step.job.selection, history) | {"shards": count}
+            output = download_output(step.job.store, step.job.crawl_subset, report, stats)
+            step.run.clear()
+            return output
 
     def download() -> Any:
         planned = plan()

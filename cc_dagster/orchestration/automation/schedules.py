@@ -34,12 +34,12 @@ def download_schedule(namespace: Namespace, spec: DownloadSpec, asset: dg.AssetK
         cron_schedule=namespace.cron_schedule,
         execution_timezone="UTC",
         description="Tops up this month and the two before it."
-        if spec.is_news
+        if spec.series.lists_grow
         else "Downloads the newest crawl, and each one that appears from then on.",
         required_resource_keys={namespace.resource_key},
     )
     def schedule(context: dg.ScheduleEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
-        if spec.is_news:
+        if spec.series.lists_grow:
             partitions = news_partitions.get_partition_keys(context.scheduled_execution_time)[-_NEWS_MONTHS:]
         else:
             partitions = _since_turned_on(
@@ -85,7 +85,7 @@ class _Tick:
         selection = self.spec.selection
         history = materializations(self.instance, self.asset, partition, _HISTORY)
         done = next((run for run in history if run.get("selection") == describe(selection)), None)
-        if done and not self.spec.is_news:
+        if done and not self.spec.series.lists_grow:
             return "done."
         if reason := self._reason_in_runs(partition):
             return reason

@@ -7,12 +7,13 @@ import dagster as dg
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from cc_dagster.core.history import Point
 from cc_dagster.core.reports import Extraction, Report
 from cc_dagster.core.wording import plural, printable
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.selection import Selection, describe
 from cc_dagster.documents.schema import SCHEMA as DOCUMENTS_SCHEMA
-from cc_dagster.orchestration.metadata.chart import Point, chart_markdown
+from cc_dagster.orchestration.metadata.chart import chart_markdown
 from cc_dagster.store.base import Store
 from cc_dagster.store.manifest import SCHEMA as MANIFEST_SCHEMA, Manifest
 from cc_dagster.store.snapshot_files import read_snapshot, snapshot_path
