@@ -25,7 +25,8 @@ from .core.errors import (
     InputError as InputError,
 )
 from .core.events import Event as Event, FileDone as FileDone, Notice as Notice, Progress as Progress
-from .core.reports import Extraction as Extraction, Report as Report
+from .core.reports.download import Report as Report
+from .core.reports.extraction import Extraction as Extraction
 from .core.settings import Settings as Settings
 from .core.version import __version__ as __version__
 from .crawls.selection import Selection as Selection

@@ -4,7 +4,7 @@ from cc_dagster.api.blocking import blocking
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import OnEvent, ignore
-from cc_dagster.core.reports import Report
+from cc_dagster.core.reports.download import Report
 from cc_dagster.core.settings import Settings
 from cc_dagster.crawls.selection import Selection
 from cc_dagster.mirror.fetching import connect, fetch_into

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from cc_dagster.api.blocking import blocking
 from cc_dagster.core.events import OnEvent, ignore
-from cc_dagster.core.reports import Extraction
+from cc_dagster.core.reports.extraction import Extraction
 from cc_dagster.core.settings import Settings
 from cc_dagster.crawls.selection import Selection
 from cc_dagster.documents.extraction import Extractor

@@ -3,7 +3,8 @@
 import click
 
 from cc_dagster.cli.download_paths import download_paths
-from cc_dagster.cli.downloads import download, extract, fetch
+from cc_dagster.cli.downloads import download, fetch
+from cc_dagster.cli.extract import extract
 from cc_dagster.cli.inspection import crawls, status, verify
 from cc_dagster.cli.ui import ui
 from cc_dagster.core.version import __version__

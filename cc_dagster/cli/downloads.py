@@ -1,4 +1,4 @@
-"""The commands that download: fetch, download and extract."""
+"""The commands that download: fetch and download."""
 
 import sys
 from typing import Any
@@ -6,24 +6,13 @@ from typing import Any
 import click
 
 import cc_dagster
-from cc_dagster.cli.display import Display
 from cc_dagster.cli.options import (
     crawl_arguments,
     destination_argument,
+    run_arguments,
     run_options,
-    selection_from,
-    settings_from,
 )
 from cc_dagster.cli.outcome import reporting, show
-
-
-def _shared_arguments(options: dict[str, Any], display: Display) -> dict[str, Any]:
-    return {
-        "selection": selection_from(options),
-        "settings": settings_from(options),
-        "dry_run": options["dry_run"],
-        "on_event": display,
-    }
 
 
 @click.command(short_help="Download a crawl's files, or some of them.")
@@ -41,7 +30,7 @@ def fetch(crawl: str, subset: str, destination: str, **options: Any) -> None:
       cc-dagster fetch CC-MAIN-2024-22 warc s3://my-bucket/cc --dry-run
     """
     with reporting(options) as display:
-        report = cc_dagster.fetch(crawl, subset, destination, **_shared_arguments(options, display))
+        report = cc_dagster.fetch(crawl, subset, destination, **run_arguments(options, display))
     show(report, options)
 
 
@@ -68,30 +57,6 @@ def download(paths: str, destination: str, files_only: bool, numbered: bool, **o
             destination,
             files_only=files_only,
             numbered=numbered,
-            **_shared_arguments(options, display),
+            **run_arguments(options, display),
         )
     show(report, options)
-
-
-@click.command(short_help="Turn a crawl's files into text in Parquet.")
-@crawl_arguments
-@click.option(
-    "--languages", multiple=True, metavar="CODES", help="Keep only these: ISO 639-3, such as isl,fao."
-)
-@click.option("--min-length", type=int, default=0, metavar="N", help="Drop documents of under N characters.")
-@click.option("--discard-sources", is_flag=True, help="Download, extract and delete, a few files at a time.")
-@run_options
-def extract(crawl: str, subset: str, destination: str, **options: Any) -> None:
-    """Extract documents from the files of the crawl's latest snapshot in DEST. SUBSET is wet or warc.
-
-    Given a selection, fetch that first. --discard-sources takes the whole crawl unless given one.
-
-    \b
-    Examples:
-      cc-dagster extract latest wet ./data --sample 10 --min-length 200
-      cc-dagster extract CC-MAIN-2024-22 wet ./data --languages isl --discard-sources
-    """
-    own = {name: options[name] for name in ("languages", "min_length", "discard_sources")}
-    with reporting(options) as display:
-        result = cc_dagster.extract(crawl, subset, destination, **own, **_shared_arguments(options, display))
-    show(result, options)

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
+from cc_dagster.cli.display import Display
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.settings import SPECS, Settings
 from cc_dagster.core.wording import printable
@@ -99,3 +100,12 @@ def selection_from(options: dict[str, Any]) -> Selection | None:
             raise InputError(f"--shard must be I/N, such as 0/4, not '{printable(given['shard'])}'.")
         given["shard"] = int(found[1]), int(found[2])
     return Selection(**given) if given else None
+
+
+def run_arguments(options: dict[str, Any], display: Display) -> dict[str, Any]:
+    return {
+        "selection": selection_from(options),
+        "settings": settings_from(options),
+        "dry_run": options["dry_run"],
+        "on_event": display,
+    }

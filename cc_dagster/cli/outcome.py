@@ -12,7 +12,8 @@ import click
 
 from cc_dagster.cli.display import Display
 from cc_dagster.core.errors import BlockedError, CommonCrawlError, IncompleteError, InputError
-from cc_dagster.core.reports import Extraction, Report
+from cc_dagster.core.reports.download import Report
+from cc_dagster.core.reports.extraction import Extraction
 from cc_dagster.core.wording import human_duration, human_size, plural
 
 _MOST_KEYS_SHOWN = 20

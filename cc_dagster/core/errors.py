@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from cc_dagster.core.reports import Extraction, Report
+    from cc_dagster.core.reports.download import Report
+    from cc_dagster.core.reports.extraction import Extraction
 
 
 class CommonCrawlError(Exception):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from cc_dagster.core.reports import Report
+from cc_dagster.core.reports.download import Report
 from cc_dagster.core.wording import human_duration, human_size
 
 

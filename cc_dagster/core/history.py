@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from cc_dagster.core.reports import Report
+from cc_dagster.core.reports.download import Report
 
 _MOST_POINTS = 100
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
 from cc_dagster.core.events import OnEvent
-from cc_dagster.core.reports import Report
+from cc_dagster.core.reports.download import Report
 
 Result_co = TypeVar("Result_co", covariant=True)
 Shard = tuple[int, int]  # its index from 0, and the number of shards

@@ -14,7 +14,8 @@ import pyarrow as pa
 from cc_dagster.core.concurrency import offload, run_together
 from cc_dagster.core.errors import IncompleteError, InputError
 from cc_dagster.core.events import OnEvent, Progress
-from cc_dagster.core.reports import Extraction, Report
+from cc_dagster.core.reports.download import Report
+from cc_dagster.core.reports.extraction import Extraction
 from cc_dagster.core.settings import Settings
 from cc_dagster.core.wording import describe_failures
 from cc_dagster.crawls.keys import CrawlSubset, crawl_subset_of

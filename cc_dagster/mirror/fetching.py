@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cc_dagster.core.events import OnEvent
-from cc_dagster.core.reports import Report
+from cc_dagster.core.reports.download import Report
 from cc_dagster.core.settings import Settings
 from cc_dagster.crawls.selection import Selection
 from cc_dagster.mirror.discovery import fetch_list, resolve

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from cc_dagster.core.concurrency import offload, run_together
 from cc_dagster.core.errors import IncompleteError
 from cc_dagster.core.events import Notice, OnEvent
-from cc_dagster.core.reports import Report
+from cc_dagster.core.reports.download import Report
 from cc_dagster.core.wording import describe_failures, human_size
 from cc_dagster.crawls.selection import selection_record
 from cc_dagster.mirror.job import Job

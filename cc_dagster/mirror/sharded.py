@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from cc_dagster.core.events import OnEvent
-from cc_dagster.core.reports import Report
+from cc_dagster.core.reports.download import Report
 from cc_dagster.core.settings import Settings
 from cc_dagster.core.sharding import Counts, Shard, ShardPlan, add_up_reports
 from cc_dagster.crawls.keys import CrawlSubset

@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Mapping
 
 from cc_dagster.core.events import FileDone, Progress
-from cc_dagster.core.reports import Report
+from cc_dagster.core.reports.download import Report
 from cc_dagster.core.wording import plural
 from cc_dagster.transfer.budget import Budget
 from cc_dagster.transfer.partial import Partial

@@ -11,7 +11,8 @@ from cc_dagster.core.concurrency import run_blocking
 from cc_dagster.core.errors import CommonCrawlError, IncompleteError
 from cc_dagster.core.events import Event, Notice, OnEvent, Progress
 from cc_dagster.core.history import History
-from cc_dagster.core.reports import Extraction, Report
+from cc_dagster.core.reports.download import Report
+from cc_dagster.core.reports.extraction import Extraction
 from cc_dagster.crawls.selection import Selection
 from cc_dagster.orchestration.metadata.reports import Metadata, extraction_metadata, transfer_metadata
 

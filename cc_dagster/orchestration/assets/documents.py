@@ -3,7 +3,7 @@
 import dagster as dg
 
 from cc_dagster.core.events import OnEvent
-from cc_dagster.core.reports import Extraction
+from cc_dagster.core.reports.extraction import Extraction
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.documents.extraction import Extractor
 from cc_dagster.orchestration.assets.downloads import snapshot_output

@@ -5,7 +5,7 @@ from typing import Any
 
 import dagster as dg
 
-from cc_dagster.core.reports import Report
+from cc_dagster.core.reports.download import Report
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.mirror.fetching import fetch_into
 from cc_dagster.orchestration.config import configured_selection, selection_schema

@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cc_dagster.core.history import Point
-from cc_dagster.core.reports import Extraction, Report
+from cc_dagster.core.reports.download import Report
+from cc_dagster.core.reports.extraction import Extraction
 from cc_dagster.core.wording import plural, printable
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.selection import Selection, describe

@@ -1,0 +1,1 @@
+"""What a run tells its caller when it ends, one job to a module."""
