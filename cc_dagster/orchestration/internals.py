@@ -1,0 +1,96 @@
+"""Every use of something that Dagster does not mark as public. Tested with Dagster 1.13.
+
+A hosted instance may refuse what the schedules and sensors ask here, so those functions can return
+None. The launcher's functions run only on an instance of our own.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import dagster as dg
+
+_UNFINISHED = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
+
+
+class Switch(NamedTuple):
+    """The state of a schedule or sensor. `turned_on` is 0 if nobody has turned it on by hand."""
+
+    is_on: bool = False
+    turned_on: float = 0
+    cursor: str | None = None
+
+
+def switch_of(instance: dg.DagsterInstance, name: str) -> Switch | None:
+    try:
+        states = [state for state in instance.all_instigator_state() if state.instigator_name == name]
+    except Exception:  # each kind of instance refuses with an error of its own
+        return None
+    return Switch(
+        any(state.is_running for state in states),
+        max((getattr(state.instigator_data, "start_timestamp", 0) or 0 for state in states), default=0),
+        next((getattr(state.instigator_data, "cursor", None) for state in states), None),
+    )
+
+
+def read_note(instance: dg.DagsterInstance, key: str) -> str | None:
+    with contextlib.suppress(Exception):
+        return instance.daemon_cursor_storage.get_cursor_values({key}).get(key)
+    return None
+
+
+def write_note(instance: dg.DagsterInstance, key: str, value: str) -> None:
+    with contextlib.suppress(Exception):
+        instance.daemon_cursor_storage.set_cursor_values({key: value})
+
+
+def is_preview(context: dg.ScheduleEvaluationContext) -> bool:
+    """The log key of a real tick ends in the tick's number. A preview has no tick, and gets a date."""
+    return bool(context.log_key and not context.log_key[-1].isdigit())
+
+
+def run_materializes(instance: dg.DagsterInstance, run: dg.DagsterRun, asset: dg.AssetKey) -> bool:
+    if run.asset_selection is not None:
+        return asset in run.asset_selection
+    planned = instance.all_logs(run.run_id, dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED)
+    return any(entry.dagster_event and entry.dagster_event.asset_key == asset for entry in planned)
+
+
+class LocalInstance:
+    """What the launcher does to the instance in a Dagster home."""
+
+    def __init__(self, instance: dg.DagsterInstance, location: str) -> None:
+        self._instance, self._location = instance, location
+
+    @classmethod
+    @contextlib.contextmanager
+    def open(cls, home: Path, location: str) -> Iterator["LocalInstance"]:
+        with dg.DagsterInstance.from_config(str(home)) as instance:
+            yield cls(instance, location)
+
+    def limit_pool_unless_set(self, name: str, limit: int) -> None:
+        storage = self._instance.event_log_storage
+        if all(pool.name != name or pool.from_default for pool in storage.get_pool_limits()):
+            storage.set_concurrency_slots(name, limit)
+
+    def fail_unfinished_runs(self, message: str) -> None:
+        for run in self._unfinished_runs():
+            self._instance.report_run_failed(run, message)
+
+    def announce_cancelling(self, message: str) -> None:
+        for run in self._unfinished_runs():
+            self._instance.report_run_canceling(run, message)
+
+    def cancel_unfinished_runs(self, message: str) -> None:
+        for run in self._unfinished_runs():
+            self._instance.report_run_canceled(run, message)
+
+    def _unfinished_runs(self) -> list[dg.DagsterRun]:
+        """Those of our code location alone: the user may have other code in the same home."""
+        records = self._instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED))
+        return [
+            record.dagster_run
+            for record in records
+            if (origin := record.dagster_run.remote_job_origin) and origin.location_name == self._location
+        ]
