@@ -14,6 +14,7 @@ import filelock
 
 from cc_dagster.core.concurrency import read_blocks
 from cc_dagster.core.errors import InputError
+from cc_dagster.core.files import move_into_place
 from cc_dagster.core.wording import printable
 from cc_dagster.store.base import PRIVATE, Store
 
@@ -64,7 +65,7 @@ class Folder(Store):
     def write(self, path: str, data: bytes, *, durable: bool = True) -> None:
         with self._temporary() as temporary:
             temporary.write_bytes(data)
-            _move(str(temporary), self.location(path), durable)
+            move_into_place(temporary, self.location(path), durable=durable)
 
     def update(self, path: str, change: Callable[[bytes | None], bytes]) -> bool:
         try:
@@ -77,13 +78,13 @@ class Folder(Store):
     def publish(self, staged: Path, path: str) -> None:
         target = self.location(path)
         try:
-            _move(str(staged), target, durable=True)
+            move_into_place(staged, target)
         except OSError as error:
             if error.errno != errno.EXDEV:  # part of the tree is on another disk
                 raise
             beside = os.path.join(os.path.dirname(target), f".{staged.name}")
             shutil.copyfile(staged, beside)
-            _move(beside, target, durable=True)
+            move_into_place(beside, target)
             staged.unlink()
 
     def delete(self, paths: Iterable[str]) -> None:
@@ -133,33 +134,3 @@ def remove_abandoned(folder: Path) -> None:
         with contextlib.suppress(OSError):
             if time.time() - path.stat().st_mtime > _ABANDONED_AFTER:
                 path.unlink()
-
-
-def _move(source: str, target: str, durable: bool) -> None:
-    if durable:
-        _sync(source, os.O_RDWR)
-    changed = [os.path.dirname(target)]
-    while not os.path.isdir(changed[-1]):
-        changed.append(os.path.dirname(changed[-1]))
-    if len(changed) > 1:
-        os.makedirs(changed[0], exist_ok=True)
-    _replace(source, target)
-    for folder in changed if durable else ():
-        with contextlib.suppress(OSError):  # Windows and some network file systems cannot sync folders
-            _sync(folder, os.O_RDONLY)
-
-
-def _replace(source: str, target: str) -> None:
-    for _ in range(50 if os.name == "nt" else 0):  # Windows refuses while a reader has the target open
-        with contextlib.suppress(PermissionError):
-            return os.replace(source, target)
-        time.sleep(0.1)
-    return os.replace(source, target)
-
-
-def _sync(path: str, flags: int) -> None:
-    descriptor = os.open(path, flags)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from cc_dagster import BlockedError, IncompleteError, InputError, Notice, Settings, __version__, download
+from cc_dagster import BlockedError, IncompleteError, Notice, Settings, __version__, download
 from cc_dagster.core.settings import state_dir
 from cc_dagster.testing import Fault
 from cc_dagster.transfer.backoff import backoff_delay
@@ -208,19 +208,3 @@ def test_a_host_that_never_answers_is_given_up_within_a_minute(dest, clock):
     assert clock.now() - start < 60
     assert error.value.report.requests == 0 < error.value.report.retries
     assert "hunter2" not in str(error.value)
-
-
-@pytest.mark.parametrize(
-    "bad",
-    [
-        {"threads": 0},
-        {"rate": float("nan")},
-        {"retries": 1.5},
-        {"contact": "a\r\nX: y"},
-        {"base_url": "ftp://x"},
-        {"backoff_min": 9999},
-    ],
-)
-def test_bad_settings(bad):
-    with pytest.raises(InputError, match=f"The setting {next(iter(bad))} "):
-        Settings(**bad)

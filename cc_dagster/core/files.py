@@ -1,0 +1,56 @@
+"""Giving a local file its name only once it is whole and on the disk."""
+
+import contextlib
+import os
+import sys
+import time
+import uuid
+from pathlib import Path
+
+if sys.platform == "darwin":
+    import fcntl
+
+
+def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
+    """Readers see the old file or the new one, never a part. Makes missing folders; raises OSError."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        temporary.write_bytes(data)
+        move_into_place(temporary, path, durable=durable)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def move_into_place(source: str | Path, target: str | Path, *, durable: bool = True) -> None:
+    """Rename within one file system. If `durable`, the bytes and the new name outlast a power cut."""
+    if durable:
+        _sync(source, os.O_RDWR)
+    changed = [os.path.dirname(os.path.abspath(target))]
+    while not os.path.isdir(changed[-1]):
+        changed.append(os.path.dirname(changed[-1]))
+    if len(changed) > 1:
+        os.makedirs(changed[0], exist_ok=True)
+    _replace(source, target)
+    for folder in changed if durable else ():
+        with contextlib.suppress(OSError):  # Windows and some network file systems cannot sync folders
+            _sync(folder, os.O_RDONLY)
+
+
+def _replace(source: str | Path, target: str | Path) -> None:
+    for _ in range(50 if os.name == "nt" else 0):  # Windows refuses while a reader has the target open
+        with contextlib.suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(0.1)
+    return os.replace(source, target)
+
+
+def _sync(path: str | Path, flags: int) -> None:
+    descriptor = os.open(path, flags)
+    try:
+        os.fsync(descriptor)
+        if sys.platform == "darwin":  # where fsync leaves the bytes in the drive's cache
+            with contextlib.suppress(OSError):  # not every file system has it
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+    finally:
+        os.close(descriptor)
