@@ -1,5 +1,6 @@
 """What a run tells its caller while it works."""
 
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -7,14 +8,27 @@ from typing import Literal
 from cc_dagster.core.reports.download import Report
 from cc_dagster.core.wording import human_duration, human_size
 
+PROGRESS_EVERY = 0.5
+STUCK_AFTER = 300.0  # seconds without progress
+
 
 @dataclass(frozen=True, kw_only=True)
 class Progress:
-    """Sent twice a second, and once more when the run ends for any reason.
+    """The state of a run. It is sent twice a second, and once more when the run ends for any reason.
 
-    `report` has the counts so far, `transfers` the bytes held and expected of each file in flight,
-    and `waiting` the reason for any waiting. While `stage` is "extract", files are sources, and the
-    speed is that of reading them.
+    Attributes:
+        report: The counts so far.
+        files_done: How many of `report.files_selected` are finished, whether they failed or not.
+        bytes_per_second: The recent speed. While extracting, it is that of reading the sources.
+        seconds_left: An estimate, or None if there is none, as while the run is blocked.
+        waiting: What the run is waiting for, in words.
+        transfers: The bytes held and the bytes expected of each file in flight.
+        stage: The step under way, such as "list", "download" or "extract".
+        unit: What `files_done` counts, in the plural.
+        waiting_until: The Unix time at which the wait should end, if that is known.
+        blocked: Whether the origin's firewall is blocking the run.
+        last_error: The latest error, even if a retry has overcome it since.
+        last_progress_at: The Unix time at which a byte last arrived or a file was finished.
     """
 
     report: Report
@@ -23,21 +37,47 @@ class Progress:
     seconds_left: float | None
     waiting: str | None
     transfers: Mapping[str, tuple[int, int | None]]
-    stage: Literal["download", "extract"] = "download"
+    stage: str = "download"
+    unit: str = "files"
+    waiting_until: float | None = None
+    blocked: bool = False
+    last_error: str | None = None
+    last_progress_at: float | None = None
+
+    @property
+    def stuck(self) -> bool:
+        """Whether the run has made no progress for five minutes."""
+        return self.last_progress_at is not None and time.time() - self.last_progress_at > STUCK_AFTER
+
+    @property
+    def position(self) -> str:
+        """How far the run has come, in words, such as "3 of 10 files"."""
+        if self.stage == "list":
+            return "getting the list"
+        return f"{self.files_done:,} of {self.report.files_selected:,} {self.unit}"
 
     def __str__(self) -> str:
-        amount = "extracting" if self.stage == "extract" else human_size(self.report.bytes_downloaded)
-        parts = [
-            f"{self.files_done:,} of {self.report.files_selected:,} files",
-            f"{amount} at {human_size(self.bytes_per_second)}/s",
-            "time left unknown" if self.seconds_left is None else f"{human_duration(self.seconds_left)} left",
-        ]
+        parts = [self.position]
+        if self.stage != "list":
+            size = human_size(self.report.bytes_downloaded)
+            amount = {"download": size, "extract": "extracting"}.get(self.stage, self.stage)
+            left = None if self.blocked else self.seconds_left
+            parts += [
+                f"{amount} at {human_size(self.bytes_per_second)}/s",
+                "time left unknown" if left is None else f"{human_duration(left)} left",
+            ]
         return ", ".join(parts) + (f"; {self.waiting}" if self.waiting else "")
 
 
 @dataclass(frozen=True, kw_only=True)
 class FileDone:
-    """A file that was not already in place has been dealt with."""
+    """A file that was not already in place has been dealt with.
+
+    Attributes:
+        path: The file's key.
+        outcome: What became of it. "skipped" means that another process finished it first.
+        error: Why it failed, if it did.
+    """
 
     path: str
     outcome: Literal["downloaded", "adopted", "skipped", "failed"]

@@ -1,0 +1,81 @@
+"""How documents, pages and corpora take part in `status`, `verify` and `remove`.
+
+Each of those packages subclasses `Holding`, and has a function `find_holdings(store)`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+Kind = Literal["download", "extract", "pages", "corpus"]
+
+
+class Target(NamedTuple):
+    """What a job works on and stores. `kind` is the job, and `name` a recipe, a query or a corpus."""
+
+    kind: Kind
+    crawl: str | None = None
+    subset: str | None = None
+    name: str | None = None
+    version: str | None = None
+
+    def __str__(self) -> str:
+        noun = {"download": "files", "extract": "documents"}.get(self.kind, self.kind)
+        parts = (self.crawl, self.subset, noun, self.name, self.version and self.version[:12])
+        return " ".join(filter(None, parts))
+
+
+class StoredFile(NamedTuple):
+    """A file as its job recorded it. `damage` is set once it has been marked, until it is repaired."""
+
+    path: str
+    size: int
+    sha256: str
+    damage: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    """`description` gives the filters, query or steps in words. `details` are further JSON values."""
+
+    description: str
+    rows: int
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Holding(ABC):
+    """One recipe or query of one crawl, or one version of a corpus, whether finished or not.
+
+    Methods block. They raise OSError if storage fails, and InputError if a record is damaged.
+    """
+
+    target: Target
+    folder: str  # relative to the destination
+
+    @abstractmethod
+    def summary(self) -> Summary:
+        """Reads records only, never a data file."""
+
+    @abstractmethod
+    def files(self) -> Iterable[StoredFile]:
+        """What `status` counts, `verify` rehashes and `remove` deletes first."""
+
+    @abstractmethod
+    def mark_damaged(self, problems: Mapping[str, str]) -> None:
+        """Record what is wrong with these files, by path, so that the next run rebuilds them."""
+
+    @abstractmethod
+    def records(self) -> Iterable[str]:
+        """Its other files, such as an index and journals. `remove` deletes them last, in this order.
+
+        `find_holdings` must find the holding until the last of them is gone.
+        """
+
+    def built_from(self) -> Collection[str]:
+        """The folders of the holdings that `keep_last` must spare while this one is kept."""
+        return ()
+
+    def has_content_of(self, entry: Mapping[str, Any]) -> bool:
+        """Whether a file whose bytes differ from this row of a snapshot still holds the same content."""
+        return False

@@ -1,0 +1,45 @@
+"""The table `runs/*.parquet`: a file for each run, with a row for each of its crawls."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from cc_dagster.store.base import Store
+from cc_dagster.store.formats import Format
+from cc_dagster.store.layout import Layout, records_folder
+
+_FORMAT = Format(version=1)
+
+_TRAFFIC = {
+    **dict.fromkeys(("bytes_downloaded", "bytes_resumed", "requests", "retries", "max_attempts"), pa.int64()),
+    "retries_by_reason": pa.map_(pa.string(), pa.int64()),
+    **dict.fromkeys(("backoff_seconds", "blocked_seconds", "throughput_mb_s"), pa.float64()),
+}
+_COUNTS = (
+    *(f"files_{name}" for name in ("listed", "selected", "downloaded", "skipped", "adopted", "failed")),
+    "files_missing",
+    *(f"sources_{name}" for name in ("selected", "extracted", "skipped", "failed")),
+    "documents_kept",
+    "documents_dropped",
+)
+# Users read all files with one glob, so every kind of job writes the same columns.
+_SCHEMA = pa.schema(
+    {
+        **dict.fromkeys(("run_id", "kind", "crawl", "subset", "name", "shard", "host"), pa.string()),
+        **dict.fromkeys(("started_at", "heartbeat_at", "finished_at"), pa.timestamp("us", tz="UTC")),
+        **dict.fromkeys(("outcome", "failure_kind", "error", "last_error", "data_version"), pa.string()),
+        "seconds": pa.float64(),
+        **_TRAFFIC,
+        "list_requests": pa.int64(),
+        **dict.fromkeys(_COUNTS, pa.int64()),
+        "report": pa.string(),
+    }
+)
+NO_TRAFFIC: Mapping[str, object] = dict.fromkeys(_TRAFFIC, 0) | {"retries_by_reason": {}, "list_requests": 0}
+
+
+def write_rows(store: Store, layout: Layout, name: str, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Values that have no column are left out. Durable, as one torn file would fail every query."""
+    table = pa.Table.from_pylist(list(rows), _SCHEMA)
+    store.write(f"{records_folder(layout, 'runs')}/{name}.parquet", _FORMAT.to_parquet(_SCHEMA, [table], {}))
