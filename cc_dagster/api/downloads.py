@@ -1,6 +1,6 @@
 """Downloading whole files: those of a crawl, or those of a list."""
 
-from cc_dagster.api.blocking import blocking
+from cc_dagster.api.blocking import blocking, public
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import OnEvent, ignore
@@ -15,6 +15,7 @@ from cc_dagster.store import Destination, open_store
 from cc_dagster.store.layout import Layout
 
 
+@public
 async def fetch_async(
     crawl: str,
     subset: str,
@@ -35,6 +36,7 @@ async def fetch_async(
     return await fetch_into(store, crawl, subset, selection, settings, emit, dry_run=dry_run)
 
 
+@public
 async def download_async(
     paths: Paths,
     destination: Destination,

@@ -1,17 +1,16 @@
 """Saving a published list of keys on local disk."""
 
-import contextlib
 import gzip
 import io
 import os
-import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
-from cc_dagster.api.blocking import blocking
+from cc_dagster.api.blocking import blocking, public
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import InputError
-from cc_dagster.core.events import OnEvent, ignore
+from cc_dagster.core.events import Notice, OnEvent, ignore
+from cc_dagster.core.files import write_atomically
 from cc_dagster.core.settings import Settings
 from cc_dagster.core.wording import printable, redact
 from cc_dagster.crawls.ids import list_key
@@ -23,6 +22,7 @@ from cc_dagster.mirror.fetching import connect
 from cc_dagster.store import Destination
 
 
+@public
 async def download_paths_async(
     crawl: str,
     subset: str,
@@ -32,13 +32,32 @@ async def download_paths_async(
     settings: Settings | None = None,
     on_event: OnEvent | None = None,
 ) -> Path:
-    """Save a crawl's list as `<subset>.paths.gz` in a folder. `parts` filters the index table's list."""
+    """Save a crawl's list of keys as `<subset>.paths.gz` in a folder.
+
+    Args:
+        crawl: CC-MAIN-YYYY-WW, CC-NEWS-YYYY-MM or "latest".
+        subset: Such as "wet", or "segment" for the list of segments.
+        destination: A local folder.
+        parts: Of "cc-index-table", keep only these parts. Other subsets have no parts.
+        settings: How to download.
+        on_event: Called with each Notice.
+
+    Returns:
+        The path of the saved list.
+
+    Raises:
+        InputError: The crawl or subset does not exist, or the folder cannot be written to.
+        IncompleteError: The origin did not deliver the list.
+    """
     settings, emit = settings or Settings(), on_event or ignore
     crawl_subset = await resolve(crawl, subset, settings, emit, allow_segment=True)
     key = list_key(*crawl_subset)
 
+    if parts and crawl_subset.subset != "cc-index-table":  # no error, because cc-downloader accepts it
+        emit(Notice(f"Only cc-index-table has parts, so the whole {crawl_subset.subset} list is saved."))
+
     def keep_parts(body: bytes) -> bytes:
-        if not parts or crawl_subset.subset != "cc-index-table":  # cc-downloader ignores them elsewhere, too
+        if not parts or crawl_subset.subset != "cc-index-table":
             return body
         keys = keep_folders(read_list(io.BytesIO(body), key, settings.base_url), "part", part_of, parts)
         return gzip.compress("".join(f"{kept}\n" for kept in keys).encode(), mtime=0)
@@ -49,10 +68,25 @@ async def download_paths_async(
     return await offload(_save, body, folder / base_name(key))
 
 
+@public
 async def download_contrib_paths_async(
     url: str, destination: Destination, *, settings: Settings | None = None, on_event: OnEvent | None = None
 ) -> Path:
-    """Save a contributed data set's list, under its own name, in a folder."""
+    """Save a contributed data set's list of keys, under its own name, in a folder.
+
+    Args:
+        url: The list's URL at the origin, or its key.
+        destination: A local folder.
+        settings: How to download.
+        on_event: Called with each Notice.
+
+    Returns:
+        The path of the saved list.
+
+    Raises:
+        InputError: The origin has no such list, or the folder cannot be written to.
+        IncompleteError: The origin did not deliver the list.
+    """
     settings, emit = settings or Settings(), on_event or ignore
     key = to_key(redact(url.strip()), redact(settings.base_url).rstrip("/") + "/")
     if problem := "it is on another host" if "://" in key else key_problem(key):
@@ -73,14 +107,9 @@ def _local_folder(destination: Destination) -> Path:
 
 
 def _save(body: bytes, target: Path) -> Path:
-    temporary = target.with_name(f".{uuid.uuid4().hex}")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        temporary.write_bytes(body)
-        os.replace(temporary, target)
+        write_atomically(target, body)
     except OSError as error:
-        with contextlib.suppress(OSError):
-            temporary.unlink()
         raise InputError(
             f"Cannot write {printable(target)}: {error.strerror}. Choose a folder that you can write to."
         ) from None

@@ -1,8 +1,11 @@
 """Showing a run's events on stderr: bars on a terminal, an occasional line elsewhere."""
 
+import contextlib
+import os
 import sys
 import time
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -17,6 +20,20 @@ if TYPE_CHECKING:
 _MOST_BARS = 12
 
 
+def say(line: str) -> None:
+    with _tolerating_broken_stderr():
+        click.echo(line, err=True)
+
+
+@contextlib.contextmanager
+def _tolerating_broken_stderr() -> Iterator[None]:
+    """A closed or full stderr must not end days of downloading, nor change the exit status."""
+    try:
+        yield
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+
+
 class Display:
     def __init__(self, *, frequent: bool = False) -> None:
         self.last_progress: Progress | None = None
@@ -25,6 +42,13 @@ class Display:
         self._live: Live | None = None
 
     def __call__(self, event: Event) -> None:
+        with _tolerating_broken_stderr():
+            self._present(event)
+
+    def counts_so_far(self) -> dict[str, Any]:
+        return self.last_progress.report.as_dict() if self.last_progress else {}
+
+    def _present(self, event: Event) -> None:
         if isinstance(event, Progress):
             self.last_progress = event
             self._show(event)
@@ -35,17 +59,18 @@ class Display:
 
     def close(self) -> None:
         if self._live:
-            self._live.stop()
+            with _tolerating_broken_stderr():
+                self._live.stop()
             self._live = None
 
     def _say(self, line: str) -> None:
         if self._live:
             self._live.console.print(line, markup=False, highlight=False, emoji=False)
         else:
-            click.echo(line, err=True)
+            say(line)
 
     def _show(self, progress: Progress) -> None:
-        if sys.stderr.isatty():
+        if sys.stderr and sys.stderr.isatty():
             if not self._live:
                 from rich.console import Console
                 from rich.live import Live

@@ -6,35 +6,38 @@ from typing import Any
 import click
 
 import cc_dagster
+from cc_dagster.cli.command import Command
 from cc_dagster.cli.options import (
     crawl_arguments,
     destination_argument,
     run_arguments,
     run_options,
 )
-from cc_dagster.cli.outcome import reporting, show
+from cc_dagster.cli.outcome import reporting, run_for_each_crawl, show
 
 
-@click.command(short_help="Download a crawl's files, or some of them.")
+@click.command(cls=Command, short_help="Download a crawl's files, or some of them.")
 @crawl_arguments
 @run_options
 def fetch(crawl: str, subset: str, destination: str, **options: Any) -> None:
     """Download the files of a crawl into DEST, a folder or a bucket. Without a selection, all of them.
 
-    CRAWL is CC-MAIN-YYYY-WW, CC-NEWS-YYYY-MM or `latest`. SUBSET is warc, wat, wet, robotstxt,
-    non200responses, cc-index or cc-index-table.
+    CRAWL is CC-MAIN-YYYY-WW, CC-NEWS-YYYY-MM or `latest`, or several: A,B or A..B or last:6. SUBSET is
+    warc, wat, wet, robotstxt, non200responses, cc-index or cc-index-table.
 
     \b
     Examples:
       cc-dagster fetch latest wet ./data --sample 10
       cc-dagster fetch CC-MAIN-2024-22 warc s3://my-bucket/cc --dry-run
     """
-    with reporting(options) as display:
-        report = cc_dagster.fetch(crawl, subset, destination, **run_arguments(options, display))
-    show(report, options)
+    run_for_each_crawl(
+        crawl,
+        options,
+        lambda one, display: cc_dagster.fetch(one, subset, destination, **run_arguments(options, display)),
+    )
 
 
-@click.command(short_help="Download the files of your own list, or of a snapshot.")
+@click.command(cls=Command, short_help="Download the files of your own list, or of a snapshot.")
 @click.argument("paths", type=click.Path(allow_dash=True, readable=False))
 @destination_argument
 @click.option("-f", "--files-only", is_flag=True, help="Put the files straight into DEST, without folders.")

@@ -1,11 +1,12 @@
 """Options and arguments that several commands share."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import click
 
+from cc_dagster.cli.command import TuningOption
 from cc_dagster.cli.display import Display
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.settings import SPECS, Settings
@@ -30,7 +31,7 @@ def _all_of(*decorators: Callable[[F], F]) -> Callable[[F], F]:
 
 
 def complete_crawl(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
-    crawls = ["latest", *CachedCatalog(SPECS["catalog_url"].from_environment()).crawls()]
+    crawls = ["latest", *CachedCatalog(SPECS["catalog_url"].from_environment()).read().crawls]
     return [crawl for crawl in crawls if crawl.upper().startswith(start.upper())]
 
 
@@ -39,12 +40,18 @@ def complete_subset(context: click.Context, parameter: click.Parameter, start: s
 
 
 def setting_options(*names: str) -> Callable[[F], F]:
-    """Those named, or all."""
+    """Those named, or else all that a download uses."""
     return _all_of(
         *(
-            click.option(*_SHORT_FLAGS.get(spec.name, []), spec.flag, type=spec.kind, help=spec.description)
+            click.option(
+                *_SHORT_FLAGS.get(spec.name, []),
+                spec.flag,
+                type=spec.kind,
+                help=spec.description,
+                cls=click.Option if spec.common else TuningOption,
+            )
             for spec in SPECS.values()
-            if spec.name in names or not names
+            if spec.name in names or (not names and spec.name != "workers")
         )
     )
 
@@ -70,6 +77,7 @@ def run_options(command: F) -> F:
         click.option(
             "--part", metavar="PART", help=f"Only this part of the table: {', '.join(TABLE_PARTS)}."
         ),
+        click.option("--days", metavar="DAYS", help="Only news of these days: FIRST..LAST, or last:N."),
         click.option("--sample", type=int, metavar="N", help="N files, spread over the list and repeatable."),
         click.option("--seed", type=int, metavar="S", help="Another seed gives another sample. [default: 0]"),
         click.option("--limit", type=int, metavar="N", help="Only the first N files."),
@@ -86,12 +94,12 @@ def run_options(command: F) -> F:
     return decorate(command)
 
 
-def settings_from(options: dict[str, Any]) -> Settings:
+def settings_from(options: Mapping[str, Any]) -> Settings:
     return Settings(**{name: options[name] for name in SPECS if options.get(name) is not None})
 
 
-def selection_from(options: dict[str, Any]) -> Selection | None:
-    names = ("segment", "part", "sample", "seed", "limit", "shard")
+def selection_from(options: Mapping[str, Any]) -> Selection | None:
+    names = ("segment", "part", "days", "sample", "seed", "limit", "shard")
     given = {name: options[name] for name in names if options[name] is not None}
     if "seed" in given and "sample" not in given:
         raise InputError("--seed chooses among samples. Add --sample N, or drop --seed.")
@@ -102,7 +110,7 @@ def selection_from(options: dict[str, Any]) -> Selection | None:
     return Selection(**given) if given else None
 
 
-def run_arguments(options: dict[str, Any], display: Display) -> dict[str, Any]:
+def run_arguments(options: Mapping[str, Any], display: Display) -> dict[str, Any]:
     return {
         "selection": selection_from(options),
         "settings": settings_from(options),

@@ -1,112 +1,129 @@
-"""Turning a command's end into words and an exit status."""
+"""Running a command's work, and turning its end into words and an exit status."""
 
 import contextlib
 import json
 import os
 import signal
 import sys
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Protocol
 
 import click
 
-from cc_dagster.cli.display import Display
-from cc_dagster.core.errors import BlockedError, CommonCrawlError, IncompleteError, InputError
-from cc_dagster.core.reports.download import Report
-from cc_dagster.core.reports.extraction import Extraction
-from cc_dagster.core.wording import human_duration, human_size, plural
+import cc_dagster
+from cc_dagster.cli.display import Display, say
+from cc_dagster.cli.options import settings_from
+from cc_dagster.cli.summaries import add_up_previews, preview, summarize
+from cc_dagster.core.errors import BlockedError, CommonCrawlError, IncompleteError
+from cc_dagster.core.wording import plural
+from cc_dagster.crawls.ranges import names_several
 
-_MOST_KEYS_SHOWN = 20
+Options = Mapping[str, Any]
+
+_EXIT_STATUS = {"blocked": 3, "origin": 1, "storage": 1, "input": 2}  # the first that applies wins
+
+
+class Result(Protocol):
+    def as_dict(self) -> dict[str, Any]: ...
 
 
 def print_json(values: Mapping[str, Any]) -> None:
     click.echo(json.dumps(values))
 
 
-def interrupt_on_signals(*names: str) -> None:
+def interrupt_on_signals(
+    *names: str, handler: Callable[[int, Any], object] = signal.default_int_handler
+) -> None:
     """Also undoes a shell's habit of making background commands ignore Ctrl-C."""
     for name in ("SIGINT", "SIGTERM", *names):
         with contextlib.suppress(AttributeError, ValueError):  # not on this system, or not the main thread
-            signal.signal(getattr(signal, name), signal.default_int_handler)
+            signal.signal(getattr(signal, name), handler)
+
+
+def _interrupt_once(*_: object) -> None:
+    """Further signals would cut short the saving, which takes a few seconds at most."""
+    interrupt_on_signals(handler=lambda *_: None)
+    raise KeyboardInterrupt
 
 
 @contextlib.contextmanager
-def reporting(options: Mapping[str, Any]) -> Iterator[Display]:
+def reporting(options: Options) -> Iterator[Display]:
     """Gives the event hook. An error leaves as one message and its exit status, never a traceback."""
-    display, as_json = Display(frequent=options.get("progress", False)), options.get("as_json")
-    interrupt_on_signals()
     try:
-        with contextlib.closing(display):
+        with _displaying(options, {}) as display:
             yield display
     except CommonCrawlError as error:
-        report = error.report if isinstance(error, IncompleteError) else None
-        if as_json:
-            print_json({**(report.as_dict() if report else {}), "error": str(error)})
-        elif report:
-            click.echo(summarize(report))
-        click.echo(f"Error: {error}", err=True)
-        sys.exit(3 if isinstance(error, BlockedError) else 2 if isinstance(error, InputError) else 1)
+        _show_error(error, options, {})
+        sys.exit(_EXIT_STATUS[error.kind])
+
+
+@contextlib.contextmanager
+def _displaying(options: Options, label: Mapping[str, str]) -> Iterator[Display]:
+    display = Display(frequent=options.get("progress", False))
+    try:
+        interrupt_on_signals(handler=_interrupt_once)
+        with contextlib.closing(display):
+            yield display
     except KeyboardInterrupt:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        if as_json:
-            so_far = display.last_progress.report.as_dict() if display.last_progress else {}
-            print_json({**so_far, "error": "interrupted"})
-        click.echo("Interrupted. Run the same command again to continue.", err=True)
-        os._exit(130)  # all is saved; do not wait for a thread that is stuck on the network
+        try:
+            if options.get("as_json"):
+                print_json({**label, **display.counts_so_far(), "error": "interrupted"})
+            say("Interrupted. Run the same command again to continue.")
+        finally:
+            os._exit(130)  # all is saved; do not wait for a thread that is stuck on the network
 
 
-def show(result: Report | Extraction, options: Mapping[str, Any]) -> None:
+def _show_error(error: CommonCrawlError, options: Options, label: Mapping[str, str]) -> None:
+    report = error.report if isinstance(error, IncompleteError) else None
+    if options.get("as_json"):
+        print_json({**label, **(report.as_dict() if report else {}), "error": str(error)})
+    elif report:
+        click.echo(summarize(report))
+    say(f"Error: {error}")
+
+
+def show(result: Result, options: Options, label: Mapping[str, str] | None = None) -> None:
     if options["as_json"]:
-        print_json(result.as_dict())
-    elif options["dry_run"]:
-        click.echo(_preview(result))
+        print_json({**(label or {}), **result.as_dict()})
     else:
-        click.echo(summarize(result))
+        click.echo(preview(result) if options.get("dry_run") else summarize(result))
 
 
-def _counts(counts: Mapping[str, int]) -> str:
-    shown = [f"{name} {count:,}" for name, count in list(counts.items())[:8]]
-    return f" ({', '.join(shown)}{', ...' if len(counts) > 8 else ''})" if counts else ""
-
-
-def summarize(result: Report | Extraction) -> str:
-    if isinstance(result, Report):
-        lines = [
-            f"{result.files_selected:,} of {plural(result.files_listed, 'file')} selected: "
-            f"{result.files_downloaded:,} downloaded, {result.files_skipped:,} already there, "
-            f"{result.files_adopted:,} adopted, {result.files_failed:,} failed.",
-            f"{human_size(result.bytes_downloaded)} in {human_duration(result.seconds)}; "
-            f"requests: {result.requests:,}, retries: {result.retries:,}{_counts(result.retries_by_reason)}.",
-        ]
+def run_for_each_crawl(text: str, options: Options, run: Callable[[str, Display], Result]) -> None:
+    """Call `run(crawl, on_event)` for each crawl that the user's text names, and show the results."""
+    with reporting(options) as display:
+        crawls = cc_dagster.list_crawls(text, settings=settings_from(options), on_event=display)
+        if names_several(text):
+            say(f"Taking {plural(len(crawls), 'crawl')}, one at a time: {', '.join(crawls)}.")
+        elif text.strip().lower() == "latest":
+            say(f"The latest crawl is {crawls[0]}.")
+        only_result = None if names_several(text) else run(crawls[0], display)
+    if only_result is None:
+        _run_several(crawls, options, run)
     else:
-        lines = [
-            *([summarize(result.download)] if result.download else []),
-            f"{plural(result.sources_selected, 'source')}: {result.sources_extracted:,} extracted, "
-            f"{result.sources_skipped:,} already done, {result.sources_failed:,} failed.",
-            f"{plural(result.documents_kept, 'document')} kept{_counts(result.languages)}, "
-            f"{result.documents_dropped:,} dropped{_counts(result.dropped_by_reason)}.",
-            f"{human_size(result.bytes_stored)} in {result.location}",
-        ]
-    noun = "Data version" if isinstance(result, Report) else "Data version of the documents"
-    return "\n".join([*lines, f"{noun}: {result.data_version}"] if result.data_version else lines)
+        show(only_result, options)
 
 
-def _preview(result: Report | Extraction) -> str:
-    if isinstance(result, Extraction):
-        if result.download:
-            return f"{_preview(result.download)}\nWould then extract into {result.location}"
-        lacking = result.sources_selected - result.sources_skipped
-        return (
-            f"Would extract {lacking:,} of {plural(result.sources_selected, 'source')} into {result.location}"
-        )
-    keys = result.would_fetch or ()
-    size = "size unknown" if result.estimated_bytes is None else f"about {human_size(result.estimated_bytes)}"
-    more = [f"... and {len(keys) - _MOST_KEYS_SHOWN:,} more (--json has them all)"]
-    return "\n".join(
-        [
-            *keys[:_MOST_KEYS_SHOWN],
-            *(more if len(keys) > _MOST_KEYS_SHOWN else []),
-            f"Would fetch or check {plural(len(keys), 'file')}, {size}. {result.files_selected:,} of "
-            f"{result.files_listed:,} are selected, and {result.files_skipped:,} of those are already there.",
-        ]
-    )
+def _run_several(crawls: list[str], options: Options, run: Callable[[str, Display], Result]) -> None:
+    results: list[Result] = []
+    errors: dict[str, CommonCrawlError] = {}
+    for crawl in crawls:
+        label = {"crawl": crawl}
+        if not options["as_json"]:
+            click.echo(f"== {crawl}")
+        try:
+            # Each further crawl would wait out the same block for all of --max-blocked again.
+            if any(error.kind == "blocked" for error in errors.values()):
+                raise BlockedError("Not tried, because the origin's firewall is still blocking us.")
+            with _displaying(options, label) as display:
+                results.append(run(crawl, display))
+            show(results[-1], options, label)
+        except CommonCrawlError as error:
+            errors[crawl] = error
+            _show_error(error, options, label)
+    if options.get("dry_run") and results and not options["as_json"]:
+        click.echo(add_up_previews(results))
+    if errors:
+        say(f"{len(errors)} of {plural(len(crawls), 'crawl')} failed: {', '.join(errors)}.")
+        kinds = {error.kind for error in errors.values()}
+        sys.exit(next(status for kind, status in _EXIT_STATUS.items() if kind in kinds))

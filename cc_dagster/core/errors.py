@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 if TYPE_CHECKING:
     from cc_dagster.core.reports.download import Report
@@ -10,11 +10,18 @@ if TYPE_CHECKING:
 
 
 class CommonCrawlError(Exception):
-    """Base of every error that this package raises on purpose."""
+    """Base of every error that this package raises on purpose.
+
+    `kind` is where to look for the cause: "blocked", "origin", "storage" or "input".
+    """
+
+    kind: ClassVar[Literal["blocked", "origin", "storage", "input"]] = "origin"
 
 
 class InputError(CommonCrawlError):
     """An argument, setting, list or destination is wrong. Trying again unchanged will not help."""
+
+    kind = "input"
 
 
 class IncompleteError(CommonCrawlError):
@@ -24,10 +31,19 @@ class IncompleteError(CommonCrawlError):
     """
 
     report: Report | Extraction | None = None
+    can_pass: bool = True  # false if waiting cannot help, as with a key that the origin lacks
 
 
 class BlockedError(IncompleteError):
     """The origin's firewall kept refusing us for longer than `max_blocked`."""
+
+    kind = "blocked"
+
+
+class StorageError(IncompleteError):
+    """The destination failed, as a full disk or an unreachable bucket does."""
+
+    kind = "storage"
 
 
 class NewerFormat(InputError):

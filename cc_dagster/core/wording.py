@@ -4,6 +4,10 @@ import difflib
 import re
 from collections.abc import Iterable
 
+import humanize
+from rich import filesize
+
+_LONGEST_DURATION = 1e10  # estimates from a trickle of bytes would overflow a timedelta
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 _URL_QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*")
 
@@ -24,22 +28,21 @@ def nearest(word: str, choices: Iterable[str]) -> str:
     return difflib.get_close_matches(word, list(choices), n=1, cutoff=0)[0]
 
 
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence that starts with a space, or nothing unless a choice is a near miss."""
+    return "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(word, list(choices), n=1))
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def human_size(size: float) -> str:
-    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if size >= scale:
-            return f"{size / scale:,.1f} {unit}"
-    return f"{size:.0f} B"
+    return filesize.decimal(int(size))
 
 
 def human_duration(seconds: float) -> str:
-    for unit, scale in (("days", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * scale:
-            return f"{seconds / scale:,.0f} {unit}"
-    return f"{seconds:.1f} s" if 0 < seconds < 1 else f"{seconds:.0f} s"
+    return humanize.naturaldelta(min(seconds, _LONGEST_DURATION), months=False)
 
 
 def describe_failures(failures: dict[str, str], noun: str, total: int) -> str:

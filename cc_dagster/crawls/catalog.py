@@ -3,16 +3,18 @@
 import contextlib
 import hashlib
 import json
-import os
 import time
-import uuid
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from cc_dagster.core.files import write_atomically
 from cc_dagster.core.settings import state_dir
+from cc_dagster.core.wording import human_duration, printable
 from cc_dagster.crawls.series import MAIN
 from cc_dagster.crawls.shipped import SHIPPED_CRAWLS
 
-_SECONDS_BETWEEN_ASKS = 8 * 3600
+_FRESH_SECONDS = 8 * 3600
+_FIRST_PAUSE, _LONGEST_PAUSE = 60, 3600
 
 
 def parse_catalog(body: bytes) -> list[str]:
@@ -26,35 +28,67 @@ def parse_catalog(body: bytes) -> list[str]:
     return crawls
 
 
+@dataclass(frozen=True)
+class Catalog:
+    """What is known of the crawls at one moment. Times are in seconds."""
+
+    crawls: list[str]  # oldest first
+    age: float | None  # None if the catalog has never answered, and `crawls` is the shipped list
+    failure: str | None = None  # why the last request failed, if it did
+    failures_in_a_row: int = 0
+    retry_in: float = 0
+
+    @property
+    def is_due(self) -> bool:
+        if self.failure:
+            return self.retry_in <= 0
+        return self.age is None or self.age > _FRESH_SECONDS
+
+    @property
+    def trouble(self) -> str | None:
+        """Two sentences for the user, if newer crawls may be missing."""
+        if not self.failure:
+            return None
+        origin = "came with cc-dagster" if self.age is None else f"is from {human_duration(self.age)} ago"
+        return (
+            f"Could not refresh the catalog ({self.failure}); the next try is due in "
+            f"{human_duration(self.retry_in)}. The last known list of crawls {origin}, and may be stale."
+        )
+
+
 class CachedCatalog:
-    """The crawls that one catalog URL has ever named, and when it was last asked."""
+    """The crawls that one catalog URL has ever named, and its last failure. A file's date is its event's."""
 
     def __init__(self, url: str) -> None:
         name = hashlib.sha256(url.encode()).hexdigest()[:16]
-        self._path: Path = state_dir() / "catalog-v1" / f"{name}.json"
-        self.lock_path = self._path.with_suffix(".lock")
+        self._answer = state_dir() / "catalog-v1" / f"{name}.json"
+        self._failure = self._answer.with_suffix(".failure")
+        self.lock_path = self._answer.with_suffix(".lock")
 
-    def _fetched(self) -> list[str]:
-        try:
-            return parse_catalog(self._path.read_bytes())
-        except (OSError, ValueError):
-            return []
+    def read(self) -> Catalog:
+        crawls, age = list(SHIPPED_CRAWLS), None
+        with contextlib.suppress(OSError, ValueError):
+            crawls, age = sorted(parse_catalog(self._answer.read_bytes())), _age(self._answer)
+        with contextlib.suppress(OSError, ValueError, TypeError, OverflowError):
+            count, cause = json.loads(self._failure.read_bytes())
+            pause = min(_FIRST_PAUSE * 2.0 ** (count - 1), _LONGEST_PAUSE)
+            return Catalog(crawls, age, printable(cause), count, max(0, pause - _age(self._failure)))
+        return Catalog(crawls, age)
 
-    def crawls(self) -> list[str]:
-        """Oldest first."""
-        return sorted(self._fetched() or SHIPPED_CRAWLS)
+    def record_answer(self, crawls: list[str]) -> Catalog:
+        before = self.read()
+        crawls = sorted({*crawls, *(() if before.age is None else before.crawls)})
+        with contextlib.suppress(OSError):  # the result holds even if the state folder is full
+            self._failure.unlink(missing_ok=True)
+            write_atomically(self._answer, json.dumps([{"id": crawl} for crawl in crawls]).encode())
+        return Catalog(crawls, 0)
 
-    def is_due(self) -> bool:
-        try:
-            return abs(time.time() - self._path.stat().st_mtime) > _SECONDS_BETWEEN_ASKS
-        except OSError:
-            return True
+    def record_failure(self, cause: str) -> Catalog:
+        before = self.read()
+        with contextlib.suppress(OSError):
+            write_atomically(self._failure, json.dumps([before.failures_in_a_row + 1, cause]).encode())
+        return replace(self.read(), failure=cause)
 
-    def record_ask(self, crawls: list[str]) -> None:
-        """Note that the catalog was asked just now. A failed ask passes no crawls and loses none."""
-        entries = [{"id": crawl} for crawl in sorted({*self._fetched(), *crawls})]
-        temporary = self._path.with_name(uuid.uuid4().hex)
-        with contextlib.suppress(OSError):  # an unwritable state folder is reported by the request budget
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            temporary.write_text(json.dumps(entries))
-            os.replace(temporary, self._path)
+
+def _age(path: Path) -> float:
+    return abs(time.time() - path.stat().st_mtime)  # a clock that was set back must not stop refreshes

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from cc_dagster.core.errors import InputError
-from cc_dagster.core.wording import nearest, printable
+from cc_dagster.core.wording import printable, suggestion
 from cc_dagster.crawls.series import SUBSETS, series_of
 
 TABLE_PARTS = ("crawldiagnostics", "robotstxt", "warc")
@@ -25,7 +25,7 @@ def parse_subset(text: str, crawl: str = "", *, allow_segment: bool = False) -> 
         )
     if subset not in (*SUBSETS, "segment"):
         raise InputError(
-            f"There is no subset '{printable(text)}'. Did you mean {nearest(subset, SUBSETS)}? "
+            f"There is no subset '{printable(text)}'.{suggestion(subset, SUBSETS)} "
             f"The subsets are {', '.join(SUBSETS)}."
         )
     if subset not in (series := series_of(crawl)).subsets:

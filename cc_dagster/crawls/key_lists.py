@@ -1,20 +1,16 @@
 """Reading lists of keys, as Common Crawl publishes them and as people keep them."""
 
-import codecs
-import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import IO
 from urllib.parse import unquote
 
 from cc_dagster.core.errors import InputError
-from cc_dagster.core.gzips import GZIP_ERRORS, GZIP_MAGIC, open_gzip
+from cc_dagster.core.tables import Table, find_table
+from cc_dagster.core.user_files import UserFile
 from cc_dagster.core.wording import printable, redact
 from cc_dagster.crawls.keys import key_problem
 
-MAX_LINES = 12_000_000
-MAX_BYTES = 2 << 30
-_MAX_LINE = 1 << 16
 _MAX_HEADER_LINES = 5
 
 _COMMON_CRAWL_PREFIX = re.compile(
@@ -25,63 +21,88 @@ _COMMON_CRAWL_PREFIX = re.compile(
 _PADDING = " \t\r\n\u00a0\u200b\ufeff,;"  # commas and semicolons: a spreadsheet's empty columns
 _QUOTES = "\"'\u201c\u201d\u2018\u2019"
 _MEANT_AS_KEY = re.compile(r"^\S*/\S*$|crawl-data/|cc-index/|\.(gz|parquet|warc|wet|wat|zstd?)\b")
+_S3_LISTING = re.compile(
+    r"[0-9]{4}-[0-9-]{5}\s+[0-9:]{8}\s+[0-9.]+(?: Bytes?| [KMGT]iB)?\s+(.+)|(PRE\s+\S+/)$"
+)
+_S3_TOTALS = ("Total Objects: ", "Total Size: ")
+_INDEX_LINE = re.compile(r'(\S+ [0-9]{14} )?\{.*"(warc_record_)?offset"')
+_KEY_IN_CELL = re.compile(r"(crawl-data|cc-index|contrib|projects)/.*[^/]")
+_KEY_COLUMNS = ("warc_filename", "filename", "file_name", "key", "path", "file_path")
 
 
-def read_list(file: IO[bytes], name: str, base_url: str) -> list[str]:
-    """The distinct keys in a seekable file, in order. `name` is for messages."""
-    try:
-        _check_size(_unzipped(file), name)
-        return parse_lines(_lines(_unzipped(file)), name, base_url)
-    except GZIP_ERRORS as error:
+class ListsRecords(InputError):
+    """The list names single records. Taking its keys would download a gigabyte for each page."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"{name} lists single records, by offset and length, and not whole files. Save it as a file and "
+            "give that to `cc-dagster download`, or keep only its column of keys to get the whole files."
+        )
+
+
+def read_list(stream: IO[bytes], name: str, base_url: str) -> list[str]:
+    """The distinct keys in a seekable stream, in order. `name` is for messages."""
+    (file := UserFile(stream, name)).check_limits()
+    return read_keys(file, base_url)
+
+
+def read_keys(file: UserFile, base_url: str) -> list[str]:
+    table = find_key_table(file, base_url)
+    if table is None:
+        return parse_lines(enumerate(file.lines(), 1), file.name, base_url)
+    if any("offset" in name for name in table.header):
+        raise ListsRecords(file.name)
+    if not table.header and sum(cell.isdecimal() for cell in table.first_row) > 1:
         raise InputError(
-            f"{name} is a truncated or damaged gzip file ({printable(error)}). Download the list again."
-        ) from None
+            f"{file.name} has no header, and its numbers may be the offsets and lengths of single "
+            "records. Add a header line with warc_filename and, if they are, warc_record_offset and "
+            "warc_record_length."
+        )
+    cells = table.rows(key_column(table, base_url))
+    return parse_lines(((number, cell) for number, (cell,) in cells), file.name, base_url, most_headers=0)
 
 
-def _unzipped(file: IO[bytes]) -> IO[bytes]:
-    file.seek(0)
-    is_gzip = file.read(2) == GZIP_MAGIC
-    file.seek(0)
-    return open_gzip(file) if is_gzip else file
+def find_key_table(file: UserFile, base_url: str) -> Table | None:
+    return find_table(file, lambda cell: _holds_key(cell, base_url))
 
 
-def _check_size(stream: IO[bytes], name: str) -> None:
-    """A pass that keeps nothing, so that a bomb is refused before it can fill memory."""
-    size = line_feeds = returns = 0
-    while block := stream.read(_MAX_LINE):
-        breaks = block.count(b"\n"), block.count(b"\r")
-        size, line_feeds, returns = size + len(block), line_feeds + breaks[0], returns + breaks[1]
-        if len(block) == _MAX_LINE and not any(breaks):
-            raise InputError(f"{name} is not a list: it has a line of over 64 kB. Give one key a line.")
-        if size > MAX_BYTES or max(line_feeds, returns) > MAX_LINES:
-            raise InputError(
-                f"{name} is past the limit of {MAX_LINES:,} lines or 2 GiB. Split it into smaller lists."
-            )
+def key_column(table: Table, base_url: str) -> int:
+    found = [index for index, cell in enumerate(table.first_row) if _holds_key(cell, base_url)]
+    named = table.column_named(*_KEY_COLUMNS)
+    if len(found) == 1 and named not in found:
+        return found[0]
+    if named is None:
+        raise InputError(
+            f"{table.file.name} has {'several columns' if found else 'no column'} of keys. Give the one to "
+            "download the header warc_filename."
+        )
+    return named
 
 
-def _lines(stream: IO[bytes]) -> Iterator[str]:
-    head = stream.read(4)
-    stream.seek(0)
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    else:
-        encoding = "utf-16-le" if head[1:2] == b"\0" else "utf-16-be" if head[:1] == b"\0" else "utf-8-sig"
-    text = io.TextIOWrapper(stream, encoding, errors="replace")
-    try:
-        yield from text
-    finally:
-        if not text.closed:
-            text.detach()
+def _holds_key(cell: str, base_url: str) -> bool:
+    key = to_key(cell.strip(_PADDING + _QUOTES), redact(base_url).rstrip("/") + "/")
+    return bool(_KEY_IN_CELL.fullmatch(key)) and not key_problem(key)
 
 
-def parse_lines(lines: Iterable[str], name: str, base_url: str) -> list[str]:
+def parse_lines(
+    lines: Iterable[tuple[int, str]], name: str, base_url: str, most_headers: int = _MAX_HEADER_LINES
+) -> list[str]:
     keys: dict[str, None] = {}
     origin = redact(base_url).rstrip("/") + "/"
     header_lines = directories = 0
-    for number, line in enumerate(lines, 1):
+    for number, line in lines:
         text = line.strip(_PADDING + "\x1a").strip(_QUOTES).strip()
-        if not text or text[0] == "#":
+        if not text or text[0] == "#" or text.startswith(_S3_TOTALS):
             continue
+        if not keys and _INDEX_LINE.match(text):
+            raise ListsRecords(name)
+        if " " in text and (listed := _S3_LISTING.match(text)):
+            if listed[2] or "/" not in listed[1]:
+                raise InputError(
+                    f"Line {number} of {name} comes from `aws s3 ls` without --recursive, so its names "
+                    "have no folders. List them again with `aws s3 ls --recursive`."
+                )
+            text = listed[1]
         if not keys and text[0] in "<{":
             raise InputError(
                 f"{name} is an error page or other document, not a list of keys: line {number} is "
@@ -97,7 +118,7 @@ def parse_lines(lines: Iterable[str], name: str, base_url: str) -> list[str]:
             directories += 1
         elif not problem:
             keys[key] = None
-        elif not keys and header_lines < _MAX_HEADER_LINES and not _MEANT_AS_KEY.search(text):
+        elif not keys and header_lines < most_headers and not _MEANT_AS_KEY.search(text):
             header_lines += 1
         else:
             raise InputError(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cc_dagster.crawls.series import MAIN, NEWS
 
-_OUR_FOLDERS = ("manifests", "snapshots", "documents", ".cc-dagster")
+_OUR_FOLDERS = ("manifests", "snapshots", "documents", "pages", "corpora", "runs", ".cc-dagster")
 _FORBIDDEN = re.compile(r'[\s\\:*?"<>|,;#]')
 
 

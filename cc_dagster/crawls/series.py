@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from cc_dagster.core.errors import InputError
-from cc_dagster.core.wording import nearest, printable
+from cc_dagster.core.wording import printable, suggestion
 
 # Mean file size in bytes of each subset that has files, for estimates.
 MEAN_SIZES = {
@@ -45,6 +45,10 @@ class Series(ABC):
         """Raises InputError unless `crawl`, which the user wrote as `typed`, can exist."""
 
     @abstractmethod
+    def crawls(self, known: Sequence[str]) -> Sequence[str]:
+        """All so far, oldest first."""
+
+    @abstractmethod
     def list_key(self, crawl: str, subset: str) -> str: ...
 
     @abstractmethod
@@ -76,6 +80,9 @@ class _Main(Series):
             )
         if not self.id_pattern.fullmatch(crawl):
             raise _unknown_crawl(printable(typed), known)
+
+    def crawls(self, known: Sequence[str]) -> Sequence[str]:
+        return known
 
     def list_key(self, crawl: str, subset: str) -> str:
         return f"crawl-data/{crawl}/{subset}.paths.gz"
@@ -123,6 +130,14 @@ class _News(Series):
         if crawl < self._first:
             raise InputError(f"There is no {crawl}. The first news month is {self._first}.")
 
+    def crawls(self, known: Sequence[str]) -> Sequence[str]:
+        years = range(int(self._first[8:12]), datetime.now(UTC).year + 1)
+        months, newest = (
+            (f"CC-NEWS-{year}-{month:02}" for year in years for month in range(1, 13)),
+            self._open(),
+        )
+        return [month for month in months if self._first <= month <= newest]
+
     def list_key(self, crawl: str, subset: str) -> str:
         return f"crawl-data/CC-NEWS/{crawl[8:12]}/{crawl[13:]}/{subset}.paths.gz"
 
@@ -137,7 +152,10 @@ class _News(Series):
         )
 
     def _span(self) -> str:
-        return f"from {self._first} to CC-NEWS-{datetime.now(UTC):%Y-%m}"
+        return f"from {self._first} to {self._open()}"
+
+    def _open(self) -> str:
+        return f"CC-NEWS-{datetime.now(UTC):%Y-%m}"
 
 
 MAIN: Series = _Main()
@@ -156,8 +174,10 @@ def _unknown_crawl(text: str, known: Sequence[str]) -> InputError:
     date = re.compile(r"([0-9]{4})\D?([0-9]{1,2})$")
     if wanted := week_number(date.search(text)):
         closest = min(known, key=lambda crawl: abs(week_number(date.search(crawl)) - wanted))
+        hint = f" Did you mean {closest}?" if abs(week_number(date.search(closest)) - wanted) < 53 else ""
     else:
-        closest = nearest(text.upper(), [*known, "LATEST"]).replace("LATEST", "latest")
+        hint = suggestion(text.lower(), ["latest"]) or suggestion(text.upper(), known)
     return InputError(
-        f"There is no crawl '{text}'. Did you mean {closest}? `cc-dagster crawls` lists them all."
+        f"There is no crawl '{text}'.{hint} `cc-dagster crawls` lists them all, and `cc-dagster download` "
+        "takes a file of keys."
     )

@@ -1,39 +1,43 @@
-"""Reading the keys that a user hands to `download`: a list, a snapshot or the keys themselves."""
+"""Reading the keys that a user hands to `download`: a list, a table, a snapshot or the keys themselves."""
 
-import contextlib
 import io
 import os
-import tempfile
-from collections.abc import Iterable, Iterator
-from typing import IO, cast
+from collections.abc import Iterable
+from typing import TypeGuard, cast
 
-from cc_dagster.core.concurrency import BLOCK_SIZE
+import pyarrow.parquet as pq
+
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.settings import Settings
+from cc_dagster.core.user_files import FileLike, UserFile, open_user_file
 from cc_dagster.core.wording import printable
-from cc_dagster.crawls.key_lists import MAX_BYTES, parse_lines, read_list
+from cc_dagster.crawls.key_lists import parse_lines, read_keys
 from cc_dagster.crawls.keys import key_problem
-from cc_dagster.store.snapshot_files import parse_snapshot
+from cc_dagster.store.snapshot_files import FILE_COLUMNS, parse_snapshot
 
-Paths = str | os.PathLike[str] | IO[bytes] | Iterable[str]
+Paths = FileLike | Iterable[str]
+
+LIST_REMEDY = "Name a local file of keys; `cc-dagster download-paths` gets one."
+
+
+def is_file(paths: Paths) -> TypeGuard[FileLike]:
+    return isinstance(paths, str | os.PathLike | io.BufferedIOBase | io.RawIOBase)
 
 
 def read_paths(paths: Paths, settings: Settings) -> tuple[list[str], dict[str, str]]:
-    is_file_name = isinstance(paths, str | os.PathLike)
-    if not is_file_name and not isinstance(paths, io.BufferedIOBase | io.RawIOBase):
-        return parse_lines(map(str, cast(Iterable[str], paths)), "the list", settings.base_url), {}
-    name = printable(paths if is_file_name else getattr(paths, "name", "the list"))
-    try:
-        with _seekable(paths) as file:
-            if file.read(4) != b"PAR1":
-                return read_list(file, name, settings.base_url), {}
-            file.seek(0)
-            files = parse_snapshot(file.read(), name)[0]
-    except OSError as error:
-        raise InputError(
-            f"Cannot read the list {name}: {error.strerror or error}. Name a local file of keys; "
-            "`cc-dagster download-paths` gets one."
-        ) from None
+    """The keys, and the sha256 that each must have if they come from a snapshot."""
+    if not is_file(paths):
+        return parse_lines(
+            enumerate(map(str, cast(Iterable[str], paths)), 1), "the list", settings.base_url
+        ), {}
+    with open_user_file(paths, LIST_REMEDY) as file:
+        return read_file_of_keys(file, settings)
+
+
+def read_file_of_keys(file: UserFile, settings: Settings) -> tuple[list[str], dict[str, str]]:
+    if not is_snapshot(file):
+        return read_keys(file, settings.base_url), {}
+    files = parse_snapshot(file.read(), file.name)[0]
     if "sources" in files.column_names:
         entries = [source for sources in files["sources"].to_pylist() for source in sources]
     else:
@@ -42,21 +46,14 @@ def read_paths(paths: Paths, settings: Settings) -> tuple[list[str], dict[str, s
     for key in pinned:
         if problem := key_problem(key):
             raise InputError(
-                f"{name} holds '{printable(key)}', which is not a key: {problem}. Do not use it."
+                f"{file.name} holds '{printable(key)}', which is not a key: {problem}. Do not use it."
             )
     return list(pinned), pinned
 
 
-@contextlib.contextmanager
-def _seekable(paths: Paths) -> Iterator[IO[bytes]]:
-    with contextlib.ExitStack() as stack:
-        if isinstance(paths, str | os.PathLike):
-            paths = stack.enter_context(open(os.path.expanduser(paths), "rb"))
-        file = cast(IO[bytes], paths)
-        if not file.seekable():
-            spool = stack.enter_context(tempfile.TemporaryFile())
-            while spool.tell() <= MAX_BYTES and (block := file.read(BLOCK_SIZE)):
-                spool.write(block)
-            file = spool
-        file.seek(0)
-        yield file
+def is_snapshot(file: UserFile) -> bool:
+    """Whether it is meant as a snapshot. One that lost its metadata must not pass as a table of keys."""
+    if not file.is_parquet:
+        return False
+    schema = pq.read_schema(file.stream)
+    return b"cc_dagster.data_version" in (schema.metadata or {}) or schema.names[:3] == FILE_COLUMNS

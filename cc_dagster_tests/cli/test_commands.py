@@ -1,13 +1,15 @@
 import gzip
+import json
 import os
 import subprocess
 import sys
+import time
 
 import pytest
 
 from cc_dagster import __version__
 from cc_dagster.testing import Fault
-from cc_dagster_tests.helpers import CRAWL, assert_mirrored, cli, cli_json, command, posix_only
+from cc_dagster_tests.helpers import CRAWL, assert_mirrored, cli, cli_json, command, posix_only, wait_for
 
 REPORT_KEYS = """
     files_listed files_selected files_downloaded files_skipped files_adopted files_failed
@@ -118,3 +120,30 @@ def test_a_tilde_that_names_no_user_is_a_plain_name(origin, tmp_path, monkeypatc
     monkeypatch.setenv("CC_DAGSTER_STATE_DIR", "~no-such-user/state")
     cli("download-paths", CRAWL, "wet", "~no-such-user", cwd=tmp_path)
     assert (tmp_path / "~no-such-user" / "wet.paths.gz").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize("redirection", ["2>/dev/full", "2>&-", "2> >(:)"])
+def test_a_broken_stderr_does_not_end_the_download(origin, dest, redirection):
+    keys = origin.add_crawl(CRAWL)
+    origin.script(f"crawl-data/{CRAWL}/wet.paths.gz", Fault.slow_down())  # which is announced
+    words = ["bash", "-c", f'"$@" {redirection}', "bash", *command("fetch", "latest", "wet", dest)]
+    assert subprocess.run(words, stdout=subprocess.DEVNULL).returncode == 0
+    assert_mirrored(origin, dest, keys)
+
+
+@posix_only
+def test_any_number_of_signals_is_one_interruption(origin, dest, spawn):
+    keys = origin.add_crawl(CRAWL)
+    origin.script(keys[0], Fault(stall_after=100))
+    run = spawn("fetch", CRAWL, "wet", dest, "--json")
+    wait_for(lambda: (dest / keys[1]).exists())
+    while run.poll() is None:
+        run.terminate()
+        time.sleep(0.0002)
+    assert (run.returncode, json.loads(run.stdout.read())["error"]) == (130, "interrupted")
+
+
+def test_another_tools_bandwidth_flag_is_not_taken_for_the_request_rate(dest):
+    said = cli("fetch", CRAWL, "wet", dest, "--limit-rate", "20M", status=2).stderr
+    assert "--max-bandwidth" in said and "--rate" not in said

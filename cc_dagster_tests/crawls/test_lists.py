@@ -1,6 +1,11 @@
 import gzip
+import io
+import subprocess
+import sys
 import tracemalloc
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from cc_dagster import InputError, download
@@ -14,6 +19,11 @@ CLEAN = "".join(f"{key}\n" for key in KEYS)
 
 def each(form):
     return "".join(form.format(key) + "\n" for key in KEYS).encode()
+
+
+def parquet(**columns):
+    pq.write_table(pa.table(columns), sink := io.BytesIO())
+    return sink.getvalue()
 
 
 @pytest.fixture
@@ -41,6 +51,15 @@ FORMS = {
     "athena": b'"warc_filename"\n' + each('"{}"'),
     "title": b"Export of 1/2/2024,,\n,,\npath,,\n" + each("{},,"),
     "title in a legacy encoding": "Übersicht\n".encode("cp1252") + CLEAN.encode(),
+    "table": b"url,warc_filename,size\n" + each('"https://a.example/x,y",{},12'),
+    "table under a title": b"Hits of May;;\n\nRank;Key;Note\n" + each('1;{};"two\nlines"') + b";;\n",
+    "tsv without a header": each("https://a.example/\t{}\t7").decode().encode("utf-16"),
+    "tables joined": b"".join(f"n,path\n1,s3://commoncrawl/{key}\n".encode() for key in KEYS),
+    "two columns of keys": b"wat,warc_filename\n" + each("crawl-data/x.wat.gz,{}"),
+    "parquet": parquet(languages=[["eng"]] * 4, warc_filename=[*KEYS, None]),
+    "aws s3 ls": each("2024-05-18 02:08:09   65000000 {}"),
+    "aws s3 ls for people": each("2024-05-18 02:08:09   62.0 MiB {}")
+    + b"\nTotal Objects: 3\n  Total Size: 1 GiB",
     "slash": each("/{}"),
     "https": each("https://data.commoncrawl.org/{}").replace(b"=", b"%3D"),
     "s3": each("s3://commoncrawl/{}"),
@@ -90,6 +109,13 @@ def test_a_line_that_is_no_key_is_named(read, line, dest):
         (Fault.firewall().body, "error page"),
         (b"name.warc.gz\n" + CLEAN.encode(), "Line 1"),
         (b"PAR1 and nothing more", "Cannot read"),
+        (b"2024-05-18 02:08:09   65000000 a.warc.gz\n", "without --recursive"),
+        (b"                           PRE segments/\n", "without --recursive"),
+        (each("{},1234,567"), "Add a header line"),
+        (b"a,b\n" + each("crawl-data/x.gz,{}"), "several columns of keys"),
+        (b"n,path\n" + each("1,{}") + b"total\n", "Line 5 .* only 1 of the 2 columns"),
+        (parquet(url=["https://a.example/"]), "no column of keys"),
+        (parquet(path=KEYS, size=[1] * 3, sha256=["0"] * 3), "cc-dagster did not write it"),
     ],
 )
 def test_unusable_lists(read, content, message):
@@ -115,3 +141,32 @@ def test_real_user_lists(read, real_data):
     assert read(lists["old-prefix"]) == lists["old-prefix"].decode().replace("common-crawl/", "").split()
     with pytest.raises(InputError, match=r"Line 1 .* no folder"):
         read(lists["basenames-only"])
+    assert read(lists["aws-s3-ls.txt"]) == lists["aws-s3-ls.txt"].decode().split()[3::4]
+
+
+def test_a_key_beyond_ascii_far_down_a_list(read):
+    assert read(CLEAN.encode() * 2000 + "contrib/é.gz".encode()) == [*KEYS, "contrib/é.gz"]
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_the_limits_hold_for_snapshots(read, nested):
+    many = pa.nulls(13_000_000, pa.bool_())
+    columns = {"path": pa.ListArray.from_arrays([0, len(many)], many) if nested else many}
+    pq.write_table(pa.table(columns, metadata={"cc_dagster.data_version": '""'}), sink := io.BytesIO())
+    with pytest.raises(InputError, match="12,000,000 lines"):
+        read(sink.getvalue())
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and a limit on memory")
+def test_a_list_that_does_not_fit_in_memory_gets_advice(tmp_path, dest):
+    (tmp_path / "list").write_text("".join(f"a/{number}{'x' * 200}\n" for number in range(800_000)))
+    code = """if True:
+        import resource, sys, psutil, cc_dagster.cli
+        cc_dagster.download(["a/b"], sys.argv[3], dry_run=True)
+        resource.setrlimit(resource.RLIMIT_DATA, (psutil.Process().memory_info().data + 100_000_000,) * 2)
+        cc_dagster.cli.main()
+    """
+    words = [sys.executable, "-c", code, "download", tmp_path / "list", dest, "--dry-run"]
+    done = subprocess.run(words, capture_output=True, text=True)
+    assert (done.returncode, "Split the list" in done.stderr) == (2, True), done.stderr

@@ -61,3 +61,31 @@ def test_segment_ids_are_text(choose):
 def test_bad_selections(steps):
     with pytest.raises(InputError, match=next(iter(steps))):
         Selection(**steps)
+
+
+BEGUN = ["01000000", "02060000", "02230000", "03010000", "03120000", "04000000", "05080000", "09080000"]
+NEWS = [f"crawl-data/CC-NEWS/2025/01/CC-NEWS-202501{time}-{n:05}.warc.gz" for n, time in enumerate(BEGUN)]
+
+
+@pytest.mark.parametrize(
+    ("days", "chosen"),
+    [
+        ("2025-01-03", NEWS[2:5]),  # the file begun at 23:00 holds the day's first hour
+        ("2025-01-04..2025-01-08", NEWS[5:7]),
+        ("2024-12-30..2025-01-01", NEWS[:1]),
+        ("last:1", NEWS[6:]),
+        ("last:99", NEWS),
+    ],
+)
+def test_news_by_day(choose, days, chosen):
+    assert choose(NEWS, days=days) == chosen
+
+
+def test_days_that_cannot_be_had(choose):
+    with pytest.raises(InputError, match="Choose days from 2025-01-01 to 2025-01-09"):
+        choose(NEWS, days="2025-02-01")
+    with pytest.raises(InputError, match="Only news"):
+        choose(make_keys(CRAWL, "wet", 1), days="last:1")
+    for days in ("2025-02-30", "2025-01-09..2025-01-03", "last:0", "03/01/2025", 3):
+        with pytest.raises(InputError, match="days must be"):
+            Selection(days=days)

@@ -1,0 +1,101 @@
+"""Reports in words. Each command registers its own kind of report with these functions."""
+
+from collections.abc import Mapping, Sequence
+from functools import singledispatch
+
+from cc_dagster.core.reports.download import Report
+from cc_dagster.core.reports.extraction import Extraction
+from cc_dagster.core.wording import human_duration, human_size, plural
+
+_MOST_KEYS_SHOWN = 20
+_MOST_COUNTS_SHOWN = 8
+
+
+@singledispatch
+def summarize(result: object) -> str:
+    """What a run did, whether or not it completed."""
+    return str(result)
+
+
+@singledispatch
+def preview(result: object) -> str:
+    """What a dry run found."""
+    return summarize(result)
+
+
+@singledispatch
+def planned(result: object) -> Mapping[str, int | None]:
+    """A dry run's amounts by singular noun, to be added up over crawls. None is an unknown amount."""
+    return {}
+
+
+def in_brackets(counts: Mapping[str, int]) -> str:
+    shown = [f"{name} {count:,}" for name, count in list(counts.items())[:_MOST_COUNTS_SHOWN]]
+    return f" ({', '.join(shown)}{', ...' if len(counts) > len(shown) else ''})" if counts else ""
+
+
+def add_up_previews(results: Sequence[object]) -> str:
+    amounts, parts = [planned(result) for result in results], []
+    for noun in dict.fromkeys(noun for amount in amounts for noun in amount):
+        values = [amount.get(noun, 0) for amount in amounts]
+        total = None if None in values else sum(filter(None, values))
+        parts.append(_size(total) if noun == "byte" else plural(total or 0, noun))
+    return f"In all, for {plural(len(results), 'crawl')}: {', '.join(parts)}."
+
+
+def _size(estimate: int | None) -> str:
+    return "size unknown" if estimate is None else f"about {human_size(estimate)}"
+
+
+@summarize.register
+def _summarize_download(result: Report) -> str:
+    lines = [
+        f"{result.files_selected:,} of {plural(result.files_listed, 'file')} selected: "
+        f"{result.files_downloaded:,} downloaded, {result.files_skipped:,} already there, "
+        f"{result.files_adopted:,} adopted, {result.files_failed:,} failed.",
+        f"{human_size(result.bytes_downloaded)} in {human_duration(result.seconds)}; "
+        f"requests: {result.requests:,}, retries: {result.retries:,}{in_brackets(result.retries_by_reason)}.",
+    ]
+    return "\n".join([*lines, f"Data version: {result.data_version}"] if result.data_version else lines)
+
+
+@preview.register
+def _preview_download(result: Report) -> str:
+    keys = result.would_fetch or ()
+    more = [f"... and {len(keys) - _MOST_KEYS_SHOWN:,} more (--json has them all)"]
+    return "\n".join(
+        [
+            *keys[:_MOST_KEYS_SHOWN],
+            *(more if len(keys) > _MOST_KEYS_SHOWN else []),
+            f"Would fetch or check {plural(len(keys), 'file')}, {_size(result.estimated_bytes)}. "
+            f"{result.files_selected:,} of {result.files_listed:,} are selected, and "
+            f"{result.files_skipped:,} of those are already there.",
+        ]
+    )
+
+
+@planned.register
+def _planned_download(result: Report) -> Mapping[str, int | None]:
+    return {"file": len(result.would_fetch or ()), "byte": result.estimated_bytes}
+
+
+@summarize.register
+def _summarize_extraction(result: Extraction) -> str:
+    lines = [
+        *([summarize(result.download)] if result.download else []),
+        f"{plural(result.sources_selected, 'source')}: {result.sources_extracted:,} extracted, "
+        f"{result.sources_skipped:,} already done, {result.sources_failed:,} failed.",
+        f"{plural(result.documents_kept, 'document')} kept{in_brackets(result.languages)}, "
+        f"{result.documents_dropped:,} dropped{in_brackets(result.dropped_by_reason)}.",
+        f"{human_size(result.bytes_stored)} in {result.location}",
+    ]
+    version = [f"Data version of the documents: {result.data_version}"] if result.data_version else []
+    return "\n".join([*lines, *version])
+
+
+@preview.register
+def _preview_extraction(result: Extraction) -> str:
+    if result.download:
+        return f"{preview(result.download)}\nWould then extract into {result.location}"
+    lacking = result.sources_selected - result.sources_skipped
+    return f"Would extract {lacking:,} of {plural(result.sources_selected, 'source')} into {result.location}"

@@ -1,0 +1,47 @@
+"""Choosing news files by the time in their names."""
+
+import contextlib
+import re
+from collections.abc import Sequence
+from datetime import date
+
+from cc_dagster.core.errors import InputError
+from cc_dagster.core.wording import printable
+
+_BEGUN = re.compile(r"/CC-NEWS-([0-9]{14})-[^/]*$")
+_DAY = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_DAYS = re.compile(rf"last:([1-9][0-9]{{0,4}})|({_DAY})(?:\.\.({_DAY}))?")
+
+
+def parse_days(days: str) -> int | tuple[str, str]:
+    """A number of days, or the first and the last day as YYYYMMDD."""
+    found = _DAYS.fullmatch(days.strip().lower())
+    if found and found[1]:
+        return int(found[1])
+    with contextlib.suppress(ValueError):
+        if found and date.fromisoformat(found[2]) <= date.fromisoformat(last := found[3] or found[2]):
+            return found[2].replace("-", ""), last.replace("-", "")
+    raise InputError(
+        f"days must be a day, FIRST..LAST or last:N, such as 2025-01-03..2025-01-09, not '{printable(days)}'."
+    )
+
+
+def keep_days(keys: Sequence[str], days: str) -> list[str]:
+    """The files begun on these days, and the one that was still being written when the first day began."""
+    begun = {key: found[1] for key in keys if (found := _BEGUN.search(key))}
+    if len(begun) < len(keys) or not begun:
+        raise InputError("Only news files have a day in their names. Leave days out of the selection.")
+    present = sorted({time[:8] for time in begun.values()})
+    wanted = parse_days(days)
+    first, last = (present[-wanted:][0], present[-1]) if isinstance(wanted, int) else wanted
+    if not any(first <= day <= last for day in present):
+        raise InputError(
+            f"This list has no file of {printable(days)}. Choose days from {_dashed(present[0])} to "
+            f"{_dashed(present[-1])}, or the news month that holds yours."
+        )
+    start = max((time for time in begun.values() if time <= f"{first}000000"), default=first)
+    return [key for key in keys if start <= begun[key] and begun[key][:8] <= last]
+
+
+def _dashed(day: str) -> str:
+    return f"{day[:4]}-{day[4:6]}-{day[6:]}"
