@@ -24,6 +24,6 @@ class Command(click.Command):
         except click.NoSuchOption as error:
             # click would offer --rate, which counts requests, and a bandwidth there risks a block.
             if error.option_name in _OTHER_TOOLS_FLAGS:
-                ours = [_OTHER_TOOLS_FLAGS[error.option_name]]
-                raise click.NoSuchOption(error.option_name, possibilities=ours, ctx=ctx) from None
+                ours = _OTHER_TOOLS_FLAGS[error.option_name]
+                raise click.UsageError(f"No such option {error.option_name}. Use {ours}.", ctx) from None
             raise
