@@ -1,4 +1,4 @@
-"""What the launchpad can change for one run."""
+"""Selections as definitions give them, and the schemas of what the launchpad can change."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,17 +6,19 @@ from typing import Any
 import dagster as dg
 
 from cc_dagster.core.errors import InputError
-from cc_dagster.core.wording import nearest, printable
+from cc_dagster.core.wording import printable, suggestion
 from cc_dagster.crawls.selection import Selection
+from cc_dagster.orchestration.work.documents import DocumentOptions
 
 SelectionLike = Selection | Mapping[str, Any] | str
 
-_SELECTION_FIELDS = {
+_SELECTION_FIELDS: dict[str, tuple[Any, str]] = {
     "segment": (str, "Only this segment. Put the id in quotes."),
     "part": (str, "Only this part of the index table: warc, robotstxt or crawldiagnostics."),
-    "sample": (int, "This many files, spread over the crawl. null takes every file."),
+    "days": (str, "Only the news of these days: 2025-01-03, 2025-01-03..2025-01-09 or last:2."),
+    "sample": (dg.Any, "This many files, spread over the crawl, or `all`."),
     "seed": (int, "Another seed gives another sample."),
-    "limit": (int, "Only the first files. null for no limit."),
+    "limit": (dg.Any, "Only this many files from the start, or `all`. Applies after `sample`."),
 }
 
 
@@ -26,12 +28,12 @@ def to_selection(given: SelectionLike) -> Selection:
     if isinstance(given, Mapping) and any(value is not None for value in given.values()):
         for name in given.keys() - _SELECTION_FIELDS.keys():
             raise InputError(
-                f"A selection has no '{printable(name)}'. "
-                f"Did you mean {nearest(str(name), _SELECTION_FIELDS)}?"
+                f"A selection has no '{printable(name)}'.{suggestion(str(name), _SELECTION_FIELDS)} "
+                f"Its fields are {', '.join(_SELECTION_FIELDS)}."
             )
         if given.get("seed") is not None and given.get("sample") is None:
             raise InputError("A seed chooses among samples. Add `sample`, or drop `seed`.")
-        return Selection(**given)
+        return configured_selection(given)
     if not isinstance(given, Selection):
         raise InputError(f"Give 'all' or a selection such as {{sample: 10}}, not '{printable(given)}'.")
     if given.shard:
@@ -40,23 +42,43 @@ def to_selection(given: SelectionLike) -> Selection:
 
 
 def selection_schema(default: Selection) -> dict[str, dg.Field]:
-    return {
+    fields = {
         name: dg.Field(dg.Noneable(kind), default_value=getattr(default, name), description=description)
         for name, (kind, description) in _SELECTION_FIELDS.items()
     }
+    shrink = "Take the default selection even if the partition already has more files."
+    return fields | {"shrink": dg.Field(bool, default_value=False, description=shrink)}
 
 
 def configured_selection(config: Mapping[str, Any]) -> Selection:
-    return Selection(**{name: config[name] for name in _SELECTION_FIELDS if config[name] is not None})
+    values = {name: config[name] for name in _SELECTION_FIELDS if config.get(name) is not None}
+    for name in {"sample", "limit"} & values.keys():
+        if str(values[name]).lower() == "all":
+            del values[name]
+        elif type(values[name]) is not int or values[name] < 1:
+            raise InputError(
+                f"{name} must be a whole number of at least 1, not '{printable(values[name])}'. "
+                f"For every file, write `{name}: all`."
+            )
+    return Selection(**values)
 
 
-def extraction_schema(languages: list[str], min_length: int, discard_sources: bool) -> dict[str, dg.Field]:
-    return {
-        "languages": dg.Field([str], default_value=languages, description="ISO 639-3 codes; [] keeps all."),
-        "min_length": dg.Field(int, default_value=min_length, description="In characters."),
-        "discard_sources": dg.Field(
+def extraction_schema(default: DocumentOptions) -> dict[str, dg.Field]:
+    fields: dict[str, tuple[Any, str]] = {
+        "languages": ([str], "Language codes such as eng. [] keeps every language."),
+        "any_language": (bool, "Match any of a page's language labels, not only the first."),
+        "min_length": (int, "The least length of a document, in characters."),
+        "discard_sources": (
             bool,
-            default_value=discard_sources,
-            description="Download, extract and delete as it goes. Only then does the selection here apply.",
+            "Download, extract and delete as it goes, taking the selection here.",
         ),
     }
+    values = vars(default) | {"languages": list(default.languages)}
+    return {
+        name: dg.Field(kind, default_value=values[name], description=description)
+        for name, (kind, description) in fields.items()
+    }
+
+
+def configured_options(config: Mapping[str, Any]) -> DocumentOptions:
+    return DocumentOptions(**{name: config[name] for name in vars(DocumentOptions())})

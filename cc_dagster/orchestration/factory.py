@@ -11,13 +11,14 @@ from cc_dagster.crawls.ids import parse_subset
 from cc_dagster.crawls.series import SUBSETS
 from cc_dagster.documents.recipe import check_filters
 from cc_dagster.orchestration.assets.catalog import catalog_asset
-from cc_dagster.orchestration.assets.documents import documents_asset
+from cc_dagster.orchestration.assets.documents import documents_assets
 from cc_dagster.orchestration.assets.downloads import download_asset
 from cc_dagster.orchestration.assets.file_check import files_check
-from cc_dagster.orchestration.assets.shards import sharded_asset
+from cc_dagster.orchestration.assets.options import AssetOptions, DocumentOptions
 from cc_dagster.orchestration.automation.discovery import discovery_sensor
 from cc_dagster.orchestration.automation.schedules import download_schedule
 from cc_dagster.orchestration.config import SelectionLike, to_selection
+from cc_dagster.orchestration.failures import retry_policy_for
 from cc_dagster.orchestration.io_manager import SnapshotIOManager
 from cc_dagster.orchestration.namespace import DownloadSpec, Namespace
 from cc_dagster.orchestration.resource import CommonCrawlResource, check_literal_settings
@@ -62,19 +63,19 @@ def build_definitions(
             )
     if type(shards) is not int or shards < 1:
         raise InputError(f"shards must be a whole number of at least 1, not '{printable(shards)}'.")
-    check_literal_settings(resource)
+    options = AssetOptions(shards=shards, retry_policy=retry_policy_for(check_literal_settings(resource)))
     namespace = Namespace(prefix, group_name, cron_schedule)
     specs = _download_specs(subsets, selection, news_selection)
     codes = check_filters(languages, min_length)
     extracted = [name for name in ("wet" if "wet" in specs else "warc", "news") if name in specs]
 
-    assets, schedules = [catalog_asset(namespace)], []
+    documents = DocumentOptions(languages=codes, min_length=min_length, discard_sources=discard_sources)
+    assets: list[dg.AssetsDefinition | dg.AssetSpec] = [catalog_asset(namespace)]
+    schedules = []
     for name, spec in specs.items():
-        assets.append(
-            sharded_asset(namespace, spec, shards) if shards > 1 else download_asset(namespace, spec)
-        )
+        assets.append(download_asset(namespace, spec, options))
         if name in extracted:
-            assets.append(documents_asset(namespace, spec, codes, min_length, discard_sources))
+            assets += documents_assets(namespace, spec, options, documents)
         downloader = spec.documents_name if discard_sources and name in extracted else spec.asset_name
         schedules.append(download_schedule(namespace, spec, namespace.key(downloader)))
     return dg.Definitions(

@@ -1,85 +1,82 @@
-"""Doing the work inside a step: logging it, stopping it, and keeping its stats if it fails."""
+"""Following a job's events inside a step: logging them, and keeping the latest stats."""
 
-import contextlib
 import time
-from collections.abc import Awaitable, Callable, Iterator
-from typing import TypeVar
+from collections.abc import Callable
+from datetime import UTC, datetime
 
 import dagster as dg
 
-from cc_dagster.core.concurrency import run_blocking
-from cc_dagster.core.errors import CommonCrawlError, IncompleteError
-from cc_dagster.core.events import Event, Notice, OnEvent, Progress
+from cc_dagster.core.events import STUCK_AFTER, Event, FileDone, Notice, Progress
 from cc_dagster.core.history import History
 from cc_dagster.core.reports.download import Report
-from cc_dagster.core.reports.extraction import Extraction
-from cc_dagster.crawls.selection import Selection
-from cc_dagster.orchestration.metadata.reports import Metadata, extraction_metadata, transfer_metadata
+from cc_dagster.core.wording import human_duration
+from cc_dagster.orchestration.failures import as_failure as as_failure
+from cc_dagster.orchestration.metadata.values import Metadata
 
-T = TypeVar("T")
-
+_FIRST_LOG_AFTER = 10.0
 _LOG_EVERY = 60.0
 _CHECK_RUN_EVERY = 2.0
+_OBSERVE_TROUBLE_EVERY = 1800.0
 _MOST_FAILURES_LOGGED = 50
+_STATES = {
+    "blocked": "Blocked by the origin's firewall. The run is waiting for the block to lift.",
+    "stuck": f"Stuck: no progress for {human_duration(STUCK_AFTER)}. The run keeps trying.",
+    "running": "Making progress again.",
+}
 _ENDED = (dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED, dg.DagsterRunStatus.CANCELING)
 
 
-@contextlib.contextmanager
-def as_failure() -> Iterator[None]:
-    """Our errors as one message in the UI."""
-    try:
-        yield
-    except CommonCrawlError as error:
-        raise dg.Failure(str(error), allow_retries=isinstance(error, IncompleteError)) from None
-
-
 class StepMonitor:
-    def __init__(self, context: dg.OpExecutionContext, asset: dg.AssetKey, selection: Selection) -> None:
-        self._context, self._asset, self._selection = context, asset, selection
+    """`observe(description, metadata)` puts an observation on the asset."""
+
+    def __init__(self, context: dg.OpExecutionContext, observe: Callable[[str, Metadata], None]) -> None:
+        self._context, self._observe = context, observe
         self.history = History()
-        self._download: Report | None = None
+        self.download: Report | None = None
         self._failures_logged = 0
-        self._next_log = time.monotonic() + 10
+        self._state, self._state_observed = "running", 0.0
+        self._next_log = time.monotonic() + _FIRST_LOG_AFTER
         self._next_check = time.monotonic() + _CHECK_RUN_EVERY
 
-    def run(self, start: Callable[[OnEvent], Awaitable[T]]) -> T:
-        try:
-            return run_blocking(start, self._on_event)
-        except BaseException as error:
-            # A Failure's metadata shows only in the run's log; an observation shows on the asset.
-            result = error.report if isinstance(error, IncompleteError) else None
-            if metadata := self.metadata(result if isinstance(result, Extraction) else None):
-                # Not in the description, which the UI renders as markdown.
-                metadata["error"] = str(error) if isinstance(error, CommonCrawlError) else "Stopped early."
-                partition = self._context.partition_key
-                self._context.log_event(dg.AssetObservation(self._asset, "Incomplete.", metadata, partition))
-            raise
-
-    def metadata(self, extraction: Extraction | None = None) -> Metadata:
-        download = self._download
-        return {
-            **(transfer_metadata(download, self._selection, self.history.points) if download else {}),
-            **(extraction_metadata(extraction) if extraction else {}),
-        }
-
-    def _on_event(self, event: Event) -> None:
-        log = self._context.log
+    def on_event(self, event: Event) -> None:
         if isinstance(event, Progress):
-            if event.stage == "download":
-                self._download = event.report
-                self.history.add(event.report)
-            if time.monotonic() >= self._next_log:
-                self._next_log = time.monotonic() + _LOG_EVERY
-                log.info(str(event))
+            self._on_progress(event)
         elif isinstance(event, Notice):
-            log.warning(event.message)
-        elif event.error and self._failures_logged < _MOST_FAILURES_LOGGED:
-            self._failures_logged += 1
-            last = " Further failures are only in the manifest." * (
-                self._failures_logged == _MOST_FAILURES_LOGGED
-            )
-            log.warning(f"Failed: {event.path}: {event.error}.{last}")
+            self._context.log.warning(event.message)
+        else:
+            self._on_file(event)
         self._stop_if_run_ended()
+
+    def _on_progress(self, progress: Progress) -> None:
+        if progress.stage == "download":
+            self.download = progress.report
+            self.history.add(progress.report)
+        if time.monotonic() >= self._next_log:
+            self._next_log = time.monotonic() + _LOG_EVERY
+            self._context.log.info(str(progress))
+        self._observe_trouble(progress)
+
+    def _observe_trouble(self, progress: Progress) -> None:
+        """When trouble begins, now and then while it lasts, and when it ends."""
+        state = "blocked" if progress.blocked else "stuck" if progress.stuck else "running"
+        is_due = state != "running" and time.monotonic() > self._state_observed + _OBSERVE_TROUBLE_EVERY
+        if state != self._state or is_due:
+            self._state, self._state_observed = state, time.monotonic()
+            until = progress.waiting_until and datetime.fromtimestamp(progress.waiting_until, UTC)
+            details = {
+                "summary": str(progress),
+                "state": state,
+                "waiting_until": until and dg.MetadataValue.timestamp(until),
+                "last_error": progress.last_error,
+            }
+            self._observe(_STATES[state], {name: value for name, value in details.items() if value})
+
+    def _on_file(self, done: FileDone) -> None:
+        if done.error and self._failures_logged < _MOST_FAILURES_LOGGED:
+            self._failures_logged += 1
+            is_last = self._failures_logged == _MOST_FAILURES_LOGGED
+            rest = " Further failures are only in the manifest." if is_last else ""
+            self._context.log.warning(f"Failed: {done.path}: {done.error}.{rest}")
 
     def _stop_if_run_ended(self) -> None:
         """A step outlives a run worker that was killed, and on a remote worker gets no signal."""

@@ -1,15 +1,28 @@
-"""The resource: a destination and the download settings."""
+"""The resource: a destination, the download settings, and methods that run a job inside a step."""
 
+import warnings
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 import pydantic
 
+from cc_dagster.core.errors import InputError
 from cc_dagster.core.settings import SPECS, Settings
+from cc_dagster.core.wording import printable, suggestion
+from cc_dagster.crawls.keys import CrawlSubset
+from cc_dagster.crawls.selection import Selection
+from cc_dagster.mirror.discovery import resolve
+from cc_dagster.mirror.user_lists import Paths
+from cc_dagster.orchestration.step import Context, Step
+from cc_dagster.orchestration.work.base import Work
+from cc_dagster.orchestration.work.documents import DocumentOptions, ExtractWork, StoredSources
+from cc_dagster.orchestration.work.downloads import FetchWork, ListWork
+from cc_dagster.store.snapshot import Snapshot
 
 
 def setting_fields() -> dict[str, Any]:
-    """For pydantic. Unset means: look at the environment of the process that does the work."""
+    """The settings as pydantic fields. One that is unset comes from the environment of the step."""
     return {
         name: (spec.kind | None, pydantic.Field(None, description=spec.description))
         for name, spec in SPECS.items()
@@ -25,20 +38,187 @@ else:
 
 
 class CommonCrawlResource(_WithSettings):
-    """Where Common Crawl's files go, and how they are downloaded. Takes every field of `Settings`."""
+    """Where Common Crawl's files go and how they are downloaded, with a method for each job.
+
+    Each method logs progress, stops cleanly when the run is terminated, and leaves the stats of a failure
+    on the asset. It returns a `MaterializeResult` with metadata and a data version.
+
+    Args:
+        destination: A folder, or an s3://, gs:// or az:// URL.
+        settings: Settings to start from, such as those of a `StandIn`.
+        **fields: Any field of `Settings`. It takes the place of the same field in `settings`.
+    """
 
     destination: str = pydantic.Field(description="A folder, or an s3://, gs:// or az:// URL.")
 
-    if TYPE_CHECKING:
-
-        def __init__(self, *, destination: str, **settings: object) -> None: ...
+    def __init__(self, *, settings: Settings | None = None, **fields: Any) -> None:
+        known = {field.alias or name for name, field in type(self).model_fields.items()}
+        for name in sorted(fields.keys() - known):
+            warnings.warn(
+                f"{type(self).__name__} has no `{printable(name)}`, so it is ignored."
+                + suggestion(name, [*known, "settings"]),
+                stacklevel=2,
+            )
+        if settings is not None and not isinstance(settings, Settings):
+            raise InputError("`settings` must be a cc_dagster.Settings. Or pass each setting as a keyword.")
+        given = (settings.given() if settings else {}) | fields
+        if type(given.get("max_bandwidth")) in (int, float):  # a config field has one type, here text
+            given["max_bandwidth"] = f"{given['max_bandwidth']:.0f}"
+        super().__init__(**given)
 
     def settings(self) -> Settings:
-        """For calling the library from your own assets."""
+        """The resource's settings, for calling the library yourself.
+
+        Returns:
+            The fields that are set here, with the environment and the defaults for the others.
+        """
         return Settings(**{name: value for name in SPECS if (value := getattr(self, name)) is not None})
 
+    def fetch(
+        self,
+        context: Context,
+        subset: str,
+        *,
+        crawl: str | None = None,
+        selection: Selection | None = None,
+        asset_key: dg.AssetKey | None = None,
+    ) -> dg.MaterializeResult[Snapshot]:
+        """Download a crawl's files, as `cc_dagster.fetch` does.
 
-def check_literal_settings(resource: CommonCrawlResource) -> None:
-    """While loading, and not at the first run. An EnvVar has no value yet."""
+        Args:
+            context: The context of your asset or op.
+            subset: Such as "wet" or "warc".
+            crawl: A crawl id or "latest". By default it is the crawl of the run's partition.
+            selection: Which files to take. By default it takes all of them.
+            asset_key: The asset that this materializes. Only a multi-asset needs to say.
+
+        Returns:
+            The materialization. Its value is the `Snapshot` of the files.
+
+        Raises:
+            dagster.Failure: The work failed. A RetryPolicy retries it only if the cause can pass.
+        """
+        return self._materialize(
+            context,
+            asset_key,
+            lambda step: FetchWork(
+                store=step.store,
+                settings=step.settings,
+                crawl_subset=_crawl_subset(step, crawl, subset),
+                selection=selection or Selection(),
+                run_id=step.context.run_id,
+            ),
+        )
+
+    def download(
+        self,
+        context: Context,
+        paths: Paths,
+        *,
+        selection: Selection | None = None,
+        files_only: bool = False,
+        numbered: bool = False,
+        asset_key: dg.AssetKey | None = None,
+    ) -> dg.MaterializeResult[Snapshot]:
+        """Download the files of your own list, as `cc_dagster.download` does.
+
+        Args:
+            context: The context of your asset or op.
+            paths: A list file, a snapshot file, or the keys themselves.
+            selection: Which of the listed files to take. By default it takes all of them.
+            files_only: Store the files without their folders.
+            numbered: Name WET files 0.txt.gz, 1.txt.gz and so on.
+            asset_key: The asset that this materializes. Only a multi-asset needs to say.
+
+        Returns:
+            The materialization. Its value is the `Snapshot` of the files.
+
+        Raises:
+            dagster.Failure: The work failed. A RetryPolicy retries it only if the cause can pass.
+        """
+        return self._materialize(
+            context,
+            asset_key,
+            lambda step: ListWork(
+                store=step.store,
+                settings=step.settings,
+                paths=paths,
+                selection=selection or Selection(),
+                options={"files_only": files_only, "numbered": numbered},
+            ),
+        )
+
+    def extract(
+        self,
+        context: Context,
+        subset: str,
+        *,
+        crawl: str | None = None,
+        selection: Selection | None = None,
+        sources: Snapshot | None = None,
+        languages: Sequence[str] = (),
+        any_language: bool = False,
+        min_length: int = 0,
+        discard_sources: bool = False,
+        asset_key: dg.AssetKey | None = None,
+    ) -> dg.MaterializeResult[Snapshot]:
+        """Turn a crawl's files into documents, as `cc_dagster.extract` does.
+
+        Args:
+            context: The context of your asset or op.
+            subset: "wet", or "warc" for HTML and news.
+            crawl: A crawl id or "latest". By default it is the crawl of the run's partition.
+            selection: The files to download first.
+            sources: A download in this destination to extract, such as the input from an upstream asset.
+                Without `selection` and `sources`, it takes the crawl's latest download.
+            languages: The languages to keep. By default it keeps all.
+            any_language: Match any of a page's language labels, not only the first.
+            min_length: The least length of a document, in characters.
+            discard_sources: Download, extract and delete as it goes: the selection, or else the whole crawl.
+            asset_key: The asset that this materializes. Only a multi-asset needs to say.
+
+        Returns:
+            The materialization. Its value is the `Snapshot` of the documents.
+
+        Raises:
+            dagster.Failure: The work failed. A RetryPolicy retries it only if the cause can pass.
+        """
+
+        def make_work(step: Step) -> ExtractWork:
+            downloads = selection is not None or discard_sources
+            if downloads and sources is not None:
+                raise InputError("`sources` are already stored. Leave out `selection` and `discard_sources`.")
+            stored = StoredSources(data_version=None if sources is None else sources.data_version)
+            return ExtractWork(
+                store=step.store,
+                settings=step.settings,
+                crawl_subset=_crawl_subset(step, crawl, subset),
+                sources=(selection or Selection()) if downloads else stored,
+                options=DocumentOptions(
+                    languages=[languages] if isinstance(languages, str) else languages,
+                    any_language=any_language,
+                    min_length=min_length,
+                    discard_sources=discard_sources,
+                ),
+                run_id=step.context.run_id,
+            )
+
+        return self._materialize(context, asset_key, make_work)
+
+    def _materialize(
+        self, context: Context, asset: dg.AssetKey | None, make_work: Callable[[Step], Work[Any]]
+    ) -> dg.MaterializeResult[Any]:
+        step = Step(context, self.destination, self.settings, asset)
+        with step.reporting_failures():
+            return step.materialize(make_work(step))
+
+
+def _crawl_subset(step: Step, crawl: str | None, subset: str) -> CrawlSubset:
+    name = crawl or step.crawl
+    return step.run(lambda emit: resolve(name, subset, step.settings, emit))
+
+
+def check_literal_settings(resource: CommonCrawlResource) -> Settings:
+    """Refuses a bad setting while the definitions load. An EnvVar has no value yet, and is left out."""
     given = {name: getattr(resource, name) for name in SPECS}
-    Settings(**{name: value for name, value in given.items() if type(value) in (str, int, float)})
+    return Settings(**{name: value for name, value in given.items() if type(value) in (str, int, float)})

@@ -177,7 +177,7 @@ def test_documents_metadata(origin, project):
         [("isl", 6)],
         [("other_language", 18)],
     )
-    assert rows(found["preview"])[0][2].startswith("Generated page 3")
+    assert rows(found["preview"])[0][1].startswith("Generated page 3")
     assert found["dagster/column_lineage"].deps_by_column["text"][0].asset_key == WET
 
 

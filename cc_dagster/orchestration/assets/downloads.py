@@ -1,85 +1,67 @@
 """The download assets."""
 
-import warnings
-from typing import Any
-
 import dagster as dg
 
-from cc_dagster.core.reports.download import Report
+from cc_dagster.core.wording import human_size, plural
 from cc_dagster.crawls.keys import CrawlSubset
-from cc_dagster.mirror.fetching import fetch_into
-from cc_dagster.orchestration.config import configured_selection, selection_schema
-from cc_dagster.orchestration.metadata.reports import Metadata, download_metadata
-from cc_dagster.orchestration.monitor import StepMonitor, as_failure
-from cc_dagster.orchestration.namespace import CODE_VERSION, POOL, DownloadSpec, Namespace
-from cc_dagster.orchestration.partitions import crawl_of
-from cc_dagster.store import open_store
-from cc_dagster.store.base import Store
-from cc_dagster.store.snapshot import Snapshot
+from cc_dagster.crawls.selection import Selection, describe, selection_record
+from cc_dagster.crawls.series import MEAN_SIZES
+from cc_dagster.orchestration.assets.job_assets import Arguments, JobAsset, job_asset
+from cc_dagster.orchestration.assets.options import AssetOptions
+from cc_dagster.orchestration.config import selection_schema
+from cc_dagster.orchestration.launchpad import choose_selection
+from cc_dagster.orchestration.namespace import DownloadSpec, Namespace
+from cc_dagster.orchestration.step import Step
+from cc_dagster.orchestration.work.downloads import FetchWork
 
-_DESCRIPTIONS = {
-    "warc": "Raw HTTP responses (WARC).",
-    "wat": "Metadata and links of each page (WAT).",
-    "wet": "Plain text of each page (WET).",
-    "robotstxt": "The robots.txt responses.",
-    "non200responses": "Redirects and error responses.",
-    "cc-index": "The URL index (CDX).",
-    "cc-index-table": "The URL index as Parquet.",
-    "news": "CC-NEWS (WARC), by month.",
+# What each holds, and about how many files a recent crawl or month has.
+_CONTENTS = {
+    "warc": ("Raw HTTP responses (WARC)", 100_000),
+    "wat": ("Metadata and links of each page (WAT)", 100_000),
+    "wet": ("Plain text of each page (WET)", 100_000),
+    "robotstxt": ("The robots.txt responses", 100_000),
+    "non200responses": ("Redirects and error responses", 100_000),
+    "cc-index": ("The URL index (CDX)", 300),
+    "cc-index-table": ("The URL index as Parquet", 900),
+    "news": ("News articles (CC-NEWS, as WARC)", 500),
 }
 
 
-def snapshot_output(store: Store, version: str, metadata: Metadata) -> dg.Output[Snapshot]:
-    with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):  # about data_version
-        return dg.Output(
-            Snapshot(store.root, version), metadata=metadata, data_version=dg.DataVersion(version)
+def download_asset(
+    namespace: Namespace, download: DownloadSpec, options: AssetOptions
+) -> dg.AssetsDefinition:
+    def decide(step: Step) -> Arguments:
+        return selection_record(choose_selection(step, download.selection, download.subset))
+
+    def make_work(step: Step, selection: Arguments) -> FetchWork:
+        return FetchWork(
+            store=step.store,
+            settings=step.settings,
+            crawl_subset=CrawlSubset(step.crawl, download.subset),
+            selection=Selection(**selection),
+            run_id=step.context.run_id,
         )
 
-
-def download_output(
-    store: Store, crawl_subset: CrawlSubset, report: Report, stats: Metadata
-) -> dg.Output[Snapshot]:
-    assert report.data_version
-    return snapshot_output(
-        store, report.data_version, stats | download_metadata(store, crawl_subset, report.data_version)
+    asset = JobAsset(
+        name=download.asset_name,
+        description=f"{_CONTENTS[download.name][0]}. {describe_size(download)}",
+        partitions=download.partitions,
+        config_schema=selection_schema(download.selection),
+        decide=decide,
+        make_work=make_work,
     )
+    return job_asset(namespace, asset, options)
 
 
-def asset_options(namespace: Namespace, spec: DownloadSpec) -> dict[str, Any]:
-    """What a download asset has whether or not it is sharded."""
-    return {
-        "key": namespace.key(spec.asset_name),
-        "group_name": namespace.group_name,
-        "description": _DESCRIPTIONS[spec.name],
-        "partitions_def": spec.partitions,
-        "code_version": CODE_VERSION,
-    }
-
-
-def download_asset(namespace: Namespace, spec: DownloadSpec) -> dg.AssetsDefinition:
-    options = asset_options(namespace, spec)
-
-    def download(context: dg.AssetExecutionContext) -> dg.Output[Snapshot]:
-        step, resource = context.op_execution_context, namespace.resource(context)
-        with as_failure():
-            selection, settings = configured_selection(step.op_config), resource.settings()
-            store, monitor = (
-                open_store(resource.destination, settings),
-                StepMonitor(step, options["key"], selection),
-            )
-            crawl = crawl_of(context.partition_key)
-            report = monitor.run(
-                lambda emit: fetch_into(
-                    store, crawl, spec.subset, selection, settings, emit, run_id=step.run_id
-                )
-            )
-            return download_output(store, CrawlSubset(crawl, spec.subset), report, monitor.metadata())
-
-    asset: dg.AssetsDefinition = dg.asset(
-        **options,
-        pool=POOL,
-        config_schema=selection_schema(spec.selection),
-        required_resource_keys={namespace.resource_key},
-        io_manager_key=namespace.io_manager_key,
-    )(download)
-    return asset
+def describe_size(download: DownloadSpec) -> str:
+    """What one partition downloads by default, beside the size of a whole crawl or month."""
+    selection, files = download.selection, _CONTENTS[download.name][1]
+    unit, mean = "crawl" if download.series.is_in_catalog else "month", MEAN_SIZES[download.subset]
+    whole = f"about {human_size(files * mean)} in {files:,} files"
+    if not selection_record(selection):
+        return f"Each partition takes a whole {unit}: {whole}."
+    if (cap := min(selection.sample or files, selection.limit or files)) < files:
+        taken = f"up to {plural(cap, 'file')}, about {human_size(cap * mean)}"
+    else:
+        taken = f"the files with {describe(selection)}"
+    return f"Each partition takes {taken}. A whole {unit} is {whole}."

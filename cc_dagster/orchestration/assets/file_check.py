@@ -5,8 +5,8 @@ import dagster as dg
 from cc_dagster.core.concurrency import run_blocking
 from cc_dagster.crawls.series import series_of
 from cc_dagster.mirror.verification import rehash_files
-from cc_dagster.orchestration.metadata.reports import failures_table
-from cc_dagster.orchestration.monitor import as_failure
+from cc_dagster.orchestration.failures import as_failure
+from cc_dagster.orchestration.metadata.values import failures_table
 from cc_dagster.orchestration.namespace import DownloadSpec, Namespace
 from cc_dagster.orchestration.partitions import crawl_of
 from cc_dagster.store import open_store

@@ -1,0 +1,184 @@
+"""Making an asset of any job: as one step, or as shards that Dagster's executor may run anywhere."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import dagster as dg
+
+from cc_dagster.core.errors import InputError
+from cc_dagster.core.events import OnEvent
+from cc_dagster.core.sharding import Counts, Shard, ShardableJob, ShardPlan
+from cc_dagster.orchestration.assets.options import AssetOptions
+from cc_dagster.orchestration.namespace import CODE_VERSION, POOL, Namespace
+from cc_dagster.orchestration.step import Step
+from cc_dagster.orchestration.work.base import Work
+from cc_dagster.store.sharded_run import ShardedRun
+
+Arguments = Mapping[str, Any]  # JSON values
+
+
+def _launchpad_config(step: Step) -> Arguments:
+    return step.context.op_config or {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobAsset:
+    """One asset. `decide` runs once in a run, and `make_work` in each of its steps, with what was decided.
+
+    `deps` are upstream assets, or AssetDeps where partitions must be mapped. `decide` looks them up.
+    """
+
+    name: str
+    description: str
+    make_work: Callable[[Step, Arguments], Work[Any]]
+    decide: Callable[[Step], Arguments] = _launchpad_config
+    config_schema: Mapping[str, dg.Field] = field(default_factory=dict)
+    partitions: dg.PartitionsDefinition[str] | None = None
+    deps: Sequence[dg.AssetKey | dg.AssetDep] = ()
+    pool: str = POOL
+    code_version: str = CODE_VERSION
+    kinds: frozenset[str] = frozenset()
+
+
+def job_asset(namespace: Namespace, asset: JobAsset, options: AssetOptions) -> dg.AssetsDefinition:
+    if options.shards > 1:
+        return sharded_asset(namespace, asset, options)
+
+    def compute(context: dg.AssetExecutionContext) -> dg.MaterializeResult[Any]:
+        with _step(context.op_execution_context, namespace, asset) as step:
+            return step.materialize(asset.make_work(step, asset.decide(step)))
+
+    definition: dg.AssetsDefinition = dg.asset(
+        **_asset_arguments(namespace, asset),
+        **_op_arguments(namespace, asset, options),
+        deps=asset.deps,
+        config_schema=dict(asset.config_schema),
+        io_manager_key=namespace.io_manager_key,
+    )(compute)
+    return definition
+
+
+def sharded_asset(namespace: Namespace, asset: JobAsset, options: AssetOptions) -> dg.AssetsDefinition:
+    """A step that plans, `options.shards` steps that work, and one that gathers their results."""
+    name, shared = namespace.name(asset.name), _op_arguments(namespace, asset, options)
+    schema, after, nothing = dict(asset.config_schema), {"after": dg.In(dg.Nothing)}, dg.Out(dg.Nothing)
+    deps = {
+        f"upstream_{n}": dg.AssetDep(dep) if isinstance(dep, dg.AssetKey) else dep
+        for n, dep in enumerate(asset.deps)
+    }
+
+    @dg.op(
+        name=f"{name}_plan",
+        config_schema=schema,
+        ins=dict.fromkeys(deps, dg.In(dg.Nothing)),
+        out=nothing,
+        **shared,
+    )
+    def plan(context: dg.OpExecutionContext) -> None:
+        with _step(context, namespace, asset) as step:
+            job = _job_with_arguments(step, asset, asset.decide(step))
+            step.run(lambda emit: _sharded_run(step).plan(job, emit))
+
+    def shard_op(index: int) -> dg.OpDefinition:
+        @dg.op(name=f"{name}_shard_{index}", ins=after, out=nothing, **shared)
+        def shard(context: dg.OpExecutionContext) -> None:
+            with _step(context, namespace, asset) as step:
+                run, job = _resume(step, asset)
+                step.run(lambda emit: run.run_shard(job, (index, options.shards), emit))
+
+        return shard
+
+    out = dg.Out(io_manager_key=namespace.io_manager_key)
+
+    @dg.op(name=f"{name}_gather", ins=after, out=out, code_version=asset.code_version, **shared)
+    def gather(context: dg.OpExecutionContext) -> Any:
+        with _step(context, namespace, asset) as step:
+            run, job = _resume(step, asset)
+            assert step.work
+            materialization = step.present(step.work, *step.run(lambda emit: run.gather(job, emit)))
+            run.clear()
+            return materialization
+
+    def compose(**upstream: Any) -> Any:
+        planned = plan(**upstream)
+        return gather([shard_op(index)(planned) for index in range(options.shards)])
+
+    definition: dg.AssetsDefinition = dg.graph_asset(
+        **_asset_arguments(namespace, asset),
+        ins={
+            name: dg.AssetIn(dep.asset_key, partition_mapping=dep.partition_mapping, dagster_type=dg.Nothing)
+            for name, dep in deps.items()
+        },
+        # The launchpad has the same keys as without shards.
+        config=dg.ConfigMapping(lambda given: {plan.name: {"config": given}}, schema),
+    )(compose)
+    return definition
+
+
+def _asset_arguments(namespace: Namespace, asset: JobAsset) -> dict[str, Any]:
+    return {
+        "key": namespace.key(asset.name),
+        "group_name": namespace.group_name,
+        "description": asset.description,
+        "partitions_def": asset.partitions,
+        "code_version": asset.code_version,
+        "kinds": set(asset.kinds),
+    }
+
+
+def _op_arguments(namespace: Namespace, asset: JobAsset, options: AssetOptions) -> dict[str, Any]:
+    return {
+        "pool": asset.pool,
+        "retry_policy": options.retry_policy,
+        "required_resource_keys": {namespace.resource_key},
+    }
+
+
+@contextlib.contextmanager
+def _step(context: dg.OpExecutionContext, namespace: Namespace, asset: JobAsset) -> Iterator[Step]:
+    resource = namespace.resource(context)
+    step = Step(context, resource.destination, resource.settings, namespace.key(asset.name))
+    with step.reporting_failures():
+        yield step
+
+
+@dataclass(frozen=True)
+class _JobWithArguments:
+    """Stores what the first step decided in the job's plan, where the later steps find it."""
+
+    job: ShardableJob[Any]
+    arguments: Arguments
+
+    async def plan(self, emit: OnEvent) -> ShardPlan:
+        plan = await self.job.plan(emit)
+        return replace(plan, options={"arguments": self.arguments, "job": plan.options})
+
+    async def run_shard(self, plan: ShardPlan, shard: Shard, emit: OnEvent) -> Counts:
+        return await self.job.run_shard(replace(plan, options=plan.options["job"]), shard, emit)
+
+    async def gather(self, plan: ShardPlan, shards: Sequence[Counts], emit: OnEvent) -> Any:
+        return await self.job.gather(replace(plan, options=plan.options["job"]), shards, emit)
+
+
+def _job_with_arguments(step: Step, asset: JobAsset, arguments: Arguments) -> _JobWithArguments:
+    step.work = asset.make_work(step, arguments)
+    return _JobWithArguments(step.work.shardable(), arguments)
+
+
+def _sharded_run(step: Step) -> ShardedRun:
+    """Named after the root run, so that a re-execution finds the steps that came before."""
+    assert step.asset
+    run = step.context.run
+    return ShardedRun(step.store, f"{run.root_run_id or run.run_id}/{step.asset.to_python_identifier()}")
+
+
+def _resume(step: Step, asset: JobAsset) -> tuple[ShardedRun, _JobWithArguments]:
+    run = _sharded_run(step)
+    options = run.read_plan().options
+    if "arguments" not in options:
+        raise InputError(
+            "An earlier release planned this run. Re-execute all steps; finished files are kept."
+        )
+    return run, _job_with_arguments(step, asset, options["arguments"])

@@ -1,0 +1,84 @@
+"""Metadata that every job shares. Text from servers and pages goes only into plain text and table cells."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import dagster as dg
+import pyarrow as pa
+
+from cc_dagster.core.wording import plural, printable
+from cc_dagster.crawls.selection import Selection, describe, selection_record
+from cc_dagster.store.base import Store
+from cc_dagster.store.layout import read_layout
+from cc_dagster.store.snapshot_files import read_snapshot, snapshot_path
+
+Metadata = dict[str, Any]
+
+_MOST_ROWS = 20
+_LEADING_KEYS = ("summary", "failure_kind", "error", "coverage", "selection", "filters", "chart", "preview")
+
+
+def in_display_order(metadata: Metadata) -> Metadata:
+    """The UI lists metadata in the order given."""
+    return {name: metadata[name] for name in _LEADING_KEYS if name in metadata} | metadata
+
+
+def table(columns: Mapping[str, str], rows: Sequence[tuple[Any, ...]]) -> dg.TableMetadataValue:
+    return dg.MetadataValue.table(
+        [dg.TableRecord(dict(zip(columns, row, strict=True))) for row in rows],
+        dg.TableSchema([dg.TableColumn(name, kind) for name, kind in columns.items()]),
+    )
+
+
+def counts_table(noun: str, unit: str, counts: Mapping[str, int]) -> dg.TableMetadataValue:
+    """The largest counts, and one row for the sum of the others."""
+    ranked = sorted(counts.items(), key=lambda item: -item[1])
+    rows = [(printable(name, 60), count) for name, count in ranked[:_MOST_ROWS]]
+    if rest := ranked[_MOST_ROWS:]:
+        rows.append((f"{len(rest):,} more", sum(count for _, count in rest)))
+    return table({noun: "string", unit: "int"}, rows)
+
+
+def failures_table(failures: Mapping[str, str]) -> dg.TableMetadataValue:
+    rows = list(failures.items())
+    if len(rows) > _MOST_ROWS:
+        rows[_MOST_ROWS:] = [(f"{len(rows) - _MOST_ROWS:,} more", "")]
+    return table({"path": "string", "error": "string"}, rows)
+
+
+def column_schema(schema: pa.Schema) -> dg.TableSchema:
+    return dg.TableSchema([dg.TableColumn(item.name, str(item.type)) for item in schema])
+
+
+def numbers(report: Mapping[str, Any]) -> Metadata:
+    """The values of a report's `as_dict()` that Dagster can plot."""
+    return {name: value for name, value in report.items() if isinstance(value, int | float)}
+
+
+def coverage(done: int, selected: int, listed: int) -> str:
+    if done < selected:
+        return f"incomplete: {done:,} of the {plural(selected, 'file')} selected"
+    return f"{done:,} of {plural(listed, 'file')}" if done < listed else f"all {plural(listed, 'file')}"
+
+
+def selection_metadata(selection: Selection) -> Metadata:
+    return {
+        "selection": describe(selection),
+        "selection_values": dg.MetadataValue.json(selection_record(selection)),
+    }
+
+
+def total_size(files: pa.Table) -> int:
+    return sum(files["size"].to_pylist())
+
+
+def stored_metadata(store: Store, version: str) -> tuple[pa.Table, Metadata]:
+    """A snapshot's files, and the metadata from which downstream assets find it again."""
+    layout = read_layout(store)
+    files = read_snapshot(store, layout, version)[0]
+    return files, {
+        "size_gb": round(total_size(files) / 1e9, 6),
+        "data_version": version,
+        "snapshot": dg.MetadataValue.path(store.location(snapshot_path(layout, version))),
+        "destination": dg.MetadataValue.path(store.root),
+    }

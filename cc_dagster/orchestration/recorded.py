@@ -1,0 +1,62 @@
+"""Reading back what earlier runs recorded in Dagster."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import dagster as dg
+
+from cc_dagster.core.errors import InputError
+from cc_dagster.crawls.selection import Selection, select
+
+Recorded = Mapping[str, Any]  # a materialization's metadata, as plain values
+
+
+def materializations(
+    instance: dg.DagsterInstance, asset: dg.AssetKey, partition: str, limit: int
+) -> Iterator[dict[str, Any]]:
+    """The metadata of a partition's materializations, newest first."""
+    wanted = dg.AssetRecordsFilter(asset, asset_partitions=[partition])
+    for record in instance.fetch_materializations(wanted, limit).records:
+        if (found := record.asset_materialization) and "data_version" in found.metadata:
+            yield {name: entry.value for name, entry in found.metadata.items()}
+
+
+def latest_materialization(instance: dg.DagsterInstance, asset: dg.AssetKey, partition: str) -> Recorded:
+    """Empty if there is none."""
+    return next(materializations(instance, asset, partition, 1), {})
+
+
+def latest_materializations(
+    instance: dg.DagsterInstance, asset: dg.AssetKey, partitions: Sequence[str]
+) -> dict[str, Recorded]:
+    """Raises InputError unless every partition is materialized."""
+    found = {key: latest_materialization(instance, asset, key) for key in sorted(partitions)}
+    if (lacking := [key for key, metadata in found.items() if not metadata]) or not found:
+        names = ", ".join(lacking[:5]) + (f" and {len(lacking) - 5} more" if len(lacking) > 5 else "")
+        pin = ", or pin this input to the crawls you want with SpecificPartitionsPartitionMapping"
+        raise InputError(
+            f"{asset.to_user_string()} is not materialized for {names or 'any crawl'}. "
+            f"Materialize it first{pin if len(found) != 1 else ''}."
+        )
+    return found
+
+
+def recorded_selection(recorded: Recorded) -> Selection | None:
+    """None if the materialization made no selection of its own."""
+    if "selection_values" in recorded:
+        return Selection(**recorded["selection_values"])
+    if "selection" not in recorded:
+        return None
+    # The first release recorded only words, such as "all" or "sample=10, seed=0".
+    steps = (step.partition("=") for step in recorded["selection"].split(", ") if step != "all")
+    values: dict[str, Any] = {
+        name: text if name in ("segment", "part") else int(text) for name, _, text in steps
+    }
+    return Selection(**values)
+
+
+def default_run_selection(default: Selection, recorded: Selection | None, listed: Sequence[str]) -> Selection:
+    """What a run with the asset's default selection takes: the recorded one, if that has more files."""
+    if recorded and len(select(listed, recorded)) > len(select(listed, default)):
+        return recorded
+    return default

@@ -1,0 +1,152 @@
+"""Running any job inside a Dagster step."""
+
+import contextlib
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+
+import dagster as dg
+
+from cc_dagster.core.concurrency import run_blocking
+from cc_dagster.core.errors import CommonCrawlError, IncompleteError, InputError
+from cc_dagster.core.events import OnEvent
+from cc_dagster.core.history import Point, add_up_histories
+from cc_dagster.core.reports.download import Report
+from cc_dagster.core.settings import Settings
+from cc_dagster.orchestration.failures import (
+    DagsterExecutionInterruptedError,
+    can_pass,
+    failure_metadata,
+    to_failure,
+)
+from cc_dagster.orchestration.metadata.chart import chart_markdown
+from cc_dagster.orchestration.metadata.downloads import transfer_metadata
+from cc_dagster.orchestration.metadata.values import Metadata, in_display_order
+from cc_dagster.orchestration.monitor import StepMonitor
+from cc_dagster.orchestration.partitions import crawl_of
+from cc_dagster.orchestration.work.base import Work
+from cc_dagster.store import open_store
+from cc_dagster.store.base import Store
+from cc_dagster.store.errors import storage_errors
+
+T = TypeVar("T")
+Context = dg.AssetExecutionContext | dg.OpExecutionContext
+
+_STOPPED = "Stopped early. What was finished is kept, so re-execute the run to continue."
+
+
+class Step:
+    """One step's context, settings and destination. Use it inside `with step.reporting_failures()`.
+
+    `asset` is where observations go. It may be left out if the step computes exactly one asset.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        destination: str,
+        make_settings: Callable[[], Settings],
+        asset: dg.AssetKey | None = None,
+    ) -> None:
+        self.context = context.op_execution_context
+        self.asset = asset or _only_asset(self.context)
+        self.work: Work[Any] | None = None  # once known, it adds its request and stats to a failure
+        self._destination, self._make_settings = destination, make_settings
+        self._monitor = StepMonitor(self.context, self._observe)
+
+    @cached_property
+    def settings(self) -> Settings:
+        return self._make_settings()
+
+    @cached_property
+    def store(self) -> Store:
+        return open_store(self._destination, self.settings)
+
+    @property
+    def partition(self) -> str:
+        if not self.context.has_partition_key:
+            raise InputError(
+                "This run has no partition, so it names no crawl. Choose one in the launchpad, or pass "
+                "--partition: a crawl such as CC-MAIN-2024-22, or for news a month such as 2024-05."
+            )
+        return self.context.partition_key
+
+    @property
+    def crawl(self) -> str:
+        return crawl_of(self.partition)
+
+    @contextlib.contextmanager
+    def reporting_failures(self) -> Iterator[None]:
+        """Leaves the reason and the stats on the asset, since a Failure shows only in the run's log."""
+        try:
+            yield
+        except CommonCrawlError as error:
+            stats = self._stats(error.report if isinstance(error, IncompleteError) else None)
+            self._observe("Incomplete.", stats | failure_metadata(error))
+            raise to_failure(error, stats, allow_retries=can_pass(error) and self._has_retries()) from None
+        except (KeyboardInterrupt, dg.DagsterExecutionInterruptedError):
+            self.context.log.warning(_STOPPED)
+            self._observe("Incomplete.", self._stats(None) | {"error": _STOPPED})
+            raise DagsterExecutionInterruptedError(_STOPPED) from None
+
+    def run(self, start: Callable[[OnEvent], Awaitable[T]]) -> T:
+        """Runs `start(emit)` with a progress log, and stops it cleanly if the run is terminated."""
+        return run_blocking(start, self._monitor.on_event)
+
+    def materialize(self, work: Work[Any]) -> dg.MaterializeResult[Any]:
+        self.work = work
+        return self.present(work, self.run(work.run))
+
+    def present(
+        self, work: Work[T], result: T, shards: Sequence[list[Point]] = ()
+    ) -> dg.MaterializeResult[Any]:
+        """The materialization of a complete job. `shards` has the history of each step that shared it."""
+        with storage_errors(self.store):
+            outcome = work.outcome(result)
+        metadata = {"summary": outcome.summary} | work.request() | work.stats(result) | outcome.metadata
+        metadata |= self._chart(shards) | ({"shards": len(shards)} if shards else {})
+        return dg.MaterializeResult(
+            asset_key=self.asset,
+            value=outcome.value,
+            metadata=in_display_order(metadata),
+            data_version=dg.DataVersion(outcome.data_version),
+        )
+
+    def _stats(self, report: object) -> Metadata:
+        stats = (self.work.request() if self.work else {}) | self._chart()
+        if download := report if isinstance(report, Report) else self._monitor.download:
+            stats |= transfer_metadata(download)
+        if self.work and report and not isinstance(report, Report):
+            stats |= self.work.stats(report)
+        return stats
+
+    def _chart(self, shards: Sequence[list[Point]] = ()) -> Metadata:
+        points = add_up_histories([*shards, self._monitor.history.points])
+        return {"chart": dg.MetadataValue.md(chart_markdown(points))} if len(points) > 1 else {}
+
+    def _has_retries(self) -> bool:
+        """After the last retry, Dagster would replace our message with "Exceeded max_retries"."""
+        policy = self.context.op_def.retry_policy if self._is_in_a_run() else None
+        return not policy or self.context.retry_number < policy.max_retries
+
+    def _is_in_a_run(self) -> bool:
+        """False when a test calls an asset directly, with a context that it built."""
+        return self.context.instance.get_run_by_id(self.context.run_id) is not None
+
+    def _observe(self, description: str, metadata: Metadata) -> None:
+        """The UI renders `description` as markdown, so text from servers belongs in `metadata`."""
+        if self.asset:
+            context = self.context
+            metadata = in_display_order(metadata) | {"run": dg.MetadataValue.dagster_run(context.run_id)}
+            partition = context.partition_key if context.has_partition_key else None
+            # `context.log_event` would hold the observation back until the step ends.
+            context.instance.report_runless_asset_event(
+                dg.AssetObservation(self.asset, description, metadata, partition)
+            )
+
+
+def _only_asset(context: dg.OpExecutionContext) -> dg.AssetKey | None:
+    try:
+        return context.asset_key
+    except dg.DagsterError:  # an op, or a step with several assets
+        return None

@@ -1,0 +1,1 @@
+"""Each job as a Dagster step sees it: how to run it, and how to present its result."""
