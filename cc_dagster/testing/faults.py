@@ -6,17 +6,21 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True, kw_only=True)
 class Fault:
-    """With a `status`, that answer replaces the object. The other fields spoil its delivery.
+    """How the stand-in misbehaves on one request.
 
-    headers: added to, or put in place of, the usual ones; None removes one.
-    delay: seconds before any answer.
-    drop: close the connection without an answer.
-    cut_after, stall_after: close the connection, or go silent, after this many bytes of the body.
-    bytes_per_second: send the body this slowly.
-    endless: repeat the body for as long as the client reads.
-    ignore_range: answer a Range request with the whole object.
-    shift_range: start the reply this many bytes from where it was asked, and say so in Content-Range.
-    flip_byte: invert the byte at this offset of the body.
+    Attributes:
+        status: Answer with this status and `body`, in place of the object.
+        body: The body that goes with `status`.
+        headers: Headers that are added to the usual ones or replace them. None removes one.
+        delay: Seconds before any answer.
+        drop: Close the connection without an answer.
+        cut_after: Close the connection after this many bytes of the body.
+        stall_after: Go silent after this many bytes of the body.
+        bytes_per_second: Send the body this slowly.
+        endless: Repeat the body for as long as the client reads.
+        ignore_range: Answer a Range request with the whole object.
+        shift_range: Start the reply this many bytes from where it was asked, and say so in Content-Range.
+        flip_byte: Invert the byte at this offset of the body.
     """
 
     status: int | None = None

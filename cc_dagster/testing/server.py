@@ -17,6 +17,9 @@ from urllib.parse import unquote, urlsplit
 
 from cc_dagster.testing.faults import Fault, s3_error
 
+_RANGES = re.compile(r"bytes=(?:(?:\d+-\d*|-\d+)(?:, ?|$))+")
+_BOUNDARY = "CloudFront:5C0FFEE5D1CE4A7B9E3F0A1B2C3D4E5F"
+
 
 @dataclass
 class Request:
@@ -37,9 +40,14 @@ class Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 256
 
-    def __init__(self, answer: Callable[[Request], Answer], tls: ssl.SSLContext | None) -> None:
+    def __init__(
+        self,
+        answer: Callable[[Request], Answer],
+        serves_several_ranges: Callable[[], bool],
+        tls: ssl.SSLContext | None,
+    ) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.answer, self.tls = answer, tls
+        self.answer, self.serves_several_ranges, self.tls = answer, serves_several_ranges, tls
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_address[1]}/"
         self.stopping = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -100,14 +108,30 @@ class _Handler(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
     def _cut_to_range(self, body: bytes, etag: str | None, fault: Fault) -> tuple[int, bytes, dict[str, str]]:
-        wanted = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
-        if not wanted or fault.ignore_range or self.headers.get("If-Range", etag) != etag:
+        header, size = self.headers.get("Range", ""), len(body)
+        if not _RANGES.fullmatch(header) or fault.ignore_range or self.headers.get("If-Range", etag) != etag:
             return 200, body, {}
-        start = max(0, int(wanted[1]) + fault.shift_range)
-        end = min(int(wanted[2] or len(body)), len(body) - 1)
-        if start > end:
-            return 416, b"", {"Content-Range": f"bytes */{len(body)}"}
-        return 206, body[start : end + 1], {"Content-Range": f"bytes {start}-{end}/{len(body)}"}
+        wanted = [
+            (max(0, int(first) + fault.shift_range), min(int(last or size), size - 1))
+            if first
+            else (max(0, size - int(last)), size - 1)
+            for first, last in re.findall(r"(\d*)-(\d*)", header)
+        ]
+        ascend = all(before[1] < after[0] for before, after in itertools.pairwise(wanted))
+        if len(wanted) > 1 and not (ascend and self.server.serves_several_ranges()):
+            return 200, body, {}
+        parts = {
+            f"bytes {start}-{end}/{size}": body[start : end + 1] for start, end in wanted if start <= end
+        }
+        if not parts:
+            return 416, b"", {"Content-Range": f"bytes */{size}"}
+        if len(parts) == 1:
+            ((content_range, part),) = parts.items()
+            return 206, part, {"Content-Range": content_range}
+        head = f"\r\n--{_BOUNDARY}\r\nContent-Type: application/octet-stream\r\nContent-Range: "
+        joined = b"".join(f"{head}{where}\r\n\r\n".encode() + part for where, part in parts.items())
+        content_type = {"Content-Type": f"multipart/byteranges; boundary={_BOUNDARY}"}
+        return 206, joined + f"\r\n--{_BOUNDARY}--\r\n".encode(), content_type
 
     def _send_body(self, body: bytes, fault: Fault, request: Request) -> None:
         if (at := fault.flip_byte) is not None and at < len(body):

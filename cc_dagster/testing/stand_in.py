@@ -14,6 +14,7 @@ from cc_dagster.crawls.ids import list_key
 from cc_dagster.crawls.series import series_of
 from cc_dagster.testing.archives import make_file, make_keys
 from cc_dagster.testing.faults import Fault
+from cc_dagster.testing.indexes import Page, generate_pages, make_cdx_index, make_table_index, make_warcs
 from cc_dagster.testing.server import Answer, Request, Server
 
 __all__ = ["Request", "StandIn"]
@@ -24,19 +25,27 @@ _CATALOG_KEY = "collinfo.json"
 class StandIn:
     """Two real HTTP servers on loopback, for the files and for the catalog. Use it in a `with` block.
 
-    crawls: the ids in the catalog, which you may change at any time.
-    requests: every request, in order of arrival.
-    fault_rule: decides the fault of any request that has none scripted.
+    Args:
+        tls: Serve HTTPS with this context.
+        several_ranges: Answer a request for several ranges with all of them, as CloudFront can.
+            Otherwise it gets status 200 and the whole object, as from S3.
+
+    Attributes:
+        crawls: The ids in the catalog, which you may change at any time.
+        requests: Every request, in order of arrival.
+        fault_rule: Decides the fault of any request that has none scripted.
+        several_ranges: As above. You may change it at any time.
     """
 
-    def __init__(self, *, tls: ssl.SSLContext | None = None) -> None:
+    def __init__(self, *, tls: ssl.SSLContext | None = None, several_ranges: bool = False) -> None:
+        self.several_ranges = several_ranges
         self.crawls: list[str] = []
         self.requests: list[Request] = []
         self.fault_rule: Callable[[Request], Fault | None] = lambda request: None
         self._objects: dict[str, tuple[bytes, str]] = {}
         self._scripts: dict[str, deque[Fault]] = defaultdict(deque)
         self._lock = threading.RLock()
-        self._servers = Server(self._answer, tls), Server(self._answer, tls)
+        self._servers = [Server(self._answer, lambda: self.several_ranges, tls) for _ in range(2)]
         self.base_url = self._servers[0].url
         self.catalog_url = self._servers[1].url + _CATALOG_KEY
 
@@ -90,6 +99,41 @@ class StandIn:
             self.put(key, make_file(key, documents))
         self.put_list(crawl, subset, keys)
         return keys
+
+    def add_indexed_crawl(
+        self,
+        crawl: str,
+        pages: Iterable[Page] | None = None,
+        *,
+        files: int = 3,
+        block_lines: int = 5,
+        group_rows: int = 8,
+    ) -> list[dict[str, Any]]:
+        """Publish WARC files with the CDX index and the columnar index that describe them.
+
+        As at Common Crawl, the indexes of an old crawl lack some fields. Files from `add_crawl` stay as
+        they are, and are in neither index.
+
+        Args:
+            crawl: The crawl's id, such as CC-MAIN-2024-22.
+            pages: The captures. By default, each of seven sites has six HTML pages, a PDF, a 404 and a
+                robots.txt. Three of the sites are in the domain example.org.
+            files: How many WARC files the pages are spread over.
+            block_lines: The lines in each block of the CDX index.
+            group_rows: The rows in each row group of the columnar index.
+
+        Returns:
+            The rows of the columnar index, each with its `subset`.
+        """
+        warcs, rows = make_warcs(crawl, generate_pages(crawl) if pages is None else pages, files)
+        cdx, table = make_cdx_index(crawl, rows, block_lines), make_table_index(crawl, rows, group_rows)
+        for key, body in (warcs | cdx | table).items():
+            self.put(key, body)
+        self.put_list(crawl, "cc-index", sorted(cdx))
+        self.put_list(crawl, "cc-index-table", sorted(table))
+        if list_key(crawl, "warc") not in self._objects:
+            self.put_list(crawl, "warc", sorted(key for key in warcs if "/warc/" in key))
+        return rows
 
     def script(self, key: str, *faults: Fault) -> None:
         """The next requests for a key meet these faults, one each. The catalog's key is collinfo.json."""
