@@ -5,9 +5,11 @@ None. The launcher's functions run only on an instance of our own.
 """
 
 import contextlib
+import functools
+import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import dagster as dg
 
@@ -94,3 +96,18 @@ class LocalInstance:
             for record in records
             if (origin := record.dagster_run.remote_job_origin) and origin.location_name == self._location
         ]
+
+
+def accept_keys_before_they_are_added(
+    partitions: dg.DynamicPartitionsDefinition, keys: re.Pattern[str]
+) -> None:
+    """Lets `dagster asset materialize --partition KEY` start on a new instance. The run must add the key.
+
+    The object is patched because Dagster compares and stores the class of a partitions definition.
+    """
+    vars(partitions)["validate_partition_key"] = functools.partial(_validate_key, partitions.name, keys)
+
+
+def _validate_key(name: str | None, keys: re.Pattern[str], partition_key: str, context: Any) -> None:
+    if not keys.fullmatch(partition_key):
+        dg.DynamicPartitionsDefinition(name=name).validate_partition_key(partition_key, context)

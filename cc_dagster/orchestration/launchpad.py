@@ -11,8 +11,11 @@ from cc_dagster.orchestration.recorded import (
     default_run_selection,
     latest_materialization,
     recorded_selection,
+    recorded_target,
 )
 from cc_dagster.orchestration.step import Step
+from cc_dagster.store.errors import storage_errors
+from cc_dagster.store.removals import was_removed
 
 
 def choose_selection(step: Step, default: Selection, subset: str) -> Selection:
@@ -27,6 +30,9 @@ def choose_selection(step: Step, default: Selection, subset: str) -> Selection:
     earlier = recorded_selection(last)
     if earlier is None or earlier == asked or last["destination"] != step.store.root:
         return asked
+    with storage_errors(step.store):
+        if was_removed(step.store, recorded_target(step.crawl, subset, last)):
+            return asked
     listed = step.run(lambda emit: list_files(step.crawl, subset, step.settings, emit))
     is_default = selection_record(asked) == selection_record(default)
     if is_default and not config["shrink"] and default_run_selection(asked, earlier, listed) == earlier:

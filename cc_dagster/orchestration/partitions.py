@@ -7,16 +7,19 @@ import dagster as dg
 
 from cc_dagster.core.errors import InputError
 from cc_dagster.crawls.ids import parse_crawl
+from cc_dagster.crawls.series import MAIN
 from cc_dagster.crawls.shipped import SHIPPED_CRAWLS
+from cc_dagster.orchestration.internals import accept_keys_before_they_are_added
 
 CRAWLS = "common_crawl_crawls"
 
 crawl_partitions = dg.DynamicPartitionsDefinition(name=CRAWLS)
+accept_keys_before_they_are_added(crawl_partitions, MAIN.id_pattern)
 news_partitions = dg.MonthlyPartitionsDefinition(start_date="2016-08", fmt="%Y-%m", end_offset=1)
 
 
 def crawl_of(partition: str) -> str:
-    """The UI lets anyone add a partition of any name, so the name is checked."""
+    """The crawl id of a partition key. The key is checked, since the UI can add one of any name."""
     if re.fullmatch(r"[0-9]{4}-[0-9]{2}", partition):
         return f"CC-NEWS-{partition}"
     if partition.lower() == "latest":

@@ -7,6 +7,7 @@ import dagster as dg
 
 from cc_dagster.core.errors import InputError
 from cc_dagster.crawls.selection import Selection, select
+from cc_dagster.store.holdings import Target
 
 Recorded = Mapping[str, Any]  # a materialization's metadata, as plain values
 
@@ -39,6 +40,13 @@ def latest_materializations(
             f"Materialize it first{pin if len(found) != 1 else ''}."
         )
     return found
+
+
+def recorded_target(crawl: str, subset: str, recorded: Recorded) -> Target:
+    """What a download or documents asset stored, under the name by which `remove` knows it."""
+    if "recipe" in recorded:
+        return Target("extract", crawl, subset, recorded["recipe"])
+    return Target("download", crawl, subset)
 
 
 def recorded_selection(recorded: Recorded) -> Selection | None:

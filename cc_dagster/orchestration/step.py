@@ -3,10 +3,12 @@
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import cached_property
+from types import NoneType
 from typing import Any, TypeVar
 
 import dagster as dg
 
+from cc_dagster.api.crawls import list_crawls_async
 from cc_dagster.core.concurrency import run_blocking
 from cc_dagster.core.errors import CommonCrawlError, IncompleteError, InputError
 from cc_dagster.core.events import OnEvent
@@ -23,7 +25,7 @@ from cc_dagster.orchestration.metadata.chart import chart_markdown
 from cc_dagster.orchestration.metadata.downloads import transfer_metadata
 from cc_dagster.orchestration.metadata.values import Metadata, in_display_order
 from cc_dagster.orchestration.monitor import StepMonitor
-from cc_dagster.orchestration.partitions import crawl_of
+from cc_dagster.orchestration.partitions import CRAWLS, add_crawls, crawl_of, crawl_partitions
 from cc_dagster.orchestration.work.base import Work
 from cc_dagster.store import open_store
 from cc_dagster.store.base import Store
@@ -79,6 +81,7 @@ class Step:
     def reporting_failures(self) -> Iterator[None]:
         """Leaves the reason and the stats on the asset, since a Failure shows only in the run's log."""
         try:
+            self._add_partition_if_new()
             yield
         except CommonCrawlError as error:
             stats = self._stats(error.report if isinstance(error, IncompleteError) else None)
@@ -107,10 +110,32 @@ class Step:
         metadata |= self._chart(shards) | ({"shards": len(shards)} if shards else {})
         return dg.MaterializeResult(
             asset_key=self.asset,
-            value=outcome.value,
+            value=outcome.value if self._takes_a_value() else None,
             metadata=in_display_order(metadata),
             data_version=dg.DataVersion(outcome.data_version),
         )
+
+    def _add_partition_if_new(self) -> None:
+        """A run from the command line can come before the sensor or the catalog asset has added its crawl."""
+        context = self.context
+        if not (context.has_partition_key and self._is_in_a_run() and context.has_assets_def):
+            return
+        is_by_crawl = any(spec.partitions_def == crawl_partitions for spec in context.assets_def.specs)
+        if is_by_crawl and not context.instance.has_dynamic_partition(CRAWLS, self.partition):
+            crawls = self.run(lambda emit: list_crawls_async(settings=self.settings, on_event=emit))
+            add_crawls(context.instance, crawls)
+            if self.partition not in crawls:
+                raise InputError(
+                    f"The catalog does not list {self.partition}; its newest crawl is {crawls[-1]}. "
+                    "`cc-dagster crawls --refresh` asks it again and lists them all."
+                )
+
+    def _takes_a_value(self) -> bool:
+        """A multi-asset that is declared with specs has outputs of the type Nothing, and refuses one."""
+        if not (self.asset and self._is_in_a_run()):
+            return True
+        output = self.context.op_def.outs[self.context.output_for_asset_key(self.asset)]
+        return getattr(output.dagster_type, "typing_type", Any) is not NoneType
 
     def _stats(self, report: object) -> Metadata:
         stats = (self.work.request() if self.work else {}) | self._chart()

@@ -1,7 +1,11 @@
+import logging
+
 import dagster as dg
 import pytest
 
 from cc_dagster import CommonCrawlResource, build_definitions
+
+WET, DOCUMENTS = dg.AssetKey(["common_crawl", "wet"]), dg.AssetKey(["common_crawl", "documents"])
 
 
 @pytest.fixture
@@ -37,6 +41,26 @@ class Project:
 
 def values(event):
     return {name: entry.value for name, entry in event.metadata.items()}
+
+
+def rows(table):
+    return [tuple(record.data[column.name] for column in table.schema.columns) for record in table.records]
+
+
+def observations(instance, key):
+    """Their metadata, oldest first."""
+    records = instance.fetch_observations(key, 100, ascending=True).records
+    return [values(record.asset_observation) for record in records]
+
+
+def logged(instance, result, level=logging.INFO):
+    """What the run's steps wrote to the log, at this level."""
+    entries = instance.all_logs(result.run_id)
+    return [entry.user_message for entry in entries if not entry.is_dagster_event and entry.level == level]
+
+
+def launchpad(name, **config):
+    return {"ops": {f"common_crawl__{name}": {"config": config}}}
 
 
 def failure(result):

@@ -1,7 +1,6 @@
-import base64
 import gzip
 import random
-from xml.etree import ElementTree
+import re
 
 import dagster as dg
 import pytest
@@ -11,27 +10,20 @@ from dagster._core.loader import LoadingContextForTest
 from cc_dagster import (
     CommonCrawlResource,
     InputError,
-    Report,
     Selection,
     Snapshot,
     build_definitions,
     crawl_partitions,
     fetch,
 )
-from cc_dagster.core.history import History
-from cc_dagster.orchestration.metadata.chart import chart_markdown
 from cc_dagster.testing import Fault, make_wet
 from cc_dagster.testing.archives import make_file
 from cc_dagster_tests.cli.test_commands import REPORT_KEYS
 from cc_dagster_tests.helpers import CRAWL, assert_mirrored, flipped, manifest, place
-from cc_dagster_tests.orchestration.conftest import failure, values
+from cc_dagster_tests.orchestration.conftest import DOCUMENTS, WET, failure, rows, values
+from cc_dagster_tests.orchestration.test_metadata import read_chart
 
 LATER = "CC-MAIN-2024-26"
-WET, DOCUMENTS = dg.AssetKey(["common_crawl", "wet"]), dg.AssetKey(["common_crawl", "documents"])
-
-
-def rows(table):
-    return [tuple(record.data[column.name] for column in table.schema.columns) for record in table.records]
 
 
 def staleness(built, key, partition):
@@ -71,9 +63,11 @@ def test_a_materialization_carries_the_report(origin, project, dest, tmp_path, s
     )
     assert found["manifest"] == str(dest / "manifests" / f"crawl={CRAWL}" / "subset=wet" / "manifest.parquet")
     assert found["dagster/column_schema"].columns[0].name == "path"
-    assert ElementTree.fromstring(base64.b64decode(found["chart"].split("base64,")[1][:-1])).tag.endswith(
-        "svg"
-    )
+    speeds, retries, labels = read_chart(found["chart"])
+    assert (max(speeds), max(retries), labels[1]) == (50, 25, "retries: 5")
+    assert re.fullmatch(r"5 files, [\d.]+ kB. This run downloaded 5 in .+, with 5 retries.", found["summary"])
+    assert next(iter(found)) == "summary"
+    assert found["selection_values"] == {"sample": 5, "seed": 0}
     assert (
         found["data_version"]
         == fetch(CRAWL, "wet", tmp_path / "cli", selection=Selection(sample=5)).data_version
@@ -118,20 +112,6 @@ def test_real_lists_and_records(origin, project, dest, real_data):
         origin.requests.clear()
         assert built.materialize(subset.replace("-", "_"), crawl)["data_version"] == found["data_version"]
         assert origin.data_requests == []
-
-
-@pytest.mark.parametrize("shards", [1, 2])
-def test_an_incomplete_download_fails_with_its_stats_on_the_asset(origin, project, instance, shards):
-    keys = origin.add_crawl(CRAWL)
-    origin.script(keys[0], Fault.slow_down(), Fault(status=404, body=b"![x](y) [link](z)"))
-    result = project(shards=shards).run("wet", partition=CRAWL)
-    assert not result.success and keys[0] in failure(result)
-    assert not result.get_asset_materialization_events()
-    (record,) = instance.fetch_observations(WET, 5).records
-    found = values(record.asset_observation)
-    assert (record.partition_key, found["retries"], found["files_failed"]) == (CRAWL, 1, 1)
-    assert "[link]" in rows(found["failures"])[0][1]
-    assert "[link]" not in record.asset_observation.description  # which the UI renders as markdown
 
 
 def test_a_damaged_plan_does_not_widen_a_sharded_selection(origin, project, dest):
@@ -240,14 +220,6 @@ def test_the_check_finds_damage_and_the_next_run_repairs_it(origin, project, des
     assert passes()
     place(dest / keys[0], flipped(origin.get(keys[0]), 99))
     assert [passes(), passes()] == [False, True]
-
-
-def test_the_chart_of_a_week_stays_small():
-    history = History()
-    for second in range(0, 7 * 86400, 10):
-        history.add(Report(seconds=second, bytes_downloaded=second * 10**8, retries=second // 7))
-    assert 50 <= len(history.points) <= 100 and history.points[-1].seconds > 6.8 * 86400
-    assert len(chart_markdown(history.points)) < 8000
 
 
 @pytest.mark.parametrize(

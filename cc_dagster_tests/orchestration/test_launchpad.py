@@ -1,0 +1,90 @@
+"""What the launchpad's values do, and what a run says about them."""
+
+import logging
+
+import pytest
+
+from cc_dagster import Selection
+from cc_dagster.orchestration.recorded import recorded_selection
+from cc_dagster_tests.helpers import CRAWL
+from cc_dagster_tests.orchestration.conftest import failure, launchpad, logged, values
+
+
+@pytest.fixture
+def built(origin, project):
+    origin.add_crawl(CRAWL, files=6, documents=1)
+    return project(selection={"sample": 2})
+
+
+def launch(built, name="wet", **config):
+    """The number of files that the run took, and its warnings."""
+    result = built.run(name, partition=CRAWL, config=launchpad(name, **config))
+    assert result.success, failure(result)
+    found = values(result.get_asset_materialization_events()[-1].materialization)
+    files = found.get("sources_selected") or found["files_selected"]
+    return files, " ".join(logged(built.instance, result, logging.WARNING))
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"), [("wet", {}), ("wet", {"shards": 2}), ("documents", {"discard_sources": True})]
+)
+def test_a_default_run_never_shrinks_a_partition(origin, project, name, arguments):
+    origin.add_crawl(CRAWL, files=6, documents=1)
+    built = project(selection={"sample": 2}, **arguments)
+    raised = built.materialize(name, CRAWL, config=launchpad(name, sample=4))
+    again = built.materialize(name, CRAWL)
+    assert (again["data_version"], again["selection"]) == (raised["data_version"], "sample=4, seed=0")
+
+
+def test_any_other_selection_is_honoured_and_says_when_it_shrinks(built):
+    assert launch(built, sample="all") == (6, "")
+    files, warnings = launch(built, sample=4)
+    assert files == 4 and "shrinks the partition from 6 to 4 files" in warnings
+    files, warnings = launch(built, shrink=True)
+    assert files == 2 and "from 4 to 2 files" in warnings
+    launch(built, sample=1)
+    assert launch(built) == (2, "")
+
+
+@pytest.mark.parametrize(
+    ("config", "files", "warning"),
+    [
+        ({"sample": None}, 6, "`sample` is blank, which takes every file"),
+        ({"limit": 5}, 2, "`limit: 5` adds no files, because `sample: 2` also applies. Set `sample: all`"),
+        ({"sample": "all", "seed": 3}, 6, "`seed` has no effect"),
+    ],
+)
+def test_a_surprising_value_gets_a_warning(built, config, files, warning):
+    took, warnings = launch(built, **config)
+    assert took == files and warning in warnings
+
+
+def test_the_advice_for_a_bad_number_works(built):
+    assert "write `sample: all`" in failure(
+        built.run("wet", partition=CRAWL, config=launchpad("wet", sample=0))
+    )
+    assert launch(built, sample="all", limit=5) == (5, "")
+
+
+def test_the_documents_launchpad_names_what_it_ignores(built, tmp_path):
+    launch(built)
+    assert launch(built, "documents") == (2, "")
+    config = launchpad("documents", sample=5)
+    config["resources"] = {"common_crawl": {"config": {"destination": str(tmp_path / "other")}}}
+    ignored = logged(built.instance, built.run("documents", partition=CRAWL, config=config), logging.WARNING)
+    assert [text.partition(",")[0] for text in ignored] == [
+        "`sample` has no effect here",
+        "`destination` has no effect here",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("words", "selection"),
+    [
+        ("all", Selection()),
+        ("sample=10, seed=-3, limit=5", Selection(sample=10, seed=-3, limit=5)),
+        ("segment=17.80, part=warc", Selection(segment="17.80", part="warc")),
+    ],
+)
+def test_the_first_release_recorded_a_selection_only_in_words(words, selection):
+    assert recorded_selection({"selection": words}) == selection
