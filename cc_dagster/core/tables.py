@@ -13,7 +13,7 @@ from cc_dagster.core.user_files import UserFile
 
 Row = tuple[int, Sequence[str]]  # its line number from 1, and its cells
 
-_DELIMITERS = ",\t;|"
+_DELIMITERS = "\t;,|"  # the earlier wins a tie: URLs hold commas far more often than tabs
 _MOST_LINES_ABOVE = 200
 _BATCH_ROWS = 5000
 

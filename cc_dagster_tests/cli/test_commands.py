@@ -106,6 +106,7 @@ def test_a_terminal_gets_bars(origin, dest, monkeypatch):
     keys = origin.add_crawl(CRAWL)
     origin.script(keys[0], Fault.slow_down("2"))
     monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", "200")  # so that no phrase is wrapped
     code = "import pty, sys; pty.spawn(sys.argv[1:])"
     words = command("fetch", CRAWL, "wet", dest, "--backoff-max", 5)
     screen = subprocess.run(
