@@ -70,7 +70,7 @@ class Display:
             say(line)
 
     def _show(self, progress: Progress) -> None:
-        if sys.stderr and sys.stderr.isatty():
+        if self._live or (sys.stderr and sys.stderr.isatty()):  # while live, stderr is a proxy of rich
             if not self._live:
                 from rich.console import Console
                 from rich.live import Live

@@ -112,7 +112,9 @@ def test_a_terminal_gets_bars(origin, dest, monkeypatch):
     screen = subprocess.run(
         [sys.executable, "-c", code, *words], capture_output=True, stdin=subprocess.DEVNULL
     ).stdout.decode()
-    assert all(part in screen for part in ("━", "/s", "left", "asked us to", "3 downloaded"))
+    assert [
+        part for part in ("━", "/s", "left", "asked us to", "3 downloaded") if part not in screen
+    ] == [], screen
 
 
 @posix_only
