@@ -8,16 +8,13 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import pyarrow.dataset
 import pytest
 
-from cc_dagster import Selection, Settings
-from cc_dagster.mirror.job import Job
-from cc_dagster.mirror.run import run_job
-from cc_dagster.store import open_store
+from cc_dagster import Settings, download
 from cc_dagster.transfer.clock import Clock
-from cc_dagster.transfer.origin import Origin
 
 REPOSITORY = Path(__file__).parent.parent
 CRAWL = "CC-MAIN-2024-22"
@@ -101,8 +98,12 @@ class SkippingClock(Clock):
     def __init__(self):
         super().__init__(seed=0)
         self.time = 2e9
+        self.jump = 0  # how far the wall clock has been set
 
     def now(self):
+        return self.time + self.jump
+
+    def monotonic(self):
         return self.time
 
     async def sleep(self, seconds):
@@ -118,19 +119,19 @@ class FastClock(Clock):
     def now(self):
         return 2e9 + (time.monotonic() - self.start) * self.speed
 
+    monotonic = now
+
     async def sleep(self, seconds):
         await asyncio.sleep(seconds / self.speed)
 
 
 def download_on(clock, keys, destination, events=None, **changes):
-    """A real download over real sockets, with the default backoff, on another clock."""
-    settings = Settings(**{"backoff_min": 1, "backoff_max": 3600, **changes})
-    emit = ([] if events is None else events).append
-
-    async def run():
-        async with Origin(settings.base_url, settings, clock, emit) as origin:
-            return await run_job(
-                Job(store=open_store(destination), listed=keys, selection=Selection()), origin, emit
-            )
-
-    return asyncio.run(run())
+    """The public `download`, over real sockets and with the default backoff, on another clock."""
+    with mock.patch.dict(os.environ):
+        for name in ("CC_DAGSTER_BACKOFF_MIN", "CC_DAGSTER_BACKOFF_MAX"):
+            os.environ.pop(name, None)
+        settings = Settings(**changes)
+    with mock.patch("cc_dagster.mirror.fetching.Clock", lambda: clock):
+        return download(
+            keys, destination, settings=settings, on_event=None if events is None else events.append
+        )

@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 import queue
 import threading
+import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,6 +20,13 @@ Work = Coroutine[Any, Any, object]
 BLOCK_SIZE = 1 << 20
 _CLEANUP_SECONDS = 3.5
 _current = threading.local()
+
+# asyncio's default executor has four threads more than there are cores, and DNS look-ups wait in it.
+# Our callers bound their own work, so ours starts a thread whenever none is idle.
+_MOST_THREADS = 1024
+_executors: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, ThreadPoolExecutor] = (
+    weakref.WeakKeyDictionary()
+)
 
 
 class _Stopped(Exception):
@@ -54,7 +63,10 @@ async def offload(function: Callable[..., T], *arguments: Any) -> T:
         finally:
             _current.stop = None
 
-    future = asyncio.get_running_loop().run_in_executor(None, call)
+    loop = asyncio.get_running_loop()
+    if loop not in _executors:
+        _executors[loop] = ThreadPoolExecutor(_MOST_THREADS, "cc-dagster")
+    future = loop.run_in_executor(_executors[loop], call)
     try:
         return await asyncio.shield(future)
     except asyncio.CancelledError:
@@ -64,13 +76,17 @@ async def offload(function: Callable[..., T], *arguments: Any) -> T:
         raise
 
 
-@contextlib.asynccontextmanager
-async def hold_lock(lock: filelock.BaseFileLock) -> AsyncIterator[None]:
+async def acquire_lock(lock: filelock.BaseFileLock) -> None:
     while not lock.is_locked:
         try:
             lock.acquire(timeout=0)
         except filelock.Timeout:
             await asyncio.sleep(0.2)
+
+
+@contextlib.asynccontextmanager
+async def hold_lock(lock: filelock.BaseFileLock) -> AsyncIterator[None]:
+    await acquire_lock(lock)
     try:
         yield
     finally:
@@ -97,18 +113,26 @@ def run_blocking(start: Callable[[OnEvent], Awaitable[T]], on_event: OnEvent | N
     not in some task that might swallow it. The work is then cancelled and given a moment to save.
     """
     events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
-    loop = asyncio.new_event_loop()
+    running: Future[asyncio.Task[T]] = Future()
+    outcome: Future[T] = Future()
+    finished = threading.Event()
 
     async def main() -> T:
         return await start(events.put if on_event else ignore)
 
-    task = loop.create_task(main())
-    finished = threading.Event()
-
     def serve() -> None:
-        with contextlib.closing(loop):
-            loop.run_until_complete(asyncio.wait([task]))
-            loop.run_until_complete(loop.shutdown_asyncgens())
+        # The loop is made here too: on Windows, one made in the main thread takes over the signal
+        # wake-up descriptor, and only the main thread could give that back.
+        try:
+            with contextlib.closing(asyncio.new_event_loop()) as loop:
+                running.set_result(task := loop.create_task(main()))
+                loop.run_until_complete(asyncio.wait([task]))
+                loop.run_until_complete(loop.shutdown_asyncgens())
+            if executor := _executors.pop(loop, None):
+                executor.shutdown(wait=False)
+            outcome.set_result(task.result())
+        except BaseException as error:
+            outcome.set_exception(error)
         finished.set()
         events.put(None)
 
@@ -122,8 +146,9 @@ def run_blocking(start: Callable[[OnEvent], Awaitable[T]], on_event: OnEvent | N
             if event is not None and on_event:
                 on_event(event)
     except BaseException:
-        with contextlib.suppress(RuntimeError):  # the loop has already closed
-            loop.call_soon_threadsafe(task.cancel)
+        with contextlib.suppress(RuntimeError, TimeoutError):  # the loop has closed, or never began
+            task = running.result(timeout=1)
+            task.get_loop().call_soon_threadsafe(task.cancel)
         with contextlib.suppress(BaseException):  # a second interrupt must not cut the saving short
             finished.wait(_CLEANUP_SECONDS)
         with contextlib.suppress(BaseException):
@@ -132,4 +157,4 @@ def run_blocking(start: Callable[[OnEvent], Awaitable[T]], on_event: OnEvent | N
                 if (event := events.get()) is not None:
                     on_event(event)
         raise
-    return task.result()
+    return outcome.result()

@@ -1,6 +1,7 @@
 """Giving a local file its name only once it is whole and on the disk."""
 
 import contextlib
+import errno
 import os
 import sys
 import time
@@ -9,6 +10,8 @@ from pathlib import Path
 
 if sys.platform == "darwin":
     import fcntl
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:

@@ -41,7 +41,7 @@ def open_bucket(url: str, retries: int, **config: Any) -> Any:
         ) from None
 
 
-def url_signer(url: str) -> Callable[[str], str]:
+def url_signer(url: str, profile: str | None = None) -> Callable[[str], str]:
     """Signed URLs let an S3 origin take the same paced, resumed and verified path as HTTPS."""
     # AWS_REGION is that of the user's own bucket, which need not be Common Crawl's.
     region = {"region": "us-east-1"} if url.rstrip("/") == "s3://commoncrawl" else {}

@@ -1,27 +1,36 @@
 """Making one key present: by finding it done, adopting a file that is there, or downloading it."""
 
-import contextlib
-from pathlib import Path
+from dataclasses import replace
 from typing import Literal
 
-from cc_dagster.core.concurrency import offload
+import filelock
+
+from cc_dagster.core.concurrency import acquire_lock, offload
 from cc_dagster.core.events import FileDone
 from cc_dagster.core.wording import printable
+from cc_dagster.mirror.adoption import (
+    TAIL_BYTES,
+    Adopt,
+    Continue,
+    Evidence,
+    RefuseUnlessEqual,
+    Replace,
+    Verdict,
+    judge,
+)
 from cc_dagster.mirror.job import Consumer, Job
 from cc_dagster.mirror.plan import Plan, is_settled
 from cc_dagster.mirror.recorder import Recorder
 from cc_dagster.store.manifest import Row, time_after
 from cc_dagster.transfer.backoff import parse_http_date
-from cc_dagster.transfer.checks import Hashes, ObjectVersion, check_download, check_format, has_magic
+from cc_dagster.transfer.checks import has_magic
 from cc_dagster.transfer.download import Checked, Download, ForeignStartRejected
-from cc_dagster.transfer.failures import Damaged, FileFailed
+from cc_dagster.transfer.failures import FileFailed, Retryable
 from cc_dagster.transfer.origin import Origin
-from cc_dagster.transfer.partial import Partial
+from cc_dagster.transfer.partial import Partial, StagedFileLost
 from cc_dagster.transfer.retrying import Traffic
 
 Outcome = Literal["downloaded", "adopted", "skipped"]
-
-_TAIL_BYTES = 64
 
 
 class FileTask:
@@ -33,17 +42,15 @@ class FileTask:
         self._key, self._name = key, plan.name(key)
         self._job, self._store, self._recorder = job, job.store, recorder
         self._previous = plan.previous.get(key)
-        self._guess = origin.guess
-        self._may_be_strangers = False
-        self._lookalike_sha256: str | None = None  # of a file that has the object's size and tail
         self.partial = Partial(job.store.partials, key)
         self._download = Download(origin, traffic, key, self.partial)
         self.failure: FileFailed | None = None
         self.size: int | None = None
 
-    async def run(self) -> FileDone:
+    async def run(self, lock: filelock.BaseFileLock | None = None) -> FileDone:
+        """`lock` is the key's lock, which the caller holds."""
         try:
-            return FileDone(path=self._key, outcome=await self._obtain())
+            return FileDone(path=self._key, outcome=await self._obtain_despite_cleaners(lock))
         except FileFailed as failure:
             self.failure = failure
         error, previous = printable(self.failure, 500), self._previous
@@ -51,25 +58,47 @@ class FileTask:
         await self._record(previous if previous and previous.status == "failed" else row, error)
         return FileDone(path=self._key, outcome="failed", error=error)
 
+    async def _obtain_despite_cleaners(self, lock: filelock.BaseFileLock | None) -> Outcome:
+        while True:
+            try:
+                return await self._obtain()
+            except StagedFileLost:
+                pass
+            except FileNotFoundError:
+                if not self.partial.size or self.partial.is_intact():
+                    raise
+            finally:
+                self._download.close()
+            if lock:  # if its file was deleted too, another process may have the key now
+                lock.release()
+                await acquire_lock(lock)
+            self.partial.clear()
+            lost = f"something deleted or changed {self.partial.path} during the download"
+            await self._download.retrier.wait_after(Retryable("staged_file_lost", lost))
+
     async def _obtain(self) -> Outcome:
         store, consumer = self._store, self._job.consumer
         size = store.size(self._name) if store.is_local else await offload(store.size, self._name)
+        verdict: Verdict = Replace()
         if size is not None:
             self._previous = row = await offload(self._recorder.current_row, self._key)
             if row and row.status == "complete" and row.size == size and is_settled(self._job, row):
                 return "skipped"  # another process finished it after we planned
-            if checked := await self._adopt(size):
-                await self._finish(checked, "complete")
-                return "adopted"
+            verdict = await self._judge(size)
         elif consumer is not None and await offload(self._was_consumed_meanwhile, consumer):
             return "skipped"
-        checked = await self._fetch()
+        if isinstance(verdict, Adopt):
+            if await self._may_adopt(verdict.checked):
+                await self._finish(verdict.checked, "complete")
+                return "adopted"
+            verdict = verdict.otherwise
+        await self._drop_outdated_copy()
+        checked = await self._fetch(verdict)
+        if (wanted := self._job.pinned.get(self._key, checked.sha256)) != checked.sha256:
+            self.partial.clear()
+            raise FileFailed(f"its sha256 at the origin is {checked.sha256}, and the snapshot has {wanted}")
         if size is None and consumer:
-            try:
-                await consumer.consume(self._key, checked.sha256, self.partial.path)
-            except FileFailed:
-                self.partial.clear()
-                raise
+            await self._hand_to(consumer, checked)
             await self._finish(checked, "discarded")
         else:
             await offload(self._publish)
@@ -83,64 +112,85 @@ class FileTask:
         self._previous = row
         return consumer.result_exists(self._key, row.sha256)
 
-    async def _adopt(self, size: int) -> Checked | None:
-        """Check the file that is there. If it is the start of the object, stage a copy to continue."""
+    async def _judge(self, size: int) -> Verdict:
+        """The verdict on the file that is already there."""
         if self.partial.size:
-            return None  # an earlier run judged this file, and began its replacement
+            return Replace()  # an earlier run judged this file, and began its replacement
         start = await offload(lambda: next(self._store.blocks(self._name), b""))
         if not start or not has_magic(self._key, start):
-            return None
+            return Replace()
         version, tail = self.partial.version, None  # noted by a run killed between publishing and recording
         if not version or version.size != size:
-            version, tail = await self._download.peek(max(0, size - _TAIL_BYTES), size)
-        return await offload(self._inspect, size, version, tail)
+            version, tail = await self._download.peek(max(0, size - TAIL_BYTES), size)
+        evidence = Evidence(
+            key=self._key,
+            version=version,
+            tail=tail,
+            recorded_sha256=self._previous.sha256 if self._previous else None,
+            pinned_sha256=self._job.pinned.get(self._key),
+            name_is_unique=self._job.layout == "tree",
+        )
 
-    def _inspect(self, size: int, version: ObjectVersion, tail: bytes | None) -> Checked | None:
-        """`tail` is what the origin has where this file ends. It unmasks another sound file of equal size."""
-        recorded = self._previous and self._previous.sha256
-        with self._store.local_copy(self._name) as file:
-            fits = tail is None or _tail_of(file, size) == tail
-            if fits and size == version.size:
-                hashes = Hashes.of_file(file, version)
-                self._download.known_sha256 = self._lookalike_sha256 = hashes.sha256
-                with contextlib.suppress(Damaged):
-                    verified = check_download(self._key, file, version, hashes, recorded, self._guess)
-                    trusted = verified == "etag" or recorded in (None, hashes.sha256)
-                    if trusted and self._job.pinned.get(self._key, hashes.sha256) == hashes.sha256:
-                        return Checked(version, hashes.sha256, verified)
-            elif fits and version.size and size < version.size:
-                self.partial.copy_from(file, version)
-            has_our_footer = self._key.endswith(".parquet") and tail and self._lookalike_sha256
-            if self._job.layout != "tree" and not recorded and not has_our_footer:
-                with contextlib.suppress(Damaged):
-                    check_format(self._key, file)
-                    self._may_be_strangers = True
-        return None
+        def judge_local_copy() -> Verdict:
+            with self._store.local_copy(self._name) as file:
+                return judge(file, size, evidence, self.partial)
 
-    async def _fetch(self) -> Checked:
-        checked, continues_it = None, self.partial.foreign
-        if continues_it or self._lookalike_sha256 or not self._may_be_strangers:
-            with contextlib.suppress(ForeignStartRejected):
-                checked = await self._download.run()
-        if self._may_be_strangers and not (
-            checked and (continues_it or checked.sha256 == self._lookalike_sha256)
-        ):
-            self.partial.clear()
-            raise FileFailed(
-                f"{self._name} looks sound, but is not this key's, so it may be another key's file. "
-                "It was left as it is. Move it away, or choose another destination"
-            )
-        checked = checked or await self._download.run()
-        if (wanted := self._job.pinned.get(self._key, checked.sha256)) != checked.sha256:
-            self.partial.clear()
-            raise FileFailed(f"its sha256 at the origin is {checked.sha256}, and the snapshot has {wanted}")
-        return checked
+        return await offload(judge_local_copy)
+
+    async def _may_adopt(self, checked: Checked) -> bool:
+        was_verified_before = self._previous and self._previous.sha256 == checked.sha256
+        return bool(was_verified_before) or await self._download.is_beyond_doubt(checked)
+
+    async def _drop_outdated_copy(self) -> None:
+        """A whole download that could not be used is kept, but the origin may have mended its copy since."""
+        held = self.partial.version
+        if held and held.size == self.partial.size and self._previous and self._previous.status == "failed":
+            version, _ = await self._download.peek(0, 1)
+            if not (held.is_identified and held.matches(version)):
+                self.partial.clear()
+
+    async def _fetch(self, verdict: Continue | Replace | RefuseUnlessEqual) -> Checked:
+        download = self._download
+        match verdict:
+            case Continue(otherwise):
+                try:
+                    return await download.run()
+                except ForeignStartRejected:
+                    return await self._fetch(replace(otherwise, sha256=download.known_sha256))
+            case Replace(sha256):
+                download.known_sha256 = sha256
+                try:
+                    return await download.run()
+                except ForeignStartRejected:  # it was staged by an earlier run
+                    return await download.run()
+            case RefuseUnlessEqual(sha256):
+                download.known_sha256 = sha256
+                if sha256 and (checked := await download.run()).sha256 == sha256:
+                    return checked
+                self.partial.clear()
+                raise FileFailed(
+                    f"{self._name} looks sound, but is not this key's, so it may be another key's file. "
+                    "It was left as it is. Move it away, or choose another destination"
+                )
+
+    async def _hand_to(self, consumer: Consumer, checked: Checked) -> None:
+        """On failure the download stays staged, so that trying again costs no second one."""
+        self.partial.require_intact()
+        try:
+            await consumer.consume(self._key, checked.sha256, self.partial.path)
+        except FileFailed:
+            self.partial.require_intact()
+            raise
 
     def _publish(self) -> None:
+        self.partial.require_intact()
         try:
             self._store.publish(self.partial.path, self._name)
         except (IsADirectoryError, NotADirectoryError, FileExistsError) as error:
             raise FileFailed(f"something else is in the way of its name: {error}. Move that away") from None
+        if self._store.is_local and self._store.size(self._name) != self.partial.size:
+            self._store.delete([self._name])  # it was changed while it was being synced
+            raise StagedFileLost
 
     async def _finish(self, checked: Checked, status: Literal["complete", "discarded"]) -> None:
         version, self.size = checked.version, checked.version.size
@@ -171,9 +221,3 @@ class FileTask:
                 run_id=self._job.run_id,
             )
         )
-
-
-def _tail_of(file: Path, size: int) -> bytes:
-    with file.open("rb") as stream:
-        stream.seek(max(0, size - _TAIL_BYTES))
-        return stream.read()

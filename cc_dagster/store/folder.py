@@ -14,12 +14,11 @@ import filelock
 
 from cc_dagster.core.concurrency import read_blocks
 from cc_dagster.core.errors import InputError
-from cc_dagster.core.files import move_into_place
+from cc_dagster.core.files import DISK_FULL as DISK_FULL, move_into_place
 from cc_dagster.core.wording import printable
 from cc_dagster.store.base import PRIVATE, Store
 
 _ABANDONED_AFTER = 3600
-DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Folder(Store):
@@ -121,6 +120,7 @@ class Folder(Store):
 
     @contextlib.contextmanager
     def _temporary(self) -> Iterator[Path]:
+        self._temporaries.mkdir(exist_ok=True)  # a cleaner may have taken it
         path = self._temporaries / uuid.uuid4().hex
         try:
             yield path

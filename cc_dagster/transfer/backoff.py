@@ -8,6 +8,11 @@ from cc_dagster.core.settings import Settings
 
 LONG_WAIT = 30.0
 
+_BACKOFF_SETTINGS = frozenset({"backoff_base", "backoff_min", "backoff_max"})
+_SECONDS_PER_SLEEPER = 8.0
+_FADING_SECONDS = 150.0
+_MOST_BAD_LUCK = 20  # more errors in a row mean that the key has a problem of its own
+
 
 def backoff_ceiling(errors_in_a_row: int, settings: Settings) -> float:
     try:
@@ -20,6 +25,28 @@ def backoff_ceiling(errors_in_a_row: int, settings: Settings) -> float:
 def backoff_delay(errors_in_a_row: int, settings: Settings, rng: random.Random) -> float:
     """Seconds, uniform between `backoff_min` and `min(backoff_max, backoff_base ** errors_in_a_row)`."""
     return rng.uniform(settings.backoff_min, backoff_ceiling(errors_in_a_row, settings))
+
+
+def may_shorten(settings: Settings) -> bool:
+    """Waits that the user chose are kept as they are."""
+    return _BACKOFF_SETTINGS.isdisjoint(settings.given())
+
+
+def shortened_delay(
+    delay: float, errors_in_a_row: int, settings: Settings, *, sleepers: int, since_recovery: float
+) -> float:
+    """`delay` under a lower ceiling, for while the origin refuses some requests and serves others.
+
+    The ceiling grows with the number of files asleep, so a client's retries come no faster for
+    having many. It also grows with the time since the origin was last seen to recover, and is soon
+    the usual one if the origin has gone down.
+    """
+    usual = backoff_ceiling(errors_in_a_row, settings)
+    lowered = max(_SECONDS_PER_SLEEPER * sleepers, since_recovery**2 / _FADING_SECONDS)
+    if lowered >= usual or errors_in_a_row > _MOST_BAD_LUCK:
+        return delay
+    shortest = settings.backoff_min
+    return shortest + (delay - shortest) * (lowered - shortest) / (usual - shortest)
 
 
 def should_wake(*, slept: float, left: float, woken_before: bool, settings: Settings) -> bool:

@@ -1,168 +1,258 @@
-"""One request budget per origin, shared through a file by all of the user's processes."""
+"""One request budget for each origin, shared through a file by all of the user's processes.
+
+The file is used only from threads. At the usual rate each request claims its turn there. At high
+rates a process claims a tenth of a second at a time, and spaces its requests within that by itself.
+Answers change this process's copy of the pace at once, and reach the file in batches.
+"""
 
 import asyncio
 import contextlib
 import hashlib
-import json
 import math
-import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TypeVar
 from urllib.parse import urlsplit
 
-import filelock
-
-from cc_dagster.core.errors import BlockedError, InputError
+from cc_dagster.core.errors import BlockedError
 from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.settings import FIREWALL_WINDOW, SPECS, Settings, state_dir
-from cc_dagster.core.wording import human_duration, printable
+from cc_dagster.core.wording import human_duration
 from cc_dagster.transfer.clock import Clock
-from cc_dagster.transfer.pacing import Pace
+from cc_dagster.transfer.pacing import Pace, Recovery
+from cc_dagster.transfer.shared_state import SharedState, parse_record
 
-_RECORD_SIZE = 4096  # one padded write, never a truncation, so a kill cannot leave half a record
-_POLL_SECONDS = 1.0
-_LOCK_PATIENCE = 1.0
+T = TypeVar("T")
+_Change = Callable[[Pace, float], T]  # takes the pace and the time
+
+_LEASE_SECONDS = 0.1
+_LARGEST_LEASED_GAP = _LEASE_SECONDS / 4
+_CATCH_UP_SECONDS = 0.02  # a busy event loop wakes late, which must not lower a high rate
+_FRESH_SECONDS = 0.25  # with no rate limit, how old our copy of the pace may be
+_POLL_SECONDS, _SLOW_POLL_SECONDS = 1.0, 5.0
+
+
+@dataclass(frozen=True)
+class _Turn:
+    """After `wait` seconds, one request may go if the turn is granted. If not, it is time to ask again."""
+
+    wait: float
+    is_granted: bool = False
+    is_probe: bool = False
+
+
+def _state_file(url: str, lane: str = "") -> Path:
+    parts = urlsplit(url)
+    origin = f"{parts.hostname}:{parts.port or {'http': 80, 'https': 443}.get(parts.scheme)}{lane}"
+    return state_dir() / "pacing-v1" / f"{hashlib.sha256(origin.encode()).hexdigest()[:16]}.json"
+
+
+def blocked_until(url: str) -> datetime | None:
+    """While the origin's firewall blocks us, the time at which one request may test it. Sends nothing."""
+    try:
+        pace = parse_record(_state_file(url).read_bytes(), Pace) or Pace()
+    except OSError:
+        return None
+    now = Clock().now()
+    pace.repair(now, SPECS["backoff_max"].default)
+    return datetime.fromtimestamp(pace.next_probe, UTC) if pace.next_probe > now else None
 
 
 class Budget:
-    """With `shards`, this process also keeps to its share of the rate, for the others may be elsewhere."""
+    """`pace` is this process's copy. Budgets of one origin with different `lane`s are not shared."""
 
-    def __init__(self, url: str, settings: Settings, clock: Clock, emit: OnEvent, shards: int = 1) -> None:
-        self._settings, self._clock, self._emit, self._shards = settings, clock, emit, shards
-        self._base_gap = 1 / settings.rate if settings.rate else 0.0
-        self._turn = asyncio.Lock()
-        self._own_last_request = 0.0
+    def __init__(
+        self,
+        url: str,
+        rate: float,
+        settings: Settings,
+        clock: Clock,
+        emit: OnEvent,
+        shards: int = 1,
+        lane: str = "",
+    ) -> None:
+        self.clock, self._settings, self._emit, self._shards = clock, settings, emit, shards
+        self.base_gap = 1 / rate if rate else 0.0
+        self.pace, self.recovery = Pace(), Recovery()
+        self.blocked_seconds = 0.0
+        self._state = SharedState(_state_file(url, lane), Pace, "request budget", emit)
+        self._unshared: list[tuple[_Change[None], float]] = []
+        self._sharing: asyncio.Task[None] | None = None
+        self._turn, self._syncing = asyncio.Lock(), asyncio.Lock()
+        self._pauses, self._unpaused = 0, asyncio.Event()
+        self._synced_at = self._last_slot = self._lease_end = -math.inf  # on the monotonic clock
         self._announced_probe = 0.0
         self._blocked_before = 0.0  # by earlier blocks, which have lifted
-        self._lock_patience = _LOCK_PATIENCE
-        self.pace = Pace()
-        self.blocked_seconds = 0.0
 
-        parts = urlsplit(url)
-        origin = f"{parts.hostname}:{parts.port or {'http': 80, 'https': 443}.get(parts.scheme)}"
-        self._path = state_dir() / "pacing-v1" / f"{hashlib.sha256(origin.encode()).hexdigest()[:16]}.json"
-        self._lock = filelock.FileLock(self._path.with_suffix(".lock"))
-        try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            self._path.open("ab").close()
-        except OSError as error:
-            raise InputError(
-                f"Cannot keep the shared request budget in {self._path.parent}: {error.strerror}. "
-                "Set CC_DAGSTER_STATE_DIR to a folder that you can write to."
-            ) from None
+    @property
+    def has_ever_served(self) -> bool:
+        return self.pace.last_success > 0
 
     async def acquire(self) -> bool:
         """Wait for the turn to send one request. True if that request is the probe of a block."""
         async with self._turn:
             while True:
-                with self._shared() as (pace, now):
-                    if not pace.blocked:
-                        self._blocked_before = self.blocked_seconds
-                    wait = max(pace.wait(now, self._base_gap), self._wait_for_share(now))
-                    if wait <= 0:
-                        pace.sent(now)
-                        self._own_last_request = now
-                        return pace.blocked
-                if pace.blocked:
-                    self._endure_block(now)
-                await self._clock.sleep(min(wait, _POLL_SECONDS))
-                if pace.blocked:
-                    self.blocked_seconds += self._clock.now() - now
+                started = self.clock.monotonic()
+                if not self.pace.blocked:
+                    self._blocked_before = self.blocked_seconds
+                if self._pauses:
+                    await self._unpaused.wait()
+                else:
+                    turn = self._leased_turn(started) or await self._sync(self._claim)
+                    if not turn.is_granted:
+                        await self._wait_to_ask_again(turn.wait)
+                    elif turn.wait > 0:
+                        await self.clock.sleep(turn.wait)
+                    if turn.is_probe or (turn.is_granted and self._is_open()):
+                        return turn.is_probe
+                if self.pace.blocked:
+                    self.blocked_seconds += self.clock.monotonic() - started
 
-    def _wait_for_share(self, now: float) -> float:
-        if self._shards == 1:
-            return 0.0
-        gap = self.pace.gap(self._base_gap) * self._shards
-        if 0 < gap < FIREWALL_WINDOW:
-            # A whole number of requests per window each, so that rounding cannot add up past the limit.
-            gap = FIREWALL_WINDOW / math.floor(FIREWALL_WINDOW / gap)
-        return min(gap, self._own_last_request + gap - now)
-
-    def _endure_block(self, now: float) -> None:
-        said = f'The origin\'s firewall is blocking us (403: "{self.pace.block_message}").'
-        waited = self.blocked_seconds - self._blocked_before
-        if waited >= self._settings.max_blocked:
-            raise BlockedError(
-                f"{said} Gave up after {human_duration(waited)}. Stop other downloaders on this address, "
-                "then run again to continue; --max-blocked sets how long to wait."
-            )
-        if self._announced_probe != self.pace.next_probe:
-            self._announced_probe = self.pace.next_probe
-            delay = human_duration(self.pace.next_probe - now)
-            self._emit(Notice(f"{said} Sending nothing until a single probe in {delay}."))
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """Gives no turn until an answer that may begin or end a block has been judged."""
+        self._pauses += 1
+        self._unpaused.clear()
+        try:
+            yield
+        finally:
+            self._pauses -= 1
+            if not self._pauses:
+                self._unpaused.set()
 
     def succeeded(self, probe: bool) -> None:
-        with self._answered(probe) as (pace, now):
-            pace.succeeded(now, self._base_gap)
+        self.recovery.succeeded(self.clock.monotonic())
+        self._note(lambda pace, now: pace.succeeded(now, self.base_gap))
+        self._lift_block(probe)
 
     def refused(self, probe: bool) -> None:
         """An answer that says nothing about load, such as a 404."""
-        with self._answered(probe):
-            pass
+        self._lift_block(probe)
 
     def overloaded(self, probe: bool, retry_after: float = 0.0) -> None:
-        with self._answered(probe) as (pace, now):
-            pace.overloaded(now, self._base_gap, min(retry_after, self._settings.backoff_max))
+        self.recovery.overloaded(self.clock.monotonic())
+        hold = min(retry_after, self._settings.backoff_max)
+        self._note(lambda pace, now: pace.overloaded(now, self.base_gap, hold))
+        self._lift_block(probe)
 
     def blocked(self, message: str) -> None:
-        with self._shared() as (pace, now):
-            pace.block(now, message)
+        self._note(lambda pace, now: pace.block(now, message))
 
-    def last_success(self) -> float:
-        with self._shared() as (pace, _):
-            return pace.last_success
+    async def seconds_since_success(self) -> float:
+        """Of any process's request."""
+        if self.clock.monotonic() - self._synced_at > _SLOW_POLL_SECONDS and not self._syncing.locked():
+            await self._sync(_no_change)
+        return self.clock.now() - self.pace.last_success
 
     def waiting(self) -> str | None:
-        now = self._clock.now()
-        if self.pace.blocked:
-            return (
-                f"blocked by the firewall, next probe in {human_duration(max(0, self.pace.next_probe - now))}"
-            )
-        if self.pace.held_until > now:
-            return f"the origin asked us to wait {human_duration(self.pace.held_until - now)}"
-        if self.pace.stretched_gap > self._base_gap:
-            return f"slowed to {1 / self.pace.stretched_gap:.1f} requests a second after errors"
-        return None
+        return "blocked by the firewall" if self.pace.blocked else None
 
-    @contextlib.contextmanager
-    def _answered(self, probe: bool) -> Iterator[tuple[Pace, float]]:
-        # Only a probe lifts a block: any other answer was on its way before the block began.
-        with self._shared() as (pace, now):
-            if probe:
-                pace.unblock()
-            yield pace, now
-        if probe:
+    async def close(self) -> None:
+        """Shares the last answers."""
+        if self._sharing:
+            self._sharing.cancel()
+            await asyncio.wait([self._sharing])
+        if self._unshared:
+            await self._sync(_no_change)
+
+    def _own_gap(self, pace: Pace) -> float:
+        gap = pace.gap(self.base_gap) * self._shards
+        if self._shards > 1 and 0 < gap < FIREWALL_WINDOW:
+            # A whole number of requests per window each, so that rounding cannot add up past the limit.
+            return FIREWALL_WINDOW / math.floor(FIREWALL_WINDOW / gap)
+        return gap
+
+    def _is_open(self) -> bool:
+        """An answer that comes while a request waits for its turn can take that turn away."""
+        return not (self._pauses or self.pace.blocked or self.pace.held_until > self.clock.now())
+
+    def _leased_turn(self, moment: float) -> _Turn | None:
+        """A turn that needs no look at the file."""
+        if not self._is_open():
+            return None
+        if not (gap := self._own_gap(self.pace)):
+            return _Turn(0, is_granted=True) if moment - self._synced_at < _FRESH_SECONDS else None
+        slot = max(self._last_slot + gap, moment - _CATCH_UP_SECONDS)
+        if slot > self._lease_end:
+            return None
+        self._last_slot = slot
+        return _Turn(slot - moment, is_granted=True)
+
+    def _claim(self, pace: Pace, now: float) -> _Turn:
+        """Runs in a thread, under the file's lock."""
+        moment, gap = self.clock.monotonic(), self._own_gap(pace)
+        wait = max(pace.wait(now, self.base_gap), self._last_slot + gap - moment)
+        leases = 0 < gap <= _LARGEST_LEASED_GAP and not pace.blocked and pace.held_until <= now
+        if wait > (_LEASE_SECONDS if leases else 0):
+            return _Turn(wait - (_LEASE_SECONDS / 2 if leases else 0))
+        more = math.floor(_LEASE_SECONDS / gap) if leases else 0
+        pace.sent(now + wait + more * pace.gap(self.base_gap))
+        self._last_slot = moment + wait
+        self._lease_end = self._last_slot + (more + 0.01) * gap
+        return _Turn(wait, is_granted=True, is_probe=pace.blocked)
+
+    async def _wait_to_ask_again(self, wait: float) -> None:
+        longest = _POLL_SECONDS
+        if self.pace.blocked and not self._pauses and not self.pace.awaits_probe(self.clock.now()):
+            longest = min(_SLOW_POLL_SECONDS, self._endure_block())
+        await self.clock.sleep(min(wait, longest))
+
+    def _endure_block(self) -> float:
+        """Tells the user of each new wait, or gives up. Returns what is left of `max_blocked`."""
+        pace, waited = self.pace, self.blocked_seconds - self._blocked_before
+        quote = f': "{pace.block_message}"' if pace.block_message else ""
+        said = f"The origin's firewall is blocking us (403{quote})."
+        until = f"{datetime.fromtimestamp(pace.next_probe, UTC):%H:%M:%S} UTC"
+        if waited >= self._settings.max_blocked:
+            gave_up = f" Gave up after {human_duration(waited)}." if self._settings.max_blocked else ""
+            raise BlockedError(
+                f"{said}{gave_up} Stop other downloaders on this address, and run again after {until} to "
+                "continue. The setting max_blocked (CC_DAGSTER_MAX_BLOCKED) says how long a run waits."
+            )
+        if self._announced_probe != pace.next_probe:
+            self._announced_probe = pace.next_probe
+            delay = human_duration(pace.next_probe - self.clock.now())
+            self._emit(Notice(f"{said} Sending nothing until a single probe in {delay}, at {until}."))
+        return self._settings.max_blocked - waited
+
+    def _lift_block(self, probe: bool) -> None:
+        if probe:  # any other answer was on its way before the block began
+            self._note(lambda pace, now: pace.unblock())
             self._emit(Notice("The block has lifted. Carrying on."))
 
-    @contextlib.contextmanager
-    def _shared(self) -> Iterator[tuple[Pace, float]]:
-        """The current pace, saved afterwards. If the file is out of reach, our own copy stands in."""
-        with contextlib.ExitStack() as stack:
-            descriptor, stored = None, b""
-            try:
-                stack.enter_context(self._lock.acquire(self._lock_patience, poll_interval=0.001))
-                self._lock_patience = _LOCK_PATIENCE
-                descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o600)
-                stack.callback(os.close, descriptor)
-                stored = os.read(descriptor, _RECORD_SIZE)
-                self.pace = _parse(stored) or self.pace
-            except OSError:  # includes the lock's timeout: its holder may be suspended
-                self._lock_patience = 0
-            now = self._clock.now()
-            self.pace.bound(now, max(self._settings.backoff_max, SPECS["backoff_max"].default))
-            yield self.pace, now
-            record = json.dumps(vars(self.pace)).encode().ljust(_RECORD_SIZE)
-            if descriptor is not None and record != stored:
-                with contextlib.suppress(OSError):
-                    os.lseek(descriptor, 0, os.SEEK_SET)
-                    os.write(descriptor, record)
+    def _note(self, change: _Change[None]) -> None:
+        change(self.pace, self.clock.now())
+        self._unshared.append((change, self.clock.monotonic()))
+        if not self._sharing or self._sharing.done():
+            self._sharing = asyncio.create_task(self._share())
+
+    async def _share(self) -> None:
+        while self._unshared:
+            await self._sync(_no_change)
+            await asyncio.sleep(_LEASE_SECONDS)
+
+    async def _sync(self, then: _Change[T]) -> T:
+        """Adds our answers to the shared pace, applies `then` to it, and makes it our copy."""
+
+        def change(pace: Pace) -> T:
+            pace.repair(self.clock.now(), max(self._settings.backoff_max, SPECS["backoff_max"].default))
+            self._replay(answers, pace)
+            return then(pace, self.clock.now())
+
+        async with self._syncing:
+            answers, self._unshared = self._unshared, []
+            pace, result = await self._state.update(change)
+            self._replay(self._unshared, pace)
+            self.pace, self._synced_at = pace, self.clock.monotonic()
+            return result
+
+    def _replay(self, answers: list[tuple[_Change[None], float]], pace: Pace) -> None:
+        offset = self.clock.now() - self.clock.monotonic()
+        for change, moment in answers:
+            change(pace, moment + offset)
 
 
-def _parse(record: bytes) -> Pace | None:
-    try:
-        values = json.loads(record.rstrip())
-        message = printable(values.pop("block_message"))
-        numbers = {name: float(value) for name, value in values.items()}
-        valid = all(0 <= number < math.inf for number in numbers.values())
-        return Pace(block_message=message, **numbers) if valid else None
-    except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
-        return None
+def _no_change(pace: Pace, now: float) -> None:
+    pass

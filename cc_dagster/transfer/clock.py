@@ -10,8 +10,12 @@ class Clock:
         self.random = random.Random(seed)
 
     def now(self) -> float:
-        """Wall time, because processes compare it with each other and across restarts."""
+        """Wall time, which processes can compare with each other and across restarts. It can jump."""
         return time.time()
+
+    def monotonic(self) -> float:
+        """For measuring durations within this process."""
+        return time.monotonic()
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)

@@ -14,10 +14,13 @@ from cc_dagster.transfer.checks import (
     has_magic,
     is_page,
 )
+from cc_dagster.transfer.etags import scheme_of
 from cc_dagster.transfer.failures import Damaged, FileFailed, Retryable
-from cc_dagster.transfer.origin import Origin, Reply, quote_body
+from cc_dagster.transfer.origin import Origin
 from cc_dagster.transfer.partial import Partial
+from cc_dagster.transfer.reply import Reply
 from cc_dagster.transfer.retrying import Retrier, Traffic
+from cc_dagster.transfer.statuses import quote_body
 
 T = TypeVar("T")
 
@@ -59,15 +62,19 @@ async def _read_start(reply: Reply, key: str) -> bytes:
 
 
 class Download:
-    """One key's way into `partial`. Raises FileFailed when it cannot be had."""
+    """One key's way into `partial`. Raises FileFailed when it cannot be had. Call `close` afterwards.
+
+    `known_sha256` is that of an earlier copy. An equal one settles a doubt about the ETag.
+    """
 
     def __init__(self, origin: Origin, traffic: Traffic, key: str, partial: Partial) -> None:
-        self.retrier = Retrier(origin, traffic)
+        self.retrier = Retrier(origin, traffic, key=key)
         self.partial = partial
         self.known_sha256: str | None = None
         self._origin, self._traffic, self._key = origin, traffic, key
         self._furthest = self._bytes_kept = 0
         self._misplaced_ranges = 0
+        self._has_second_copy_turn = False
 
     async def peek(self, start: int, end: int) -> tuple[ObjectVersion, bytes | None]:
         """The object's version and a few of its bytes, for one small request. None if ranges are ignored."""
@@ -79,6 +86,26 @@ class Download:
             return await self.retrier.run(self._attempt)
         finally:
             self._traffic.bytes_resumed += self._bytes_kept
+
+    async def is_beyond_doubt(self, checked: Checked) -> bool:
+        """False if the file differs from its ETag, so that a second copy has to decide. See ETagRecord."""
+        etags, scheme = self._origin.etags, scheme_of(checked.version.etag, checked.version.size)
+        if scheme and checked.verified == "etag":
+            etags.reproduced.add(scheme)
+        elif scheme and checked.sha256 == self.known_sha256:
+            etags.refuted.add(scheme)
+        elif scheme:
+            if not etags.excuses(scheme) and not self._has_second_copy_turn:
+                self._has_second_copy_turn = await etags.second_copy.acquire()
+            if not etags.excuses(scheme):
+                return False
+        self.close()
+        return True
+
+    def close(self) -> None:
+        if self._has_second_copy_turn:
+            self._has_second_copy_turn = False
+            self._origin.etags.second_copy.release()
 
     async def _peek(self, start: int, end: int) -> tuple[ObjectVersion, bytes | None]:
         headers = {"Range": f"bytes={start}-{end - 1}"}
@@ -103,11 +130,11 @@ class Download:
         assert version.size is not None
         if partial.size < version.size:
             raise Retryable("cut", f"the body ended at byte {partial.size:,} of {version.size:,}")
-        return await offload(self._check, version)
+        return await self._check(version)
 
     async def _confirm_size(self, version: ObjectVersion) -> int:
         """A gzip file cut between members looks whole, so a body of unstated length needs a witness."""
-        if (await offload(self.partial.hashes)).match_etag(version):
+        if (await self.partial.hashes_async()).match_etag(version):
             return self.partial.size
         stated, _ = await self._peek(0, 1)
         if stated.size is None:
@@ -118,32 +145,40 @@ class Download:
             raise Retryable("changed", "the object changed during the download")
         return stated.size
 
-    def _check(self, version: ObjectVersion) -> Checked:
+    async def _check(self, version: ObjectVersion) -> Checked:
         partial = self.partial
-        hashes = partial.hashes()
+        hashes = await partial.hashes_async()
         try:
-            verified = check_download(
-                self._key, partial.path, version, hashes, self.known_sha256, self._origin.guess
-            )
+            if (
+                hashes.size == version.size
+                and hashes.match_etag(version)
+                and has_magic(self._key, hashes.start)
+            ):
+                verified: Verified = "etag"  # the usual case, which reads nothing and so needs no thread
+            else:
+                verified = await offload(check_download, self._key, partial.path, version, hashes)
             if partial.foreign and verified == "length":
                 raise Damaged("the existing start of the file cannot be checked")
+            if await self.is_beyond_doubt(checked := Checked(version, hashes.sha256, verified)):
+                return checked
+            self.known_sha256 = hashes.sha256
+            raise Damaged("its MD5 differs from the ETag")
         except Damaged:
+            partial.require_intact()  # or else the damage is this machine's, and not the origin's
             foreign = partial.foreign
             partial.clear()
             self._bytes_kept = 0
             if foreign:
                 raise ForeignStartRejected from None
-            self.known_sha256 = hashes.sha256
             raise
-        return Checked(version, hashes.sha256, verified)
 
     async def _receive(self) -> None:
         partial, headers = self.partial, {}
         if partial.size and partial.version and (partial.version.is_identified or partial.foreign):
             headers["Range"] = f"bytes={partial.size}-"
-            if partial.version.etag and not partial.version.etag.startswith("W/"):
+            if partial.version.etag and partial.version.is_identified:
                 headers["If-Range"] = partial.version.etag
-            await offload(partial.hashes)  # before the request, so the connection does not sit idle
+            await partial.hashes_async()  # before the request, so the connection does not sit idle
         async with self._origin.get(self._key, headers, self._traffic.count_request) as reply:
             start, version = _describe(reply)
             if start == 0:
@@ -212,4 +247,4 @@ async def read_object(
                 raise Damaged(f"HTTP {reply.status} to a request for the whole object")
         return await offload(parse, bytes(body))
 
-    return await Retrier(origin, traffic, announce).run(attempt)
+    return await Retrier(origin, traffic, announce, key=key).run(attempt)

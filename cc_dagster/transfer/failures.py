@@ -9,6 +9,14 @@ class Retryable(Exception):
         self.reason = reason
 
 
+class BadCertificate(Retryable):
+    """The host's certificate is not trusted."""
+
+
+class Blocked(Retryable):
+    """The firewall's 403. The shared budget does the waiting, and the file loses no retry."""
+
+
 class Damaged(Retryable):
     """A whole body arrived and failed its checks. After a few of these, the origin's copy is to blame."""
 
@@ -16,17 +24,44 @@ class Damaged(Retryable):
         super().__init__(reason, detail)
 
 
-class Blocked(Retryable):
-    """The firewall's 403. The shared budget does the waiting, and the file loses no retry."""
+class UnexpectedStatus(Damaged):
+    """An answer such as 302 or 400, which a proxy may send once. It gets as few tries as a damaged body."""
+
+    def __init__(self, status: int, detail: str) -> None:
+        super().__init__(detail, f"http_{status}")
+        self.status = status
 
 
 class FileFailed(Exception):
-    """This file cannot be had in this run. The others go on."""
+    """This file cannot be had in this run. The others go on.
+
+    `origin_lacks_it` is true when the origin has no sound copy to give, so trying harder will not help.
+    """
+
+    origin_lacks_it = False
+
+
+class BadAtOrigin(FileFailed):
+    """The origin serves the key damaged, time after time."""
+
+    origin_lacks_it = True
 
 
 class Unavailable(FileFailed):
-    """The key is missing or closed."""
+    """The origin answers with a status that refuses the key: it is missing, closed, moved or the like."""
 
     def __init__(self, status: int, detail: str) -> None:
         super().__init__(detail)
         self.status = status
+        self.origin_lacks_it = status in (403, 404, 410)
+
+    @property
+    def likely_cause(self) -> str:
+        """A sentence for when every key gets this answer."""
+        if 300 <= self.status < 400:
+            return "The origin has probably moved, or wants https: set base_url to its new address."
+        if self.status == 401:
+            return "The origin wants a user and password: set base_url like https://user:password@host/."
+        if self.origin_lacks_it:
+            return "The list is probably for another origin, or base_url names the wrong folder."
+        return "Either base_url is wrong, or a proxy is answering in the origin's place."

@@ -28,6 +28,10 @@ def _start_writing_back(descriptor: int) -> None:
             os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
+class StagedFileLost(Exception):
+    """The partial file no longer holds the bytes that were hashed: something deleted or changed it."""
+
+
 class Partial:
     """The caller holds the key's lock. Methods that are not `async` block.
 
@@ -43,6 +47,7 @@ class Partial:
         self.size = 0
         self._hashes: Hashes | None = None
         self._unstarted = False
+        self._inode = 0
         try:
             note = json.loads(self._note.read_bytes())
             require_known_format(note["format_version"], _FORMAT_VERSION, str(self._note))
@@ -51,7 +56,8 @@ class Partial:
                 ObjectVersion(size, note["etag"], note["last_modified"]),
                 note["foreign"],
             )
-            self.size = self.path.stat().st_size
+            status = self.path.stat()
+            self.size, self._inode = status.st_size, status.st_ino
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             pass
 
@@ -68,24 +74,50 @@ class Partial:
     def hashes(self) -> Hashes:
         if self._hashes is None:
             assert self.version
+            self.require_intact()
             self._hashes = Hashes.of_file(self.path, self.version)
         return self._hashes
 
+    async def hashes_async(self) -> Hashes:
+        return self._hashes or await offload(self.hashes)
+
     def append(self, chunks: list[bytes]) -> None:
-        assert self.version
         hashes = self.hashes()
         if self._unstarted:
-            self.path.unlink(missing_ok=True)  # first, so that old bytes never sit under a new note
-            note = {"format_version": _FORMAT_VERSION, "foreign": self.foreign, **vars(self.version)}
-            self._note.write_bytes(json.dumps(note).encode())
-            self._unstarted = False
+            self._start_file()
         with self.path.open("ab") as file:
+            if not self._is_ours(os.fstat(file.fileno())):
+                raise StagedFileLost
             for chunk in chunks:
                 file.write(chunk)
                 hashes.update(chunk)
             if hashes.size // _WRITE_BACK_EVERY > self.size // _WRITE_BACK_EVERY:
                 _start_writing_back(file.fileno())
         self.size = hashes.size
+
+    def is_intact(self) -> bool:
+        """Whether the file at `path` is the one that we wrote, at the size at which we left it."""
+        try:
+            return self._is_ours(self.path.stat())
+        except FileNotFoundError:
+            return False
+
+    def require_intact(self) -> None:
+        if not self.is_intact():
+            raise StagedFileLost
+
+    def _is_ours(self, status: os.stat_result) -> bool:
+        return (status.st_ino, status.st_size) == (self._inode, self.size)
+
+    def _start_file(self) -> None:
+        assert self.version
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.path.unlink(missing_ok=True)  # first, so that old bytes never sit under a new note
+        note = {"format_version": _FORMAT_VERSION, "foreign": self.foreign, **vars(self.version)}
+        self._note.write_bytes(json.dumps(note).encode())
+        with self.path.open("ab") as file:
+            self._inode = os.fstat(file.fileno()).st_ino
+        self._unstarted = False
 
     @contextlib.asynccontextmanager
     async def writer(self) -> AsyncIterator[Callable[[bytes], Awaitable[None]]]:

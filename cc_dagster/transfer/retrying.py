@@ -5,8 +5,17 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from cc_dagster.transfer.backoff import LONG_WAIT, backoff_delay, should_wake
-from cc_dagster.transfer.failures import Blocked, Damaged, FileFailed, Retryable
+from cc_dagster.core.wording import printable
+from cc_dagster.transfer.backoff import backoff_delay, may_shorten, shortened_delay, should_wake
+from cc_dagster.transfer.failures import (
+    BadAtOrigin,
+    Blocked,
+    Damaged,
+    FileFailed,
+    Retryable,
+    Unavailable,
+    UnexpectedStatus,
+)
 from cc_dagster.transfer.origin import Origin
 
 T = TypeVar("T")
@@ -26,6 +35,9 @@ class Traffic:
     bytes_resumed: int = 0
     backoff_seconds: float = 0.0
     backing_off: Counter[str] = field(default_factory=Counter)  # files asleep now, by reason
+    retry_times: dict[object, float] = field(default_factory=dict)  # when each is due, by the wall clock
+    last_error: str | None = None
+    last_error_at: float | None = None  # by the wall clock
 
     def count_request(self) -> None:
         self.requests += 1
@@ -35,8 +47,14 @@ class Retrier:
     """One file's tries, which may span several steps. `announce` hears of errors 1, 2, 4, 8 and so on."""
 
     def __init__(
-        self, origin: Origin, traffic: Traffic, announce: Callable[[str], None] | None = None
+        self,
+        origin: Origin,
+        traffic: Traffic,
+        announce: Callable[[str], None] | None = None,
+        *,
+        key: str = "",
     ) -> None:
+        self._key = key
         self.origin, self.traffic, self._announce = origin, traffic, announce
         self.attempts = 0
         self.backoff_seconds = 0.0
@@ -52,43 +70,62 @@ class Retrier:
             self.traffic.max_attempts = max(self.traffic.max_attempts, self.attempts)
             try:
                 return await attempt()
-            except Retryable as failure:
-                reason, blocked = failure.reason, isinstance(failure, Blocked)
-                if not blocked:
-                    self._charge(failure)
-            self.traffic.retries[reason] += 1
-            if not blocked:
-                await self._back_off(reason)
-            self.attempts += 1
+            except Retryable as error:
+                failure = error.with_traceback(None)  # its frames hold the buffers of the attempt
+            await self.wait_after(failure)
+
+    async def wait_after(self, failure: Retryable) -> None:
+        """Counts the failure and backs off. Raises FileFailed if no try is left."""
+        self.traffic.last_error = printable(f"{self._key}: {failure}" if self._key else failure, 500)
+        self.traffic.last_error_at = self.origin.clock.now()
+        blocked = isinstance(failure, Blocked)
+        if not blocked:
+            self._charge(failure)
+        self.traffic.retries[failure.reason] += 1
+        if not blocked:
+            await self._back_off(failure.reason)
+        self.attempts += 1
 
     def _charge(self, failure: Retryable) -> None:
         self._errors += 1
         self._errors_in_a_row += 1
         self._damaged += isinstance(failure, Damaged)
         if self._damaged >= _TRIES_WHEN_DAMAGED:
-            raise FileFailed(f"bad at the origin in {self._damaged} tries: {failure}") from None
+            if isinstance(failure, UnexpectedStatus):
+                raise Unavailable(failure.status, f"refused in {self._damaged} tries: {failure}")
+            raise BadAtOrigin(f"bad at the origin in {self._damaged} tries: {failure}")
         if self._errors > self.origin.settings.retries:
-            raise FileFailed(f"gave up after {self._errors - 1:,} retries: {failure}") from None
+            raise FileFailed(f"gave up after {self._errors - 1:,} retries: {failure}")
         if self._announce and self._errors.bit_count() == 1:
             self._announce(str(failure))
 
     async def _back_off(self, reason: str) -> None:
-        clock, settings = self.origin.clock, self.origin.settings
-        delay = min(backoff_delay(self._errors_in_a_row, settings, clock.random), self.origin.patience())
-        started, slept = clock.now(), 0.0
-        self.traffic.backing_off[reason] += 1
+        clock, settings, traffic = self.origin.clock, self.origin.settings, self.traffic
+        drawn, slept = backoff_delay(self._errors_in_a_row, settings, clock.random), 0.0
+        longest, shortens, started = self.origin.patience(), may_shorten(settings), clock.monotonic()
+        traffic.backing_off[reason] += 1
         try:
-            while (left := delay - slept) > 0:
+            while (left := min(self._shortened(drawn) if shortens else drawn, longest) - slept) > 0:
+                traffic.retry_times[self] = clock.now() + left
                 if (
                     should_wake(slept=slept, left=left, woken_before=self._woken, settings=settings)
-                    and self.origin.budget.last_success() > started
+                    and await self.origin.budget.seconds_since_success() < clock.monotonic() - started
                 ):
                     self._woken = True
                     return
-                step = _POLL_SECONDS if left > LONG_WAIT else left
-                await clock.sleep(step)
+                await clock.sleep(step := min(left, _POLL_SECONDS))
                 slept += step
                 self.backoff_seconds += step
-                self.traffic.backoff_seconds += step
+                traffic.backoff_seconds += step
         finally:
-            self.traffic.backing_off[reason] -= 1
+            traffic.backing_off[reason] -= 1
+            traffic.retry_times.pop(self, None)
+
+    def _shortened(self, delay: float) -> float:
+        return shortened_delay(
+            delay,
+            self._errors_in_a_row,
+            self.origin.settings,
+            sleepers=self.traffic.backing_off.total(),
+            since_recovery=self.origin.budget.recovery.seconds_since(self.origin.clock.monotonic()),
+        )

@@ -7,7 +7,7 @@ import pytest
 from cc_dagster import IncompleteError, Settings, download
 from cc_dagster.testing import Fault, make_wet
 from cc_dagster.testing.archives import make_file
-from cc_dagster_tests.helpers import assert_mirrored, flipped, manifest, noise, ranges, staged
+from cc_dagster_tests.helpers import assert_mirrored, flipped, manifest, noise, place, ranges, staged
 
 KEY, TABLE = "contrib/a.gz", "contrib/a.gz.parquet"
 BODY = noise(200_000)
@@ -83,6 +83,18 @@ def test_two_versions_are_never_spliced(origin, dest, honours_if_range):
     assert ranges(origin, key)[1] == REST
 
 
+@pytest.mark.parametrize("etag", ['W/"same"', ""])
+def test_a_weak_etag_or_a_date_does_not_identify_a_version(origin, dest, etag):
+    key, same_date = "contrib/cluster.idx", {"Last-Modified": "Mon, 01 Jan 2024 00:00:00 GMT"}
+    origin.put(key, b"a" * 100_000, etag=etag)
+    origin.script(key, Fault(cut_after=50_000, headers=same_date), Fault(headers=same_date))
+    with pytest.raises(IncompleteError):
+        download([key], dest, settings=Settings(retries=0))
+    origin.put(key, b"b" * 100_000, etag=etag)
+    download([key], dest)
+    assert (dest / key).read_bytes() == b"b" * 100_000
+
+
 def test_without_a_validator_nothing_is_resumed(origin, dest):
     origin.put(KEY, BODY, etag="")
     origin.script(KEY, Fault(cut_after=50_000, headers={"Last-Modified": None}))
@@ -104,7 +116,6 @@ def test_a_cut_between_gzip_members_is_noticed(origin, dest):
         (9 << 20, {"part_size": 5 << 20}, "etag"),  # 8 MiB parts fit as well, and are tried first
         (1000, {"part_size": 64 << 20}, "etag"),
         (100_000, {"part_size": 7777}, "gzip"),
-        (1000, {"etag": NO_MD5}, "gzip"),
         (1000, {"etag": 'W/"abc"'}, "gzip"),
         (1000, {"etag": ""}, "gzip"),
     ],
@@ -113,6 +124,37 @@ def test_a_wrong_guess_about_etags_never_rejects_a_good_file(origin, dest, size,
     origin.put(KEY, noise(size), **options)
     assert download([KEY], dest).requests == 1
     assert manifest(dest)[KEY]["verified"] == verified
+
+
+def test_a_flipped_bit_that_no_crc_covers_is_caught_by_the_etag(origin, dest):
+    origin.put(KEY, BODY)
+    origin.script(KEY, Fault(flip_byte=5))  # in the time stamp of the gzip header
+    assert download([KEY], dest).retries_by_reason == {"damaged": 1}
+    assert_mirrored(origin, dest, [KEY])
+    assert manifest(dest)[KEY]["verified"] == "etag"
+
+
+@pytest.mark.parametrize("already_there", [False, True])
+def test_etags_that_we_cannot_reproduce_cost_a_run_one_extra_file(origin, dest, already_there):
+    keys = [f"contrib/{number}.gz" for number in range(12)]
+    for number, key in enumerate(keys):
+        origin.put(key, noise(1000, number), etag=NO_MD5 if number % 2 else NO_MD5[:-1] + '-1"')
+        if already_there:
+            place(dest / key, origin.get(key))
+    report = download(keys, dest)
+    assert (report.requests, report.files_adopted) == (13, 11 if already_there else 0)
+    assert_mirrored(origin, dest, keys)
+    assert {row["verified"] for row in manifest(dest).values()} == {"gzip"}
+
+
+def test_one_odd_etag_does_not_excuse_damage_where_the_others_are_md5s(origin, dest):
+    sound, odd, damaged = keys = ["a/1.gz", "a/2.gz", "a/3.gz"]
+    for key in keys:
+        origin.put(key, BODY, etag=NO_MD5 if key == odd else None)
+    origin.script(damaged, Fault(flip_byte=5))
+    download(keys, dest, settings=Settings(threads=1))
+    assert [request.key for request in origin.requests] == [sound, odd, odd, damaged, damaged]
+    assert_mirrored(origin, dest, keys)
 
 
 def test_with_no_crc_to_decide_a_second_copy_does(origin, dest):

@@ -1,11 +1,13 @@
 import ssl
+from pathlib import Path
 
+import pyarrow.parquet
 import pytest
 import trustme
 
 from cc_dagster import IncompleteError, InputError, Settings, download
 from cc_dagster.testing import Fault, StandIn
-from cc_dagster_tests.helpers import CRAWL, assert_mirrored, cli, free_port
+from cc_dagster_tests.helpers import CRAWL, assert_mirrored, cli, free_port, manifest
 
 
 @pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"])
@@ -31,16 +33,29 @@ def test_proxy_variables(origin, dest, monkeypatch):
     assert_mirrored(origin, dest, keys)
 
 
+def stored_text(destination):
+    """Every file's content, with Parquet unpacked."""
+    texts = []
+    for path in filter(Path.is_file, destination.rglob("*")):
+        texts.append(path.read_bytes().decode("latin-1"))
+        if path.suffix == ".parquet":
+            table = pyarrow.parquet.ParquetFile(path).read()
+            texts.append(f"{table.to_pylist()} {table.schema.metadata}")
+    return "".join(texts)
+
+
 def test_credentials_are_sent_but_never_shown_or_stored(origin, dest):
     keys = origin.add_crawl(CRAWL)
     url = origin.base_url.replace("//", "//me:hunter2@")
     origin.script(keys[0], Fault(status=500, body=f"\x1b]0;x\x07 [bold]{url}".encode()))
     failed = cli("fetch", CRAWL, "wet", dest, "--base-url", url, "-r", 0, status=1)
+    assert "127.0.0.1" in manifest(dest)[keys[0]]["error"]
+    stored = stored_text(dest)
     done = cli("fetch", CRAWL, "wet", dest, "--base-url", url)
     assert origin.requests[-1].headers["Authorization"] == "Basic bWU6aHVudGVyMg=="
     assert "[bold]" in failed.stderr and "\x1b" not in failed.stderr
     assert "hunter2" not in failed.stdout + failed.stderr + done.stdout + done.stderr
-    assert not any(b"hunter2" in path.read_bytes() for path in dest.rglob("*") if path.is_file())
+    assert "hunter2" not in stored + stored_text(dest)
 
 
 @pytest.mark.parametrize("password", ["hunter2/x", "12/hunter2", "[hunter2", "hunter2#", "hunter2 x"])

@@ -155,10 +155,13 @@ def test_a_block_is_met_with_silence_and_single_probes(origin, dest, clock, faul
 
 def test_a_block_silences_every_worker_until_we_give_up(origin, dest, clock):
     keys = origin.add_crawl(CRAWL, files=30)
-    origin.fault_rule = lambda request: Fault.firewall()
+    times = watch(origin, clock, lambda _: Fault.firewall())
     with pytest.raises(BlockedError, match="Request blocked") as error:
         download_on(clock, keys, dest)
-    assert len(origin.requests) == 10 + 6  # those in flight, then the probes of two hours
+    # How many of the ten were in flight when the first answer came varies. Then came two hours' probes.
+    assert 1 + 6 <= len(times) <= 10 + 6
+    assert gaps(times)[-5:] == pytest.approx([720, 1440, 1440, 1440, 1440], abs=2)
+    assert times[-6] == pytest.approx(360, abs=2)
     assert error.value.report.blocked_seconds == pytest.approx(7200, abs=2)
 
 
@@ -177,7 +180,6 @@ def test_a_block_outlives_the_process(origin, dest):
         lambda text: "\0\xff garbage",
         lambda text: "[]",
         lambda text: re.sub(r'"last_request": [\d.]+', '"last_request": 1e300', text),
-        lambda text: re.sub(r'"held_until": [\d.]+', '"held_until": NaN', text),
         lambda text: re.sub(r'"stretched_gap": [\d.]+', '"stretched_gap": 1e9', text),
     ],
 )
@@ -187,6 +189,16 @@ def test_a_damaged_state_file_cannot_wedge_the_budget(origin, tmp_path, damage):
     (state,) = state_dir().glob("pacing*/*.json")
     state.write_text(damage(state.read_text()), "utf-8")
     assert download(keys, tmp_path / "b").files_downloaded == 1
+
+
+def test_a_nan_in_the_state_file_cannot_switch_retry_after_off(origin, tmp_path, clock):
+    keys = origin.add_crawl(CRAWL, files=1)
+    download_on(clock, keys, tmp_path / "a")
+    (state,) = state_dir().glob("pacing*/*.json")
+    state.write_text(re.sub(r'"held_until": [\d.]+', '"held_until": NaN', state.read_text()))
+    times = watch(origin, clock, lambda now: Fault.slow_down("120") if now < 0.5 else None)
+    download_on(clock, keys, tmp_path / "b")
+    assert times[1] >= 120
 
 
 def test_ten_files_at_once_and_one_get_each(origin, dest, spawn):
