@@ -43,6 +43,11 @@ def add_up_previews(results: Sequence[object]) -> str:
     return f"In all, for {plural(len(results), 'crawl')}: {', '.join(parts)}."
 
 
+def _first_few(lines: Sequence[str]) -> list[str]:
+    more = len(lines) - _MOST_KEYS_SHOWN
+    return [*lines[:_MOST_KEYS_SHOWN], *[f"... and {more:,} more (--json has them all)"] * (more > 0)]
+
+
 def _size(estimate: int | None) -> str:
     return "size unknown" if estimate is None else f"about {human_size(estimate)}"
 
@@ -56,17 +61,20 @@ def _summarize_download(result: Report) -> str:
         f"{human_size(result.bytes_downloaded)} in {human_duration(result.seconds)}; "
         f"requests: {result.requests:,}, retries: {result.retries:,}{in_brackets(result.retries_by_reason)}.",
     ]
+    if result.missing:
+        lines.append(
+            f"Left out, because the origin lacks or damages them: {plural(result.files_missing, 'file')}."
+        )
+        lines += _first_few([f"  {key}: {reason}" for key, reason in result.missing.items()])
     return "\n".join([*lines, f"Data version: {result.data_version}"] if result.data_version else lines)
 
 
 @preview.register
 def _preview_download(result: Report) -> str:
     keys = result.would_fetch or ()
-    more = [f"... and {len(keys) - _MOST_KEYS_SHOWN:,} more (--json has them all)"]
     return "\n".join(
         [
-            *keys[:_MOST_KEYS_SHOWN],
-            *(more if len(keys) > _MOST_KEYS_SHOWN else []),
+            *_first_few(keys),
             f"Would fetch or check {plural(len(keys), 'file')}, {_size(result.estimated_bytes)}. "
             f"{result.files_selected:,} of {result.files_listed:,} are selected, and "
             f"{result.files_skipped:,} of those are already there.",

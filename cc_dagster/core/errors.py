@@ -1,12 +1,6 @@
 """The error tree. Every message names a cause and what to do about it."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, ClassVar, Literal
-
-if TYPE_CHECKING:
-    from cc_dagster.core.reports.download import Report
-    from cc_dagster.core.reports.extraction import Extraction
+from typing import Any, ClassVar, Literal
 
 
 class CommonCrawlError(Exception):
@@ -27,11 +21,14 @@ class InputError(CommonCrawlError):
 class IncompleteError(CommonCrawlError):
     """The work stopped short. What finished is kept, and running again continues from there.
 
-    `report` holds the counts of the run, if it got as far as having any.
+    Attributes:
+        report: The counts of the run, of the type that the function returns. It is None if the run
+            ended before it had any.
+        can_pass: False if waiting cannot help, as with a key that the origin lacks.
     """
 
-    report: Report | Extraction | None = None
-    can_pass: bool = True  # false if waiting cannot help, as with a key that the origin lacks
+    report: Any = None
+    can_pass: bool = True
 
 
 class BlockedError(IncompleteError):

@@ -24,10 +24,6 @@ def printable(text: object, limit: int = 300) -> str:
     return escaped + ("..." if len(line) > limit else "")
 
 
-def nearest(word: str, choices: Iterable[str]) -> str:
-    return difflib.get_close_matches(word, list(choices), n=1, cutoff=0)[0]
-
-
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence that starts with a space, or nothing unless a choice is a near miss."""
     return "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(word, list(choices), n=1))
