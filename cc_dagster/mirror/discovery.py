@@ -117,8 +117,10 @@ async def fetch_listing(
     try:
         return await read_object(origin, key, _LIST_LIMIT, check_and_parse, announce)
     except FileFailed as error:
-        if not (isinstance(error, Unavailable) and error.status != 403):
+        if not isinstance(error, Unavailable):
             raise IncompleteError(f"Could not get the list {key}: {error}. Try again later.") from None
+        if error.status not in (404, 410):
+            raise IncompleteError(f"Could not get the list {key}: {error}. {error.likely_cause}") from None
     if crawl_subset is None:
         raise InputError(f"{origin.name} has no list {key}. Check the URL; keys are case-sensitive.")
     series = series_of(crawl_subset.crawl)
