@@ -16,7 +16,7 @@ import pyarrow.dataset
 
 from benchmarks.clients import CC_DAGSTER, OURS, Run, measure, median, print_times
 from benchmarks.sandbox import Lab
-from cc_dagster.documents.pool import core_count
+from cc_dagster.core.workers import default_workers
 from cc_dagster.testing import make_wet
 
 _WET_SIZE = 65_000_000
@@ -73,7 +73,7 @@ def wet_to_parquet(lab: Lab) -> None:
     theirs, logs = run.folder / "datatrove", run.folder / "logs"
     commands = {
         OURS: [*CC_DAGSTER, "extract", "CC-MAIN-2099-01", "wet", run.output],
-        "datatrove": [sys.executable, script, run.output / "crawl-data", theirs, logs, core_count()],
+        "datatrove": [sys.executable, script, run.output / "crawl-data", theirs, logs, default_workers()],
     }
     results = defaultdict(list)
     for _ in range(lab.rounds):

@@ -1,37 +1,105 @@
 """The `extract` command."""
 
+import sys
+from collections.abc import Mapping
 from typing import Any
 
 import click
 
 import cc_dagster
+from cc_dagster.cli.command import Command
+from cc_dagster.cli.display import Display
 from cc_dagster.cli.options import (
-    crawl_arguments,
+    complete_crawl,
+    complete_subset,
     run_arguments,
     run_options,
+    setting_options,
 )
-from cc_dagster.cli.outcome import reporting, show
+from cc_dagster.cli.outcome import reporting, run_for_each_crawl, show
+from cc_dagster.cli.summaries import in_brackets, planned, preview, summarize
+from cc_dagster.core.reports.extraction import Extraction
+from cc_dagster.core.wording import human_size, plural
+from cc_dagster.mirror.user_lists import Paths
+
+_OWN_OPTIONS = ("languages", "any_language", "min_length", "discard_sources")
 
 
-@click.command(short_help="Turn a crawl's files into text in Parquet.")
-@crawl_arguments
+@click.command(cls=Command, short_help="Turn a crawl's files into text in Parquet.")
+@click.argument("crawl", shell_complete=complete_crawl)
+@click.argument("subset", shell_complete=complete_subset)
+@click.argument("destination", metavar="DEST", required=False, type=click.Path(readable=False))
 @click.option(
-    "--languages", multiple=True, metavar="CODES", help="Keep only these: ISO 639-3, such as isl,fao."
+    "--languages", multiple=True, metavar="CODES", help="Keep only these, such as isl,fao or is,fo."
 )
+@click.option("--any-language", is_flag=True, help="Match any of a page's languages, not only the first.")
 @click.option("--min-length", type=int, default=0, metavar="N", help="Drop documents of under N characters.")
 @click.option("--discard-sources", is_flag=True, help="Download, extract and delete, a few files at a time.")
+@setting_options("workers")
 @run_options
-def extract(crawl: str, subset: str, destination: str, **options: Any) -> None:
-    """Extract documents from the files of the crawl's latest snapshot in DEST. SUBSET is wet or warc.
+def extract(crawl: str, subset: str, destination: str | None, **options: Any) -> None:
+    """Extract documents from a crawl's files. SUBSET is wet, or warc for HTML.
 
-    Given a selection, fetch that first. --discard-sources takes the whole crawl unless given one.
+    Given a selection, it downloads that first. Without one, it takes the crawl's latest download in DEST,
+    but with --discard-sources it takes the whole crawl. CRAWL can be several: A,B or A..B or last:6.
+
+    In place of CRAWL SUBSET, give a list of keys (`-` for stdin) or a snapshot. A snapshot of documents is
+    rebuilt with its own filters.
 
     \b
     Examples:
       cc-dagster extract latest wet ./data --sample 10 --min-length 200
       cc-dagster extract CC-MAIN-2024-22 wet ./data --languages isl --discard-sources
+      cc-dagster extract ./data/snapshots/VERSION.parquet ./copy --discard-sources
     """
-    own = {name: options[name] for name in ("languages", "min_length", "discard_sources")}
+
+    def run(source: Paths, subset: str | None, destination: str, display: Display) -> Extraction:
+        own = {name: options[name] for name in _OWN_OPTIONS}
+        return cc_dagster.extract(source, subset, destination, **own, **run_arguments(options, display))
+
+    if destination is not None:
+        run_for_each_crawl(crawl, options, lambda one, display: run(one, subset, destination, display))
+        return
     with reporting(options) as display:
-        result = cc_dagster.extract(crawl, subset, destination, **own, **run_arguments(options, display))
+        result = run(sys.stdin.buffer if crawl == "-" else crawl, None, subset, display)
     show(result, options)
+
+
+@summarize.register
+def _summarize(result: Extraction) -> str:
+    missing = f", {result.sources_missing:,} missing" if result.sources_missing else ""
+    lines = [
+        *([summarize(result.download)] if result.download else []),
+        f"{plural(result.sources_selected, 'source')}: {result.sources_extracted:,} extracted, "
+        f"{result.sources_skipped:,} already done, {result.sources_failed:,} failed{missing}.",
+        f"{plural(result.documents_kept, 'document')} kept{in_brackets(result.languages)}, "
+        f"{result.documents_dropped:,} dropped{in_brackets(result.dropped_by_reason)}.",
+        f"{human_size(result.bytes_stored)} in {result.location}",
+    ]
+    if result.data_version:
+        lines.append(f"Content version of the documents: {result.content_version}")
+        lines.append(f"Data version of the documents: {result.data_version}")
+    return "\n".join(lines)
+
+
+@preview.register
+def _preview(result: Extraction) -> str:
+    lacking = result.sources_selected - result.sources_skipped
+    lines = [preview(result.download)] if result.download else []
+    verb = "Would then extract" if result.download else "Would extract"
+    lines.append(f"{verb} {lacking:,} of {plural(result.sources_selected, 'source')} into {result.location}")
+    if result.sources_to_download_again:
+        lines.append(
+            f"{result.sources_to_download_again:,} of them must be downloaded again, which is "
+            f"{human_size(result.bytes_to_download_again)}."
+        )
+    return "\n".join(lines)
+
+
+@planned.register
+def _planned(result: Extraction) -> Mapping[str, int | None]:
+    sources = {"source": result.sources_selected - result.sources_skipped}
+    return {
+        **sources,
+        **(planned(result.download) if result.download else {"byte": result.bytes_to_download_again}),
+    }

@@ -1,240 +1,209 @@
-"""Extracting a snapshot's files, or a selection's as they are downloaded."""
+"""Running an extraction: suppliers hand sources to converters, and a snapshot names the documents."""
 
-import asyncio
-import contextlib
-import json
+import copy
 import time
-from collections import Counter
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
-from cc_dagster.core.concurrency import offload, run_together
-from cc_dagster.core.errors import IncompleteError, InputError
-from cc_dagster.core.events import OnEvent, Progress
+from cc_dagster.core.concurrency import offload
+from cc_dagster.core.errors import IncompleteError
+from cc_dagster.core.events import Event, OnEvent, Progress
 from cc_dagster.core.reports.download import Report
-from cc_dagster.core.reports.extraction import Extraction
+from cc_dagster.core.reports.extraction import Extraction, add_up_parts
 from cc_dagster.core.settings import Settings
+from cc_dagster.core.sharding import Shard
 from cc_dagster.core.wording import describe_failures
-from cc_dagster.crawls.keys import CrawlSubset, crawl_subset_of
-from cc_dagster.crawls.selection import Selection
-from cc_dagster.documents.outputs import Output, Outputs
-from cc_dagster.documents.pool import Pool, core_count
-from cc_dagster.documents.recipe import make_recipe, no_language_data
-from cc_dagster.mirror.fetching import fetch_into
-from cc_dagster.mirror.job import Consumer
-from cc_dagster.mirror.recorder import COMPACT_PATIENCE
-from cc_dagster.mirror.run import PROGRESS_EVERY
+from cc_dagster.core.workers import Workers
+from cc_dagster.crawls.keys import CrawlSubset
+from cc_dagster.documents.collecting import Collected, collect
+from cc_dagster.documents.converter import Converter, DamagedAtOrigin, DamagedHere
+from cc_dagster.documents.outputs import Output, Outputs, Source
+from cc_dagster.documents.recipe import Recipe
+from cc_dagster.documents.supply import Supplied, Supplier
+from cc_dagster.documents.tally import Tally
 from cc_dagster.store.base import Store
 from cc_dagster.store.errors import storage_errors
-from cc_dagster.store.layout import read_layout, require_layout
-from cc_dagster.store.snapshot_files import (
-    FILE_COLUMNS,
-    SOURCES,
-    latest_version,
-    read_snapshot,
-    write_snapshot,
-)
-from cc_dagster.transfer.failures import FileFailed
-
-_ENOUGH_TO_TELL_NO_LANGUAGES = 10_000
+from cc_dagster.store.holdings import Target
+from cc_dagster.store.runs import record_run
+from cc_dagster.store.snapshot_files import content_version, recipes_metadata, write_snapshot
 
 
-class Extractor:
-    """One run."""
+@dataclass(frozen=True)
+class Part:
+    """The sources of one crawl and subset. `on_output` sees each file written, and may raise to stop."""
 
-    def __init__(
-        self,
-        store: Store,
-        crawl_subset: CrawlSubset,
-        languages: Sequence[str],
-        min_length: int,
-        emit: OnEvent,
-    ) -> None:
-        self._store, self._crawl_subset, self._emit = store, crawl_subset, emit
-        self._recipe = make_recipe(crawl_subset, languages, min_length)
-        self._outputs = Outputs(store, crawl_subset, self._recipe)
-        self._pool = Pool()
-        self._started = time.monotonic()
-        self._results: dict[str, Output] = {}
-        self._failures: dict[str, str] = {}
-        self._languages: Counter[str] = Counter()
-        self._dropped: Counter[str] = Counter()
-        self._download: Report | None = None
-        self._files_listed = self._selected = 0
+    crawl_subset: CrawlSubset
+    recipe: Recipe
+    supplier: Supplier
+    on_output: Callable[[Source, Output], None] | None = None
 
-    async def fetch_and_extract(
-        self, selection: Selection, settings: Settings, discard: bool, *, dry_run: bool = False, **job: Any
-    ) -> Extraction:
-        consumer = Consumer(
-            consume=self._extract,
-            has_consumed=self._is_done,
-            result_exists=self._outputs.exists,
-            files_at_once=core_count() + 2,
-        )
-        with contextlib.closing(self._pool), storage_errors(self._store):
-            await offload(self._outputs.load)
+
+async def run_extraction(
+    store: Store,
+    parts: Sequence[Part],
+    settings: Settings,
+    emit: OnEvent,
+    *,
+    dry_run: bool = False,
+    run_id: str | None = None,
+    shard: Shard | None = None,
+    about: Mapping[str, Any] | None = None,
+    check: Callable[[pa.Table], None] | None = None,
+) -> Extraction:
+    """Extract the parts one after another, and write one snapshot of all their documents.
+
+    `shard` marks one step of a sharded run, which writes no snapshot. `about` overrides what the suppliers
+    give as its metadata, and `check` sees its files before it is written.
+
+    Raises:
+        IncompleteError: Some source has no documents at the end. The error has the report.
+    """
+    runs, errors = [], list[IncompleteError]()
+    with Workers(settings.workers) as workers, storage_errors(store):
+        for part in parts:
+            runs.append(run := _PartRun(store, part, workers, dry_run))
+            target = Target("extract", *part.crawl_subset, part.recipe.hash)
             try:
-                job |= {"dry_run": dry_run, "consumer": consumer if discard else None}
-                self._note(
-                    await fetch_into(self._store, *self._crawl_subset, selection, settings, self._emit, **job)
-                )
+                async with record_run(
+                    store, target, emit, run_id=run_id, shard=shard, dry_run=dry_run
+                ) as record:
+                    await run.complete(record.emit)
+                    if run.part is parts[-1] and not (errors or dry_run or shard):
+                        run.versions = await offload(_write_snapshot, store, runs, about or {}, check)
+                    record.finish(run.report())
             except IncompleteError as error:
-                if isinstance(error.report, Report):
-                    self._note(error.report)
-                    error.report = self._report()
-                raise
-            assert self._download
-            return (
-                self._report()
-                if dry_run
-                else await self.extract(self._download.data_version, files_listed=self._files_listed)
-            )
+                errors.append(error)
+                if not run.has_tried_every_source:
+                    break
+    report = add_up_parts([run.report() for run in runs])
+    if errors:
+        raise _with_report(errors[-1], report) from errors[-1].__cause__
+    return report
 
-    async def extract(
-        self, version: str | None, *, files_listed: int = 0, dry_run: bool = False
-    ) -> Extraction:
-        """Extract the snapshot of this version, or the latest. `files_listed` may be newer than its own."""
-        with contextlib.closing(self._pool), storage_errors(self._store):
-            if self._download and not self._selected:  # a shard beyond the end of a short list
-                return self._report()
-            sources, about = await offload(self._read_sources, version)
-            self._files_listed, self._selected = files_listed or about["files_listed"], len(sources)
-            await offload(self._outputs.load)
-            lacking = [source for source in sources if not self._take_finished(source)]
-            if dry_run:
-                return self._report()
-            await offload(self._store.prepare)
-            await self._extract_stored(lacking)
-            await offload(lambda: self._outputs.index.compact(patience=COMPACT_PATIENCE))
-            if self._failures:
-                error = IncompleteError(
-                    f"{describe_failures(self._failures, 'source', len(sources))} The others are extracted. "
-                    "`cc-dagster verify` and then `fetch` restore a source; then extract again."
-                )
-                error.report = self._report()
-                raise error
-            self._require_language_data(1)
-            return self._report(await offload(self._write_snapshot, sources, about))
 
-    def _note(self, download: Report) -> None:
-        self._download, self._failures = download, dict(download.failures)
-        self._files_listed, self._selected = download.files_listed, download.files_selected
+def _with_report(error: IncompleteError, report: Extraction) -> IncompleteError:
+    """A copy, since a download's error keeps the download's report."""
+    own = copy.copy(error)
+    own.report = report
+    return own
 
-    def _read_sources(self, version: str | None) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-        store, (crawl, subset) = self._store, self._crawl_subset
-        require_layout(store, "tree", read_layout(store))
-        if not (version := version or latest_version(store, self._crawl_subset)):
-            raise InputError(
-                f"{store.root} holds no complete download of {crawl} {subset}. Run `cc-dagster fetch {crawl} "
-                f"{subset} DEST` first, or give a selection such as --sample 10."
-            )
-        files, about = read_snapshot(store, "tree", version)
-        return [
-            file for file in files.to_pylist() if crawl_subset_of(file["path"]) == self._crawl_subset
-        ], about
 
-    def _is_done(self, key: str, sha256: str) -> bool:
-        with contextlib.suppress(FileFailed):
-            return self._outputs.find(key, sha256) is not None
-        return True  # its documents are damaged, which a new download would not mend
+def _write_snapshot(
+    store: Store,
+    runs: Sequence["_PartRun"],
+    overrides: Mapping[str, Any],
+    check: Callable[[pa.Table], None] | None,
+) -> tuple[str | None, str | None]:
+    files = pa.concat_tables([run.collected.files for run in runs])
+    if not files.num_rows:  # a selection's shard beyond the end of a short list, or every source is missing
+        return None, None
+    if check:
+        check(files)
+    recipes = [(*run.part.crawl_subset, run.part.recipe.record()) for run in runs]
+    about = {**runs[0].supplied.about, **recipes_metadata(recipes), **overrides}
+    if missing := {key: reason for run in runs for key, reason in run.supplied.missing.items()}:
+        about["missing"] = missing
+    return write_snapshot(store, "tree", files, about), content_version(files)
 
-    def _take_finished(self, source: dict[str, Any]) -> bool:
-        key = source["path"]
-        try:
-            if output := self._outputs.find(key, source["sha256"]):
-                self._count(key, output)
-        except FileFailed as failure:
-            self._failures[key] = str(failure)
-        return key in self._results or key in self._failures
 
-    async def _extract_stored(self, sources: list[dict[str, Any]]) -> None:
-        store, remaining = self._store, iter(sources)
-        total_bytes, done_bytes, started = sum(source["size"] for source in sources), 0, time.monotonic()
+class _PartRun:
+    def __init__(self, store: Store, part: Part, workers: Workers, dry_run: bool) -> None:
+        self.part, self._workers, self._dry_run = part, workers, dry_run
+        self._outputs = Outputs(store, part.crawl_subset, part.recipe.hash)
+        self._started, self._ended = time.monotonic(), 0.0
+        self._converter: Converter | None = None
+        self._download: Report | None = None
+        self._selected = 0
+        self._failures: dict[str, str] = {}
+        self.supplied = Supplied(files=pa.table({}), about={})
+        self.collected = Collected()
+        self.has_tried_every_source = False
+        self.versions: tuple[str | None, str | None] = None, None
 
-        async def work() -> None:
-            nonlocal done_bytes
-            for source in remaining:
-                key = source["path"]
-                try:
-                    if await offload(store.size, key) is None:
-                        raise FileFailed("the source is missing: it was discarded or deleted")
-                    with contextlib.ExitStack() as stack:
-                        file = await offload(stack.enter_context, store.local_copy(key))
-                        await self._extract(key, source["sha256"], file)
-                except FileFailed as failure:
-                    self._failures[key] = str(failure)
-                done_bytes += source["size"]
+    async def complete(self, emit: OnEvent) -> None:
+        def emit_with_report(event: Event) -> None:
+            if isinstance(event, Progress):
+                self._selected = max(self._selected, event.report.files_selected)
+                self._download = event.report if event.stage == "download" else self._download
+            emit(event)
 
-        async def tick() -> None:
-            while True:
-                await asyncio.sleep(PROGRESS_EVERY)
-                speed = done_bytes / (time.monotonic() - started)
-                self._emit(
-                    Progress(
-                        stage="extract",
-                        report=self._download or Report(files_selected=self._selected),
-                        files_done=len(self._results) + len(self._failures),
-                        bytes_per_second=speed,
-                        seconds_left=(total_bytes - done_bytes) / speed if speed else None,
-                        waiting=None,
-                        transfers={},
-                    )
-                )
-
-        await run_together(*(work() for _ in range(core_count() + 1)), chores=[tick()])
-
-    async def _extract(self, key: str, sha256: str, source: Path) -> None:
-        output = self._outputs.find(key, sha256) or await self._outputs.make(key, sha256, source, self._pool)
-        self._count(key, output)
-        self._require_language_data(_ENOUGH_TO_TELL_NO_LANGUAGES)
-        if len(self._results) % 200 == 0:
-            await offload(self._outputs.index.compact)
-
-    def _count(self, key: str, output: Output) -> None:
-        if key not in self._results:
-            self._results[key] = output
-            counts = json.loads(output.counts)
-            self._languages.update(counts["languages"])
-            self._dropped.update(counts["dropped"])
-
-    def _require_language_data(self, documents_seen: int) -> None:
-        saw_language = self._languages or self._dropped["other_language"] or self._dropped["too_short"]
-        if self._dropped["no_language"] >= documents_seen and not saw_language:
-            raise no_language_data(self._crawl_subset)
-
-    def _write_snapshot(self, sources: list[dict[str, Any]], about: dict[str, Any]) -> str:
-        outputs = [self._results[source["path"]] for source in sources]
-        columns = {name: [getattr(output, name) for output in outputs] for name in FILE_COLUMNS}
-        origins = [[{"path": source["path"], "sha256": source["sha256"]}] for source in sources]
-        about = about | {
-            "files_listed": self._files_listed,
-            "recipe": self._recipe.record(),
-            "source_data_version": about["data_version"],
-        }
-        return write_snapshot(
-            self._store, "tree", pa.table(columns | {"sources": pa.array(origins, SOURCES)}), about
+        part = self.part
+        self._converter = converter = Converter(
+            self._outputs,
+            part.recipe,
+            self._workers,
+            emit_with_report,
+            dry_run=self._dry_run,
+            on_output=part.on_output,
         )
+        try:
+            with storage_errors(self._outputs.store):
+                self.supplied = await part.supplier.supply(converter, emit_with_report)
+                self._download = self.supplied.download
+                self.collected = await offload(collect, converter, self.supplied)
+            self.has_tried_every_source = True
+            if not self._dry_run:
+                self._require_success(converter)
+                converter.check_languages(self.collected.tally)
+        except IncompleteError as error:
+            raise _with_report(error, self.report()) from error.__cause__
+        finally:
+            self._ended = time.monotonic()
 
-    def _report(self, data_version: str | None = None) -> Extraction:
-        skipped = len(self._results.keys() - self._outputs.extracted)
+    def _require_success(self, converter: Converter) -> None:
+        supplied, failures = self.supplied, self.collected.failures
+        if not failures:
+            return
+        causes = [converter.failures.get(key) for key in failures]
+        advice = [describe_failures(failures, "source", self.report().sources_selected)]
+        advice += ["The others are extracted.", supplied.advice]
+        if any(isinstance(cause, DamagedHere | DamagedAtOrigin) for cause in causes):
+            advice.append(
+                "The next run asks the origin about each damaged source, and replaces it if it differs."
+            )
+        elif not supplied.advice:
+            advice.append("Run again to retry.")
+        if supplied.failures or any(isinstance(cause, DamagedAtOrigin) for cause in causes):
+            advice.append("--allow-missing finishes without what the origin lacks or serves damaged.")
+        error = IncompleteError(" ".join(filter(None, advice)))
+        error.can_pass = not supplied.advice and not all(isinstance(c, DamagedAtOrigin) for c in causes)
+        raise error
+
+    def report(self) -> Extraction:
+        """Until every source has been tried, it counts only the documents that this run wrote."""
+        supplied, converter, download = self.supplied, self._converter, self._download
+        if self.has_tried_every_source:
+            tally, extracted, failures = self.collected.tally, self.collected.written, self.collected.failures
+            selected, skipped = supplied.selected or supplied.files.num_rows, self.collected.done - extracted
+        else:
+            tally, selected, skipped = converter.tally if converter else Tally(), self._selected, 0
+            extracted, failures = tally.files, dict(download.failures if download else {})
+            failures |= {key: str(error) for key, error in converter.failures.items()} if converter else {}
         return Extraction(
-            recipe=self._recipe.hash,
-            location=self._store.location(self._outputs.folder),
-            files_listed=self._files_listed,
-            sources_selected=self._selected,
-            sources_extracted=len(self._results) - skipped,
+            recipe=self.part.recipe.hash,
+            extractor=self.part.recipe.extractor,
+            filters=self.part.recipe.options.describe(),
+            location=self._outputs.store.location(self._outputs.folder),
+            files_listed=supplied.about.get("files_listed") or (download.files_listed if download else 0),
+            sources_selected=selected,
+            sources_extracted=extracted,
             sources_skipped=skipped,
-            sources_failed=len(self._failures),
-            documents_kept=self._languages.total(),
-            documents_dropped=self._dropped.total(),
-            dropped_by_reason=dict(self._dropped.most_common()),
-            languages=dict(self._languages.most_common()),
-            bytes_stored=sum(output.size for output in self._results.values()),
-            seconds=round(time.monotonic() - self._started, 3),
-            data_version=data_version,
-            failures=dict(self._failures),
-            download=self._download,
+            sources_failed=len(failures),
+            sources_missing=len(supplied.missing),
+            sources_to_download_again=supplied.to_download_again.files,
+            bytes_to_download_again=supplied.to_download_again.bytes,
+            documents_kept=tally.languages.total(),
+            documents_dropped=tally.dropped.total(),
+            dropped_by_reason=dict(tally.dropped.most_common()),
+            languages=dict(tally.languages.most_common()),
+            bytes_stored=tally.bytes,
+            seconds=round((self._ended or time.monotonic()) - self._started, 3),
+            data_version=self.versions[0],
+            content_version=self.versions[1],
+            failures=failures,
+            missing=dict(supplied.missing),
+            download=download,
         )

@@ -1,32 +1,98 @@
-"""The main text and language of an HTML response, by resiliparse."""
+"""From the HTML responses of a WARC file to documents: their main text, and their languages."""
 
-import codecs
+import json
 import re
-import zlib
-from functools import cache
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
-import pycountry
-from fastwarc.warc import WarcRecord
+import pycld2
+from fastwarc.warc import WarcRecord, WarcRecordType
 from resiliparse.extract.html2text import extract_plain_text
-from resiliparse.parse.encoding import detect_encoding, map_encoding_to_html5
-from resiliparse.parse.lang import detect_fast
 
-from cc_dagster.core.gzips import GZIP_MAGIC
+from cc_dagster.documents.document import Document
+from cc_dagster.documents.filters import Filter, first_reason
+from cc_dagster.documents.languages import labels_for
+from cc_dagster.documents.payloads import LARGEST_PAGE, decode, unwrap
+from cc_dagster.documents.records import Entry
+from cc_dagster.documents.structure import parse_within_bounds
+from cc_dagster.documents.text import (
+    BAD_RECORD_ERRORS,
+    Capture,
+    Captures,
+    NotADocument,
+    Outcome,
+    describe_record,
+)
 
-_CHUNK_SIZE_LINE = re.compile(rb"([0-9a-fA-F]{1,8})\r\n")
 _HTML_TYPES = ("text/html", "application/xhtml+xml")
-_LARGEST_PAGE = 16 << 20
-_META_CHARSET = re.compile(rb"<meta[^>]+charset\s*=\s*[\"']?\s*([\w:.-]+)", re.IGNORECASE)
-_SHORTEST_FOR_LANGUAGE = 20
-# resiliparse's n-grams take these two for Chinese, though kana and hangul settle the matter.
-_OWN_SCRIPTS = {"jpn": re.compile("[\u3041-\u30ff]"), "kor": re.compile("[\uac00-\ud7a3]")}
+_LANGUAGES_FIELD = re.compile(rb"^languages-cld2:(.*)$", re.MULTILINE)
+_LARGEST_METADATA = 1 << 16
+# CLD2 refuses a whole text for one control character or noncharacter.
+_REFUSED_BY_CLD2 = re.compile(
+    "[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\ufdd0-\ufdef"
+    + "".join(f"{chr(plane << 16 | 0xFFFE)}{chr(plane << 16 | 0xFFFF)}" for plane in range(17))
+    + "]"
+)
 
 
-class NotADocument(Exception):
-    """Its message is the reason under which the record is counted."""
+class _Response(NamedTuple):
+    """A page whose text has not been extracted yet."""
+
+    document: Document
+    payload: bytes
+    content_encoding: str
+    states_its_type: bool
 
 
-def main_text(record: WarcRecord) -> str:
+def html_documents(
+    entries: Iterable[Entry], key: str, captures: Captures, language_filters: Sequence[Filter]
+) -> Iterator[Outcome]:
+    """A page that Common Crawl has labelled meets `language_filters` first, which spares its parsing."""
+    for response in _labelled_responses(entries, key, captures):
+        if isinstance(response, str):
+            yield response
+        elif response.document.languages and (reason := first_reason(language_filters, response.document)):
+            yield reason
+        else:
+            try:
+                yield _with_text(response)
+            except NotADocument as reason:
+                yield str(reason)
+            except BAD_RECORD_ERRORS:
+                yield "bad_record"
+
+
+def detect_languages(text: str) -> list[str]:
+    """Up to three labels, with the main language first."""
+    found = pycld2.detect(_REFUSED_BY_CLD2.sub(" ", text), isPlainText=True, bestEffort=True)[2]
+    labels = (label for _, code, percent, _ in found if percent for label in labels_for(code.lower()))
+    return list(dict.fromkeys(labels))
+
+
+def _labelled_responses(entries: Iterable[Entry], key: str, captures: Captures) -> Iterator[_Response | str]:
+    """From CC-MAIN-2018-34 on, the metadata record that follows a response names its languages."""
+    waiting: _Response | None = None
+    for offset, record in entries:
+        if waiting:
+            labels = [] if isinstance(record, str) else _labels_in(record, waiting.document)
+            yield waiting._replace(document=_with_languages(waiting.document, labels)) if labels else waiting
+            waiting = None
+        if isinstance(record, str):
+            yield record
+        elif record.record_type == WarcRecordType.response:
+            try:
+                waiting = _read_response(record, captures.get(offset) or Capture(key, offset, []))
+            except NotADocument as reason:
+                yield str(reason)
+            except BAD_RECORD_ERRORS:
+                yield "bad_record"
+    if waiting:
+        yield waiting
+
+
+def _read_response(record: WarcRecord, capture: Capture) -> _Response:
+    document = describe_record(record, "", capture)
     record.parse_http(auto_decode="none")
     if not record.is_http_parsed:
         raise NotADocument("not_html")
@@ -35,59 +101,34 @@ def main_text(record: WarcRecord) -> str:
     kind = (record.headers.get("WARC-Identified-Payload-Type") or record.http_content_type or "").lower()
     if kind and kind not in _HTML_TYPES:
         raise NotADocument("not_html")
-    page = _unwrap(record.reader.read(_LARGEST_PAGE))
-    if not kind and b"<html" not in page[:4096].lower():
-        raise NotADocument("not_html")
-    return str(extract_plain_text(_decode(page, record.http_charset), main_content=True, list_bullets=False))
+    encoding = record.http_headers.get("Content-Encoding") or ""
+    return _Response(document, record.reader.read(LARGEST_PAGE + 1), encoding, bool(kind))
 
 
-def _unwrap(payload: bytes) -> bytes:
-    """Judged by the bytes: older crawls store decoded payloads under their original encoding headers."""
-    chunks, position = [], 0
-    while size := _CHUNK_SIZE_LINE.match(payload, position):
-        position = size.end() + int(size[1], 16)
-        chunks.append(payload[size.end() : position])
-        position += 2
-    payload = b"".join(chunks) or payload
-    if payload.startswith(GZIP_MAGIC):
-        try:
-            return zlib.decompressobj(31).decompress(payload, _LARGEST_PAGE)
-        except zlib.error:
-            raise NotADocument("bad_record") from None
-    return payload
+def _labels_in(record: WarcRecord, document: Document) -> list[str]:
+    if record.record_type != WarcRecordType.metadata:
+        return []
+    if record.headers.get("WARC-Concurrent-To") != document.id:
+        return []
+    try:
+        field = _LANGUAGES_FIELD.search(record.reader.read(_LARGEST_METADATA))
+        codes = [entry.get("code-iso-639-3") for entry in json.loads(field[1])["languages"]] if field else []
+    except (*BAD_RECORD_ERRORS, TypeError, AttributeError):
+        return []
+    # An unknown language is written as the word "null".
+    return list(dict.fromkeys(code for code in codes if isinstance(code, str) and len(code) == 3))
 
 
-def _decode(page: bytes, http_charset: str | None) -> str:
-    """Labels are often wrong, so each is believed only if the bytes decode under it."""
-    if page.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return page.decode("utf-16", "replace")
-    meta = _META_CHARSET.search(page, 0, 4096)
-    labels = [label for label in (http_charset, meta and meta[1].decode()) if label]
-    declared = [name for label in labels if (name := map_encoding_to_html5(label, fallback_utf8=False))]
-    # Latin-1 decodes anything and is many servers' default, so it yields to any other label.
-    declared.sort(key=lambda name: codecs.lookup(name).name == "cp1252")
-    # Bytes that happen to be valid UTF-8 are UTF-8, unless they are a 7-bit encoding in disguise.
-    for name in [*declared, "utf-8-sig"] if b"\x1b$" in page else ["utf-8-sig", *declared]:
-        try:
-            # Not final: Common Crawl cuts long pages, perhaps in the middle of a character.
-            return codecs.getincrementaldecoder(name)().decode(page, final=False)
-        except UnicodeError:
-            continue
-    lenient = page.decode("utf-8", "replace")
-    if lenient.count("\ufffd") * 10 < len(lenient) - len(lenient.encode("ascii", "ignore")):
-        return lenient  # UTF-8 with a few stray bytes
-    return page.decode(detect_encoding(page) or "utf-8", "replace")
+def _with_text(response: _Response) -> Outcome:
+    page = unwrap(response.payload, response.content_encoding)
+    if not response.states_its_type and b"<html" not in page[:4096].lower():
+        return "not_html"
+    text = extract_plain_text(parse_within_bounds(decode(page)), main_content=True, list_bullets=False)
+    if not text or text.isspace():
+        return "empty"
+    document = replace(response.document, text=text)
+    return document if document.languages else _with_languages(document, detect_languages(text))
 
 
-def detect_language(text: str) -> str | None:
-    start = text[:2000]
-    for code, script in _OWN_SCRIPTS.items():
-        if len(script.findall(start)) * 10 > len(start):
-            return code
-    return _iso_639_3(str(detect_fast(text.lower())[0])) if len(text) >= _SHORTEST_FOR_LANGUAGE else None
-
-
-@cache
-def _iso_639_3(code: str) -> str | None:
-    language = pycountry.languages.get(alpha_2=code) or pycountry.languages.get(alpha_3=code)
-    return str(language.alpha_3) if language else None
+def _with_languages(document: Document, labels: Sequence[str]) -> Document:
+    return replace(document, language=labels[0] if labels else None, languages=labels)

@@ -2,45 +2,85 @@
 
 import hashlib
 import json
+import re
 import time
-import uuid
-from dataclasses import asdict
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from cc_dagster.core.concurrency import hold_lock, offload
 from cc_dagster.crawls.keys import CrawlSubset, base_name
-from cc_dagster.documents.pool import Pool
-from cc_dagster.documents.recipe import Recipe
-from cc_dagster.documents.schema import FORMAT
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.formats import Format
 from cc_dagster.store.ledger import Ledger
-from cc_dagster.transfer.failures import FileFailed
 
 _INDEX_FORMAT = Format(version=1)
 _INDEX_SCHEMA = pa.schema(
     {"path": pa.string(), "size": pa.int64(), "sha256": pa.string(), "counts": pa.string(), "at": pa.int64()}
 )
+_ROWS_AT_ONCE = 1000
+_FOLDER = re.compile(r"documents/crawl=([\w-]+)/subset=([\w-]+)/recipe=(r[0-9a-f]{11})/")
+
+
+class Source(NamedTuple):
+    """An archive to extract."""
+
+    key: str
+    sha256: str
+
+    @property
+    def identity(self) -> str:
+        return hashlib.sha256(f"{self.key}\t{self.sha256}".encode()).hexdigest()[:16]
 
 
 class Output(NamedTuple):
+    """One documents file, as a row of the index. Of two rows for a path, the one with the later `at` counts.
+
+    `counts` is JSON: the file's own metadata, and `damage` once it is known to be damaged. The first
+    release stored only `languages` and `dropped` there.
+    """
+
     path: str
     size: int
     sha256: str
-    counts: str  # JSON: documents kept by language, and dropped by reason
+    counts: str
     at: int
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return dict(json.loads(self.counts))
+
+    @property
+    def identity(self) -> str:
+        return identity_of(self.path)
+
+    @property
+    def has_digest(self) -> bool:
+        return '"row_digest"' in self.counts  # spares parsing every row of a large index
+
+    @property
+    def is_marked_damaged(self) -> bool:
+        return '"damage"' in self.counts
+
+    @property
+    def source(self) -> Source | None:
+        source = self.facts.get("source")
+        return source and Source(source["path"], source["sha256"])
+
+    def amended(self, facts: Mapping[str, object]) -> "Output":
+        """Dated just after this row, so that a repair by another process meanwhile still wins."""
+        return self._replace(counts=json.dumps({**self.facts, **facts}), at=self.at + 1)
 
 
 class Outputs:
-    """One file for each source and sha256. The index only saves reading them: each describes itself."""
+    """A recipe's folder, with one file for each source and sha256.
 
-    def __init__(self, store: Store, crawl_subset: CrawlSubset, recipe: Recipe) -> None:
-        self._store, self._recipe = store, recipe
-        self.folder = f"documents/{crawl_subset}/recipe={recipe.hash}"
+    The index only saves reading the files: each describes itself.
+    """
+
+    def __init__(self, store: Store, crawl_subset: CrawlSubset, recipe_hash: str) -> None:
+        self.store, self.crawl_subset, self.recipe_hash = store, crawl_subset, recipe_hash
+        self.folder = f"documents/{crawl_subset}/recipe={recipe_hash}"
         self.index = Ledger(
             store,
             f"{PRIVATE}/{self.folder}/index.parquet",
@@ -48,72 +88,48 @@ class Outputs:
             _INDEX_SCHEMA,
             lambda table: [table["at"]],
         )
-        self._done: dict[str, Output] = {}
-        self._sizes: dict[str, int] = {}
-        self.extracted: set[str] = set()  # keys whose documents this run wrote, rather than found
 
-    def load(self) -> None:
-        sizes = self._store.list(self.folder)
-        for values in zip(*(column.to_pylist() for column in self.index.read().columns), strict=True):
-            if (output := Output(*values)).path in sizes:
-                self._done[output.path] = output
-        self._sizes = sizes
+    def path(self, source: Source) -> str:
+        return f"{self.folder}/{stem_of(source.key)}-{source.identity}.parquet"
 
-    def path(self, key: str, sha256: str) -> str:
-        return f"{self.folder}/{base_name(key).partition('.')[0][:100]}-{_identity(key, sha256)}.parquet"
+    def sizes(self) -> dict[str, int]:
+        """The sizes of the files that are there, by path."""
+        listed = self.store.list(self.folder)
+        return {path: size for path, size in listed.items() if _is_named_like_an_output(path)}
 
-    def find(self, key: str, sha256: str) -> Output | None:
-        """Raises FileFailed for a file that is no longer as it was written."""
-        output = self._done.get(self.path(key, sha256))
-        if output and self._sizes.get(output.path, output.size) != output.size:
-            raise _changed(self._store.location(output.path))
-        return output
-
-    def exists(self, key: str, sha256: str) -> bool:
-        return self._store.size(self.path(key, sha256)) is not None
-
-    async def make(self, key: str, sha256: str, source: Path, pool: Pool) -> Output:
-        """Returns once the source's documents are durable."""
-        store, path, identity = self._store, self.path(key, sha256), _identity(key, sha256)
-        async with hold_lock(store.lock("documents", identity)):
-            if await offload(store.size, path) is not None:  # from a killed run, or from another process
-                output = await offload(self._describe_stored, path)
-            else:
-                for leftover in store.partials.glob(f"{identity}-*.parquet"):
-                    leftover.unlink(missing_ok=True)
-                # A name of its own, as a killed run's worker may still be writing.
-                staged = store.partials / f"{identity}-{uuid.uuid4().hex[:8]}.parquet"
-                order = {"source": str(source), "key": key, "sha256": sha256, "output": str(staged)}
-                try:
-                    await pool.carry_out(order | {"recipe": asdict(self._recipe)})
-                    output = await offload(_describe, staged, path)
-                    await offload(store.publish, staged, path)
-                    self.extracted.add(key)
-                finally:
-                    staged.unlink(missing_ok=True)
-            await offload(self.index.append, [output])
-        self._done[path] = output
-        return output
-
-    def _describe_stored(self, path: str) -> Output:
-        with self._store.local_copy(path) as file:
-            try:
-                return _describe(file, path)
-            except (pa.ArrowException, ValueError):
-                raise _changed(self._store.location(path)) from None
+    def rows(self) -> Iterator[Output]:
+        """The index at the time of the call, sorted by path. Only a few rows are decoded at a time."""
+        return (
+            Output._make(values)
+            for table in self.index.batches()
+            for batch in table.to_batches(_ROWS_AT_ONCE)
+            for values in zip(*(column.to_pylist() for column in batch.columns), strict=True)
+        )
 
 
-def _identity(key: str, sha256: str) -> str:
-    return hashlib.sha256(f"{key}\t{sha256}".encode()).hexdigest()[:16]
+def folder_parts(path: str) -> tuple[CrawlSubset, str] | None:
+    """The crawl, subset and recipe hash of a path in or about a recipe's folder."""
+    found = _FOLDER.search(path)
+    return (CrawlSubset(found[1], found[2]), found[3]) if found else None
 
 
-def _changed(location: str) -> FileFailed:
-    return FileFailed(f"its documents file {location} is damaged. Delete that file and extract again")
+def stem_of(key: str) -> str:
+    return base_name(key).partition(".")[0][:100]
 
 
-def _describe(file: Path, path: str) -> Output:
-    about = FORMAT.read_metadata(pq.read_metadata(file).metadata, path)
-    with file.open("rb") as stream:
-        sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
-    counts = json.dumps({"languages": about["languages"], "dropped": about["dropped"]})
-    return Output(path, file.stat().st_size, sha256, counts, time.time_ns())
+def stem_and_identity(path: str) -> tuple[str, str]:
+    stem, _, identity = base_name(path).removesuffix(".parquet").rpartition("-")
+    return stem, identity
+
+
+def identity_of(path: str) -> str:
+    return stem_and_identity(path)[1]
+
+
+def _is_named_like_an_output(path: str) -> bool:
+    return path.endswith(".parquet") and len(identity_of(path)) == 16 and not base_name(path).startswith(".")
+
+
+def later_than(previous: Output | None) -> int:
+    """Now, but later than the row to be replaced even if its writer's clock ran ahead."""
+    return max(time.time_ns(), previous.at + 1 if previous else 0)

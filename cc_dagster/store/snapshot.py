@@ -1,24 +1,41 @@
 """The `Snapshot` that users and downstream assets hold."""
 
+import contextlib
 from typing import Any
 
 import pyarrow as pa
 
 from cc_dagster.core.errors import InputError
+from cc_dagster.core.settings import Settings
 from cc_dagster.store import Destination, open_store
 from cc_dagster.store.layout import read_layout
 from cc_dagster.store.manifest import all_manifests
-from cc_dagster.store.snapshot_files import Contents, data_version, read_snapshot, write_snapshot
+from cc_dagster.store.snapshot_files import (
+    Contents,
+    content_version,
+    data_version,
+    read_snapshot,
+    recipes_metadata,
+    write_snapshot,
+)
 
 
 class Snapshot:
-    """Exactly the files of one complete download or extraction. Nothing is read until it is needed.
+    """Exactly the files of one complete download or extraction. Its length is the number of files.
 
-    Downstream Dagster assets receive one. Elsewhere, open it by destination and data version.
+    Downstream Dagster assets receive one. Nothing is read until it is needed, so any attribute can raise
+    InputError if the destination has no such snapshot.
+
+    Args:
+        destination: The folder or bucket that holds the snapshot.
+        data_version: Its version, or the first 8 or more digits of it.
+        settings: Settings for reaching a bucket, such as `destination_profile`.
     """
 
-    def __init__(self, destination: Destination, data_version: str) -> None:
-        self._destination, self._version = destination, data_version
+    def __init__(
+        self, destination: Destination, data_version: str, *, settings: Settings | None = None
+    ) -> None:
+        self._destination, self._version, self._settings = destination, data_version, settings
         self._contents: Contents | None = None
         self._overrides: dict[str, Any] = {}
 
@@ -30,7 +47,16 @@ class Snapshot:
 
     @property
     def data_version(self) -> str:
+        """The digest of the files' names and bytes, which is the snapshot's name."""
         return self._version if len(self._version) == 64 else str(self._read()[1]["data_version"])
+
+    @property
+    def content_version(self) -> str | None:
+        """The digest of the documents' rows, which does not depend on the machine that wrote them.
+
+        It is None for downloaded files, and for documents whose snapshot predates content versions.
+        """
+        return content_version(self._read()[0])
 
     @property
     def is_whole_crawl(self) -> bool:
@@ -41,7 +67,7 @@ class Snapshot:
     @property
     def locations(self) -> list[str]:
         """The absolute path or URL of each file, sorted by key."""
-        store = open_store(self._destination)
+        store = open_store(self._destination, self._settings)
         names: dict[str, str] = {}
         if (layout := read_layout(store)) != "tree":
             for manifest in all_manifests(store, layout).values():
@@ -50,28 +76,36 @@ class Snapshot:
         return [store.location(names.get(path, path)) for path in self._read()[0]["path"].to_pylist()]
 
     def to_arrow(self) -> pa.Table:
-        """One row a file: `path`, `size`, `sha256`, for documents `sources`, and `location`."""
+        """List the files as a table.
+
+        Returns:
+            A row for each file, with `path`, `size`, `sha256` and `location`. Documents also have `sources`
+            and, if there is a content version, `row_digest`.
+        """
         return self._read()[0].append_column("location", pa.array(self.locations, pa.string()))
 
     def new_since(self, earlier: "str | Snapshot | None") -> "Snapshot":
-        """The files that an earlier version lacked or held with other bytes; all of them for None.
+        """Compare this snapshot with one earlier version. To get each source once, use `Feed` instead.
 
-        The result is not stored. Keep this snapshot's `data_version` for the next comparison.
+        Args:
+            earlier: A snapshot of the same destination, its data version, or None.
+
+        Returns:
+            The files that the earlier version lacked or held with other bytes, and all of them for None.
+            The result is not stored, so keep this snapshot's `data_version` for the next comparison.
         """
         if earlier is None:
             return self
         if isinstance(earlier, str):
-            earlier = Snapshot(self._destination, earlier)
+            earlier = Snapshot(self._destination, earlier, settings=self._settings)
         files, metadata = self._read()
         known = set(_identities(earlier._read()[0]))
         new = files.filter(pa.array([pair not in known for pair in _identities(files)], pa.bool_()))
-        result = Snapshot(self._destination, data_version(new))
-        result._contents = new, metadata | self._overrides
-        return result
+        return unstored_snapshot(self._destination, new, metadata | self._overrides, self._settings)
 
     def _read(self) -> Contents:
         if self._contents is None:
-            store = open_store(self._destination)
+            store = open_store(self._destination, self._settings)
             self._contents = read_snapshot(store, read_layout(store), self._version)
         return self._contents
 
@@ -80,30 +114,45 @@ def _identities(files: pa.Table) -> list[tuple[str, str]]:
     return list(zip(files["path"].to_pylist(), files["sha256"].to_pylist(), strict=True))
 
 
-def snapshot_of_run(destination: str, version: str, crawl: str, files_listed: int) -> Snapshot:
+def unstored_snapshot(
+    destination: Destination, files: pa.Table, about: dict[str, Any], settings: Settings | None = None
+) -> Snapshot:
+    snapshot = Snapshot(destination, data_version(files), settings=settings)
+    snapshot._contents = files, about
+    return snapshot
+
+
+def snapshot_of_run(
+    destination: str, version: str, crawl: str, files_listed: int, settings: Settings | None = None
+) -> Snapshot:
     """The stored metadata is that of the first run to yield these files; the list may have grown since."""
-    snapshot = Snapshot(destination, version)
+    snapshot = Snapshot(destination, version, settings=settings)
     snapshot._overrides = {"crawl": crawl, "files_listed": files_listed}
     return snapshot
 
 
 def combine(snapshots: list[Snapshot]) -> Snapshot:
-    """One stored snapshot of the files of several, so that it too can serve as a lock file."""
-    destinations = {snapshot._destination for snapshot in snapshots}
+    """One snapshot of the files of several. It is stored too, as a lock file, unless we may only read."""
+    destinations, settings = {snapshot._destination for snapshot in snapshots}, snapshots[0]._settings
     if len(destinations) != 1:
         raise InputError(
             "These partitions lie in different destinations, so they cannot form one Snapshot. "
             "Annotate the input as dict[str, Snapshot]."
         )
     parts = [snapshot._read()[1] | snapshot._overrides for snapshot in snapshots]
-    about: dict[str, Any] = {
-        name: parts[0].get(name) for name in ("origin", "subset", "selection", "recipe")
-    } | {
+    about: dict[str, Any] = {name: parts[0].get(name) for name in ("origin", "subset", "selection", "recipe")}
+    about |= {
         "crawl": ",".join(part["crawl"] for part in parts),
         "files_listed": sum(part["files_listed"] for part in parts),
     }
-    store = open_store(destinations.pop())
-    files = pa.concat_tables([snapshot._read()[0] for snapshot in snapshots])
-    store.prepare()
-    version = write_snapshot(store, "tree", files, about)
-    return snapshot_of_run(store.root, version, about["crawl"], about["files_listed"])
+    if recipes := [(part["crawl"], part["subset"], part["recipe"]) for part in parts if part.get("recipe")]:
+        about |= recipes_metadata(recipes)
+    if missing := {key: reason for part in parts for key, reason in (part.get("missing") or {}).items()}:
+        about["missing"] = missing
+    tables = [snapshot._read()[0] for snapshot in snapshots]
+    files = pa.concat_tables(tables, promote_options="default").sort_by("path")
+    store = open_store(destinations.pop(), settings)
+    with contextlib.suppress(InputError, OSError):
+        store.prepare()
+        write_snapshot(store, "tree", files, about)
+    return unstored_snapshot(store.root, files, about, settings)

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -20,6 +20,15 @@ _FORMAT = Format(version=1)
 _LATEST_FORMAT = Format(version=1)
 FILE_COLUMNS = ["path", "size", "sha256"]
 SOURCES = pa.list_(pa.struct({"path": pa.string(), "sha256": pa.string()}))
+DOCUMENTS_SCHEMA = pa.schema(
+    {
+        "path": pa.string(),
+        "size": pa.int64(),
+        "sha256": pa.string(),
+        "sources": SOURCES,
+        "row_digest": pa.string(),  # the first release did not write this column
+    }
+)
 
 Contents = tuple[pa.Table, dict[str, Any]]
 
@@ -32,6 +41,36 @@ def data_version(files: pa.Table) -> str:
         pairs = zip(batch["path"].to_pylist(), batch["sha256"].to_pylist(), strict=True)
         digest.update("".join(f"{path}\t{sha256}\n" for path, sha256 in pairs).encode())
     return digest.hexdigest()
+
+
+def content_version(files: pa.Table) -> str | None:
+    """The SHA-256 of the files' row digests, sorted and each on a line. Never change this either.
+
+    None unless every file has a row digest.
+    """
+    if "row_digest" not in files.column_names or files["row_digest"].null_count:
+        return None
+    digest = hashlib.sha256()
+    for batch in files.select(["row_digest"]).sort_by("row_digest").to_batches(BATCH_ROWS):
+        digest.update("".join(f"{line}\n" for line in batch["row_digest"].to_pylist()).encode())
+    return digest.hexdigest()
+
+
+def recipes_metadata(recipes: Sequence[tuple[str, str, Mapping[str, Any]]]) -> dict[str, Any]:
+    """From each crawl, subset and recipe. `recipe` is None unless all have the same one."""
+    records = [recipe for _, _, recipe in recipes]
+    return {
+        "recipe": records[0] if all(record == records[0] for record in records) else None,
+        "recipes": [
+            {"crawl": crawl, "subset": subset, "recipe": record} for crawl, subset, record in recipes
+        ],
+    }
+
+
+def recipe_records(about: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """The recipes that a snapshot records, by hash. The first release recorded only one."""
+    records = [entry["recipe"] for entry in about.get("recipes") or ()] or [about.get("recipe")]
+    return {record["hash"]: record for record in records if record}
 
 
 def _by_path(files: pa.Table) -> pa.Table:
@@ -49,7 +88,10 @@ def write_snapshot(store: Store, layout: Layout | None, files: pa.Table, about: 
     version = data_version(files)
     if not _is_sound(store, path := snapshot_path(layout, version)):
         created = datetime.now(UTC).isoformat(timespec="seconds")
-        metadata = {**about, "data_version": version, "created_at": created, "written_by": __version__}
+        metadata = {name: value for name, value in about.items() if name != "content_version"}
+        metadata |= {"data_version": version, "created_at": created, "written_by": __version__}
+        if content := content_version(files):
+            metadata["content_version"] = content
         store.write(path, _FORMAT.to_parquet(files.schema, [_by_path(files)], metadata))
     return version
 
@@ -65,10 +107,20 @@ def _is_sound(store: Store, path: str) -> bool:
 
 
 def parse_snapshot(data: bytes, where: str) -> Contents:
+    """The files and the metadata. Raises InputError unless it is a whole and unedited snapshot."""
     remedy = "Use an unchanged file from a snapshots/ folder. Repeating its download rewrites a damaged one."
     row_groups, metadata = _FORMAT.from_parquet(data, where, remedy)
-    files = pa.concat_tables([*row_groups] or [pa.table({})])
-    if not {*FILE_COLUMNS} <= {*files.column_names} or metadata.get("data_version") != data_version(files):
+    try:
+        files = pa.concat_tables([*row_groups] or [pa.table({})])
+        is_sound = (
+            pa.types.is_integer(files["size"].type)
+            and metadata["data_version"] == data_version(files)
+            and metadata.get("content_version") == content_version(files)
+            and {"created_at", "crawl", "files_listed"} <= metadata.keys()
+        )
+    except (pa.ArrowException, LookupError, ValueError, TypeError):
+        is_sound = False
+    if not is_sound:
         raise InputError(f"{where} is not a snapshot, or has been edited. {remedy}")
     return files, metadata
 

@@ -2,6 +2,7 @@
 
 from cc_dagster.testing.archives import make_warc, make_wet
 from cc_dagster.testing.faults import Fault
+from cc_dagster.testing.indexes import Page
 from cc_dagster.testing.stand_in import Request, StandIn
 
-__all__ = ["Fault", "Request", "StandIn", "make_warc", "make_wet"]
+__all__ = ["Fault", "Page", "Request", "StandIn", "make_warc", "make_wet"]

@@ -1,26 +1,55 @@
 """The report of an extraction."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from typing import Any
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, TypeVar
 
 from cc_dagster.core.reports.download import Report
 
 
 @dataclass(frozen=True, kw_only=True)
 class Extraction:
-    """The `sources_*` counts are of this run. The document counts cover the whole snapshot.
+    """What an extraction did. The document counts cover its whole snapshot, earlier runs' files included.
 
-    `location` is the recipe's folder, and `download` the report of the fetch that came first, if any.
+    Attributes:
+        recipe: The recipe's hash. If a list needed several recipes, their hashes are joined by commas.
+        extractor: The extractor's name and version, such as "wet/1".
+        filters: The filters in words.
+        location: The recipe's folder, or the folder that holds all of them.
+        files_listed: How many files the crawl's list has.
+        sources_selected: How many sources were wanted.
+        sources_extracted: How many this run extracted.
+        sources_skipped: How many were done already.
+        sources_failed: How many have no documents because of an error.
+        sources_missing: How many `allow_missing` let the run finish without.
+        sources_to_download_again: How many had been downloaded before, but were discarded or damaged.
+        bytes_to_download_again: The size of those.
+        documents_kept: The number of rows.
+        documents_dropped: The number of records that gave no row.
+        dropped_by_reason: That number for each reason.
+        languages: The number of rows for each first language.
+        bytes_stored: The size of the documents files.
+        seconds: How long the run took.
+        data_version: The name of the snapshot, which depends on the files' bytes. None unless it completed.
+        content_version: A digest of the rows, which is the same on every machine. None unless it completed.
+        failures: The reason for each failed source, by key.
+        missing: The reason for each missing source, by key.
+        download: The report of the download of the sources, if there was one.
     """
 
     recipe: str
+    extractor: str = ""
+    filters: str = ""
     location: str
     files_listed: int
     sources_selected: int
     sources_extracted: int = 0
     sources_skipped: int = 0
     sources_failed: int = 0
+    sources_missing: int = 0
+    sources_to_download_again: int = 0
+    bytes_to_download_again: int = 0
     documents_kept: int = 0
     documents_dropped: int = 0
     dropped_by_reason: Mapping[str, int] = field(default_factory=dict)
@@ -28,10 +57,54 @@ class Extraction:
     bytes_stored: int = 0
     seconds: float = 0.0
     data_version: str | None = None
+    content_version: str | None = None
     failures: Mapping[str, str] = field(default_factory=dict)
+    missing: Mapping[str, str] = field(default_factory=dict)
     download: Report | None = None
 
     def as_dict(self) -> dict[str, Any]:
         """The report as `--json` prints it."""
         values = {item.name: getattr(self, item.name) for item in fields(self)}
         return values | {"download": self.download and self.download.as_dict()}
+
+
+AnyReport = TypeVar("AnyReport", Extraction, Report)
+
+
+def add_up_parts(parts: Sequence[Extraction]) -> Extraction:
+    """One report for crawls that were extracted one after another. The last has the versions."""
+    if len(parts) == 1:
+        return parts[0]
+    downloads = [part.download for part in parts if part.download]
+    download = _added_up(downloads) if downloads else None
+    if download:
+        estimates = [report.estimated_bytes for report in downloads]
+        download = replace(
+            download,
+            max_attempts=max(report.max_attempts for report in downloads),
+            throughput_mb_s=round(download.bytes_downloaded / 1e6 / max(download.seconds, 1e-3), 3),
+            estimated_bytes=None if None in estimates else download.estimated_bytes,
+            data_version=None,  # each crawl's files have a snapshot of their own
+        )
+    return replace(
+        _added_up(parts),
+        recipe=",".join(dict.fromkeys(part.recipe for part in parts)),
+        extractor=", ".join(dict.fromkeys(part.extractor for part in parts)),
+        filters="; ".join(dict.fromkeys(part.filters for part in parts)),
+        location=parts[0].location.rpartition("crawl=")[0][:-1],
+        download=download,
+    )
+
+
+def _added_up(reports: Sequence[AnyReport]) -> AnyReport:
+    """The last report, with every number, count and list summed over all."""
+    totals: dict[str, Any] = {}
+    for item in fields(reports[-1]):
+        values = [value for report in reports if (value := getattr(report, item.name)) is not None]
+        if item.name in ("failures", "missing"):
+            totals[item.name] = {key: reason for value in values for key, reason in value.items()}
+        elif values and isinstance(values[0], Mapping):
+            totals[item.name] = dict(sum(map(Counter, values), Counter[str]()).most_common())
+        elif values and isinstance(values[0], int | float | tuple):
+            totals[item.name] = sum(values[1:], values[0])
+    return replace(reports[-1], **totals)

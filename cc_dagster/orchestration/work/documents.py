@@ -8,7 +8,8 @@ from cc_dagster.core.reports.extraction import Extraction
 from cc_dagster.core.settings import Settings
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.selection import Selection
-from cc_dagster.documents.extraction import Extractor
+from cc_dagster.documents.filters import FilterOptions
+from cc_dagster.documents.jobs import CrawlExtraction
 from cc_dagster.orchestration.metadata.documents import (
     documents_metadata,
     extraction_metadata,
@@ -52,12 +53,18 @@ class ExtractWork(Work[Extraction]):
 
     async def run(self, emit: OnEvent) -> Extraction:
         options, sources = self.options, self.sources
-        extractor = Extractor(self.store, self.crawl_subset, options.languages, options.min_length, emit)
-        if isinstance(sources, StoredSources):
-            return await extractor.extract(sources.data_version, files_listed=sources.files_listed)
-        return await extractor.fetch_and_extract(
-            sources, self.settings, options.discard_sources, run_id=self.run_id
-        )
+        stored = sources if isinstance(sources, StoredSources) else StoredSources()
+        return await CrawlExtraction(
+            store=self.store,
+            crawl_subset=self.crawl_subset,
+            settings=self.settings,
+            filters=FilterOptions(options.languages, options.min_length, options.any_language),
+            selection=sources if isinstance(sources, Selection) else None,
+            discard_sources=options.discard_sources and isinstance(sources, Selection),
+            source_version=stored.data_version,
+            files_listed=stored.files_listed,
+            run_id=self.run_id,
+        ).run(emit)
 
     def request(self) -> Metadata:
         selection = selection_metadata(self.sources) if isinstance(self.sources, Selection) else {}

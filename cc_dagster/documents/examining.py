@@ -1,0 +1,109 @@
+"""Reading a stored documents file, to learn what it holds and whether it is still as it was written."""
+
+import hashlib
+import json
+import threading
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cc_dagster.core.concurrency import stop_check
+from cc_dagster.core.errors import InputError
+from cc_dagster.core.wording import printable
+from cc_dagster.documents.digest import RowDigest
+from cc_dagster.documents.outputs import Output, Outputs, later_than
+from cc_dagster.documents.schema import FORMAT, SCHEMA
+from cc_dagster.store.snapshot_files import read_snapshot, stored_versions
+
+_ROWS_AT_ONCE = 1000
+_UNREADABLE = (pa.ArrowException, OSError, ValueError, LookupError, TypeError)
+
+Recorded = tuple[str, dict[str, str]]  # the sha256 and the source that a snapshot gives for a file
+
+
+class DamagedDocuments(Exception):
+    """Its message says what is wrong with the file."""
+
+
+def describe_new(file: Path, path: str, previous: Output | None) -> Output:
+    """The index row of a file that was just written."""
+    facts = FORMAT.read_metadata(pq.read_metadata(file).metadata, path)
+    return Output(path, file.stat().st_size, _sha256(file), json.dumps(facts), later_than(previous))
+
+
+def read_whole(file: Path, where: str) -> dict[str, Any]:
+    """Decode every row. Returns the file's metadata, with the digest of the rows that it really holds."""
+    digest, check = RowDigest(), stop_check()
+    with file.open("rb") as stream:  # an error in opening it says nothing about the file's content
+        try:
+            parquet = pq.ParquetFile(stream, page_checksum_verification=True, pre_buffer=False)
+            facts = FORMAT.read_metadata(parquet.metadata.metadata, where)
+            for batch in parquet.iter_batches(_ROWS_AT_ONCE, columns=SCHEMA.names, use_threads=False):
+                check()
+                digest.update(batch)
+            if sum(facts["languages"].values()) != parquet.metadata.num_rows:
+                raise ValueError("it has another number of rows than it states")
+        except _UNREADABLE as error:
+            raise DamagedDocuments(f"the file cannot be read ({printable(error, 100)})") from None
+    if facts.setdefault("row_digest", digest.hexdigest()) != digest.hexdigest():
+        raise DamagedDocuments("the file's rows differ from those that were written")
+    return facts
+
+
+class Examiner:
+    """Makes the index rows of files that lack one, or whose row has no digest. It can be used in threads."""
+
+    def __init__(self, outputs: Outputs) -> None:
+        self._outputs = outputs
+        self._lock = threading.Lock()
+        self._in_snapshots: dict[str, list[Recorded]] | None = None
+
+    def examine(self, path: str, previous: Output | None) -> Output:
+        """The file's new row, which is marked if the file is damaged."""
+        store = self._outputs.store
+        with store.local_copy(path) as file:
+            row = Output(path, file.stat().st_size, _sha256(file), "{}", later_than(previous))
+            try:
+                # The first release's files have no checksums inside, so only a recorded hash shows damage.
+                known = [previous.sha256] if previous else [sha256 for sha256, _ in self._recorded(path)]
+                if known and row.sha256 not in known:
+                    raise DamagedDocuments("the file's sha256 differs")
+                row = row._replace(counts=json.dumps(read_whole(file, store.location(path))))
+                if not row.source or self._outputs.path(row.source) != path:
+                    raise DamagedDocuments("the file holds another source's documents")
+            except DamagedDocuments as damage:
+                return self.marked(previous or row._replace(counts="{}"), str(damage))
+        return row
+
+    def marked(self, row: Output, damage: str) -> Output:
+        """The row marked as damaged, and naming its source if that can be found."""
+        sources = [] if row.source else [source for _, source in self._recorded(row.path)]
+        return row.amended({"damage": damage} | ({"source": sources[0]} if sources else {}))
+
+    def _recorded(self, path: str) -> list[Recorded]:
+        with self._lock:
+            if self._in_snapshots is None:
+                self._in_snapshots = self._read_snapshots()
+        return self._in_snapshots.get(path, [])
+
+    def _read_snapshots(self) -> dict[str, list[Recorded]]:
+        store, found = self._outputs.store, defaultdict[str, list[Recorded]](list)
+        for version in stored_versions(store, "tree"):
+            try:
+                files = read_snapshot(store, "tree", version)[0]
+            except InputError:
+                continue  # a damaged snapshot is no witness
+            for batch in files.to_batches(_ROWS_AT_ONCE) if "sources" in files.column_names else ():
+                for file in batch.to_pylist():
+                    entry = file["sha256"], file["sources"][0]
+                    if file["path"].startswith(self._outputs.folder) and entry not in found[file["path"]]:
+                        found[file["path"]].append(entry)
+        return found
+
+
+def _sha256(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

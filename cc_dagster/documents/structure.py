@@ -1,0 +1,89 @@
+"""Parsing a page, unless its structure would take more than a few seconds of work.
+
+Parsing and extracting both take time in proportion to the sum of the elements' depths, which a small page
+can make huge. The limits are on the structure, and not on time, so every machine drops the same pages.
+"""
+
+import re
+from collections import Counter
+from typing import Any, NamedTuple
+
+from resiliparse.parse.html import HTMLTree
+
+from cc_dagster.documents.text import NotADocument
+
+_MOST_TAGS = 500_000
+_MOST_PARSER_STEPS = 300_000_000
+_MOST_REOPENED = 3_000_000
+_MOST_TREE_STEPS = 15_000_000
+_LONG_TAG = 2000
+
+_QUOTED_VALUE = r"""=\s*+(?:"[^"]*+"|'[^']*+')"""
+_TAG = re.compile(
+    r"<!--.*?(?:-->|\Z)|<(script|style|textarea)[\s>].*?(?:</\1|\Z)"
+    rf"|<(/?)([a-z][^\s/>]*+)((?:[^>=]++|{_QUOTED_VALUE}|=)*+)",
+    re.DOTALL | re.IGNORECASE,
+)
+_NEVER_NESTED = frozenset(
+    "a area base br col dd dt embed hr img input li link meta p param source td th tr track wbr".split()
+)
+_FORMATTING = frozenset("b big code em font i nobr s small strike strong tt u".split())
+
+
+class _Estimate(NamedTuple):
+    depths: int  # the sum over all tags of the elements that are still open
+    comparisons: int  # of each attribute or option with those before it
+    reopened: int  # unclosed formatting elements, which the parser copies into each later block
+
+
+def parse_within_bounds(page: str) -> HTMLTree:
+    """Raises NotADocument("too_complex")."""
+    if page.count("<") > _MOST_TAGS:
+        raise NotADocument("too_complex")
+    estimate = _estimate(page)
+    if estimate.depths + estimate.comparisons > _MOST_PARSER_STEPS or estimate.reopened > _MOST_REOPENED:
+        raise NotADocument("too_complex")
+    tree = HTMLTree.parse(page)
+    # The estimate is far too high for a sloppy page, whose tags the parser closes. Only the tree can tell.
+    might_be_deep = estimate.depths + estimate.reopened * 100 > _MOST_TREE_STEPS // 4
+    if might_be_deep and _is_too_deep(tree):
+        raise NotADocument("too_complex")
+    return tree
+
+
+def _estimate(page: str) -> _Estimate:
+    """From the tags alone. An element counts as open until its own end tag."""
+    still_open: Counter[str] = Counter()
+    formatting: dict[str, dict[str, None]] = {name: {} for name in _FORMATTING}  # ordered sets
+    depth = depths = comparisons = options = unclosed_formats = reopened = 0
+    for _, is_end, name, attributes in _TAG.findall(page):
+        depths, reopened, name = depths + depth, reopened + unclosed_formats, name.lower()
+        if len(attributes) > _LONG_TAG:
+            comparisons += len(re.sub(_QUOTED_VALUE, " ", attributes).split()) ** 2
+        if not name or name in _NEVER_NESTED:
+            continue
+        if name in ("option", "select"):
+            options = options + (not is_end) if name == "option" else 0
+            comparisons += options
+        elif not is_end:
+            still_open[name] += 1
+            depth += 1
+            if name in _FORMATTING and attributes not in formatting[name]:  # equal ones are not all copied
+                formatting[name][attributes] = None
+                unclosed_formats += 1
+        elif still_open[name]:
+            still_open[name] -= 1
+            depth -= 1
+            if name in _FORMATTING and len(formatting[name]) > still_open[name]:
+                formatting[name].popitem()
+                unclosed_formats -= 1
+    return _Estimate(depths, comparisons, reopened)
+
+
+def _is_too_deep(tree: HTMLTree) -> bool:
+    level: list[Any] = [tree.document]
+    depth = steps = 0
+    while level and steps <= _MOST_TREE_STEPS:
+        level, depth = [child for node in level for child in node.child_nodes], depth + 1
+        steps += depth * len(level)
+    return steps > _MOST_TREE_STEPS
