@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import OnEvent, ignore
 from cc_dagster.core.wording import printable
+from cc_dagster.crawls.languages import resolve_languages
 from cc_dagster.documents.document import Document
-from cc_dagster.documents.languages import resolve_languages
 
 Filter = Callable[[Document], str | None]
 

@@ -10,9 +10,9 @@ import pycld2
 from fastwarc.warc import WarcRecord, WarcRecordType
 from resiliparse.extract.html2text import extract_plain_text
 
+from cc_dagster.crawls.languages import labels_for
 from cc_dagster.documents.document import Document
 from cc_dagster.documents.filters import Filter, first_reason
-from cc_dagster.documents.languages import labels_for
 from cc_dagster.documents.payloads import LARGEST_PAGE, decode, unwrap
 from cc_dagster.documents.records import Entry
 from cc_dagster.documents.structure import parse_within_bounds

@@ -62,7 +62,8 @@ class Snapshot:
     def is_whole_crawl(self) -> bool:
         """True if it covers every file that its crawl's list had; False for a sample or any other part."""
         metadata = self._read()[1] | self._overrides
-        return bool(metadata["crawl"]) and metadata["files_listed"] == len(self)
+        is_of_files = bool(metadata["crawl"]) and metadata.get("subset") != "pages"
+        return is_of_files and metadata["files_listed"] == len(self)
 
     @property
     def locations(self) -> list[str]:
@@ -82,7 +83,9 @@ class Snapshot:
             A row for each file, with `path`, `size`, `sha256` and `location`. Documents also have `sources`
             and, if there is a content version, `row_digest`.
         """
-        return self._read()[0].append_column("location", pa.array(self.locations, pa.string()))
+        files = self._read()[0]
+        shown = files.select([name for name in files.column_names if name != "records"])  # of pages; internal
+        return shown.append_column("location", pa.array(self.locations, pa.string()))
 
     def new_since(self, earlier: "str | Snapshot | None") -> "Snapshot":
         """Compare this snapshot with one earlier version. To get each source once, use `Feed` instead.
