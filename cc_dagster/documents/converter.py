@@ -23,15 +23,11 @@ from cc_dagster.documents.records import DamagedSource
 from cc_dagster.documents.tally import LanguageWatch, Tally
 from cc_dagster.documents.text import Captures
 from cc_dagster.store.formats import BATCH_ROWS
-from cc_dagster.transfer.failures import FileFailed
+from cc_dagster.transfer.failures import BadAtOrigin, FileFailed
 
 _COMPACT_EVERY = 200
 _MOST_FAILURES_IN_A_ROW = 20  # a failed source stays on the disk, so they must not pile up without end
 _MANY_TO_EXAMINE = 50
-
-
-class DamagedAtOrigin(FileFailed):
-    """The source is what the origin sent, and it is not a whole archive."""
 
 
 class DamagedHere(FileFailed):
@@ -190,7 +186,7 @@ class Converter:
         except ChangedSource as error:
             raise DamagedHere(f"damaged source: {error}") from None
         except DamagedSource as error:
-            raise DamagedAtOrigin(f"damaged source: {error}") from None
+            raise BadAtOrigin(f"damaged source: {error}") from None
         except WorkerDied as error:
             raise FileFailed(f"{error}; --workers 1 needs the least") from None
         finally:
@@ -214,7 +210,7 @@ class Converter:
 
     def _note_failure(self, key: str, failure: FileFailed) -> None:
         self.failures[key] = failure
-        self._failures_in_a_row += not isinstance(failure, DamagedHere | DamagedAtOrigin)
+        self._failures_in_a_row += not isinstance(failure, DamagedHere | BadAtOrigin)
         if self._failures_in_a_row >= _MOST_FAILURES_IN_A_ROW:
             raise IncompleteError(
                 f"Stopped: {_MOST_FAILURES_IN_A_ROW} sources in a row failed, such as {key}: {failure}."

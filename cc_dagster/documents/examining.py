@@ -8,20 +8,19 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cc_dagster.core.concurrency import stop_check
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import printable
 from cc_dagster.documents.digest import RowDigest
-from cc_dagster.documents.outputs import Output, Outputs, later_than
+from cc_dagster.documents.outputs import Output, Outputs, Source, later_than
 from cc_dagster.documents.schema import FORMAT, SCHEMA
 from cc_dagster.store.snapshot_files import read_snapshot, stored_versions
 
 _ROWS_AT_ONCE = 1000
-_UNREADABLE = (pa.ArrowException, OSError, ValueError, LookupError, TypeError)
-
-Recorded = tuple[str, dict[str, str]]  # the sha256 and the source that a snapshot gives for a file
+UNREADABLE = (pa.ArrowException, OSError, ValueError, LookupError, TypeError)
 
 
 class DamagedDocuments(Exception):
@@ -46,7 +45,7 @@ def read_whole(file: Path, where: str) -> dict[str, Any]:
                 digest.update(batch)
             if sum(facts["languages"].values()) != parquet.metadata.num_rows:
                 raise ValueError("it has another number of rows than it states")
-        except _UNREADABLE as error:
+        except UNREADABLE as error:
             raise DamagedDocuments(f"the file cannot be read ({printable(error, 100)})") from None
     if facts.setdefault("row_digest", digest.hexdigest()) != digest.hexdigest():
         raise DamagedDocuments("the file's rows differ from those that were written")
@@ -59,7 +58,7 @@ class Examiner:
     def __init__(self, outputs: Outputs) -> None:
         self._outputs = outputs
         self._lock = threading.Lock()
-        self._in_snapshots: dict[str, list[Recorded]] | None = None
+        self._in_snapshots: dict[str, list[Output]] | None = None
 
     def examine(self, path: str, previous: Output | None) -> Output:
         """The file's new row, which is marked if the file is damaged."""
@@ -68,39 +67,52 @@ class Examiner:
             row = Output(path, file.stat().st_size, _sha256(file), "{}", later_than(previous))
             try:
                 # The first release's files have no checksums inside, so only a recorded hash shows damage.
-                known = [previous.sha256] if previous else [sha256 for sha256, _ in self._recorded(path)]
+                known = [previous.sha256] if previous else [other.sha256 for other in self._recorded(path)]
                 if known and row.sha256 not in known:
                     raise DamagedDocuments("the file's sha256 differs")
                 row = row._replace(counts=json.dumps(read_whole(file, store.location(path))))
                 if not row.source or self._outputs.path(row.source) != path:
                     raise DamagedDocuments("the file holds another source's documents")
             except DamagedDocuments as damage:
-                return self.marked(previous or row._replace(counts="{}"), str(damage))
+                recorded = previous or self.witnessed(path, row.size) or row._replace(counts="{}")
+                return self.marked(recorded, str(damage))
         return row
 
     def marked(self, row: Output, damage: str) -> Output:
         """The row marked as damaged, and naming its source if that can be found."""
-        sources = [] if row.source else [source for _, source in self._recorded(row.path)]
-        return row.amended({"damage": damage} | ({"source": sources[0]} if sources else {}))
+        source = row.source or self.source_in_snapshots(row.path)
+        named = {"source": {"path": source.key, "sha256": source.sha256}} if source else {}
+        return row.amended({"damage": damage, **named})
 
-    def _recorded(self, path: str) -> list[Recorded]:
+    def witnessed(self, path: str, size: int) -> Output | None:
+        """What a snapshot records of a file that the index lacks."""
+        return max(self._recorded(path), key=lambda row: row.size == size, default=None)
+
+    def source_in_snapshots(self, path: str) -> Source | None:
+        return next((row.source for row in self._recorded(path)), None)
+
+    def _recorded(self, path: str) -> list[Output]:
         with self._lock:
             if self._in_snapshots is None:
                 self._in_snapshots = self._read_snapshots()
         return self._in_snapshots.get(path, [])
 
-    def _read_snapshots(self) -> dict[str, list[Recorded]]:
-        store, found = self._outputs.store, defaultdict[str, list[Recorded]](list)
+    def _read_snapshots(self) -> dict[str, list[Output]]:
+        store, found = self._outputs.store, defaultdict[str, list[Output]](list)
         for version in stored_versions(store, "tree"):
             try:
                 files = read_snapshot(store, "tree", version)[0]
             except InputError:
                 continue  # a damaged snapshot is no witness
-            for batch in files.to_batches(_ROWS_AT_ONCE) if "sources" in files.column_names else ():
+            if "sources" not in files.column_names:
+                continue
+            for batch in files.filter(pc.starts_with(files["path"], self._outputs.folder)).to_batches(1000):
                 for file in batch.to_pylist():
-                    entry = file["sha256"], file["sources"][0]
-                    if file["path"].startswith(self._outputs.folder) and entry not in found[file["path"]]:
-                        found[file["path"]].append(entry)
+                    facts = json.dumps({"source": file["sources"][0]})
+                    if (row := Output(file["path"], file["size"], file["sha256"], facts, 0)) not in found[
+                        row.path
+                    ]:
+                        found[row.path].append(row)
         return found
 
 

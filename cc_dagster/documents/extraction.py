@@ -19,7 +19,7 @@ from cc_dagster.core.wording import describe_failures
 from cc_dagster.core.workers import Workers
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.documents.collecting import Collected, collect
-from cc_dagster.documents.converter import Converter, DamagedAtOrigin, DamagedHere
+from cc_dagster.documents.converter import Converter, DamagedHere
 from cc_dagster.documents.outputs import Output, Outputs, Source
 from cc_dagster.documents.recipe import Recipe
 from cc_dagster.documents.supply import Supplied, Supplier
@@ -29,6 +29,7 @@ from cc_dagster.store.errors import storage_errors
 from cc_dagster.store.holdings import Target
 from cc_dagster.store.runs import record_run
 from cc_dagster.store.snapshot_files import content_version, recipes_metadata, write_snapshot
+from cc_dagster.transfer.failures import BadAtOrigin
 
 
 @dataclass(frozen=True)
@@ -160,16 +161,16 @@ class _PartRun:
         causes = [converter.failures.get(key) for key in failures]
         advice = [describe_failures(failures, "source", self.report().sources_selected)]
         advice += ["The others are extracted.", supplied.advice]
-        if any(isinstance(cause, DamagedHere | DamagedAtOrigin) for cause in causes):
+        if any(isinstance(cause, DamagedHere | BadAtOrigin) for cause in causes):
             advice.append(
                 "The next run asks the origin about each damaged source, and replaces it if it differs."
             )
         elif not supplied.advice:
             advice.append("Run again to retry.")
-        if supplied.failures or any(isinstance(cause, DamagedAtOrigin) for cause in causes):
+        if supplied.failures or any(isinstance(cause, BadAtOrigin) for cause in causes):
             advice.append("--allow-missing finishes without what the origin lacks or serves damaged.")
         error = IncompleteError(" ".join(filter(None, advice)))
-        error.can_pass = not supplied.advice and not all(isinstance(c, DamagedAtOrigin) for c in causes)
+        error.can_pass = not supplied.advice and not all(isinstance(c, BadAtOrigin) for c in causes)
         raise error
 
     def report(self) -> Extraction:

@@ -154,8 +154,8 @@ def _by_folder(files: pa.Table) -> dict[tuple[CrawlSubset, str], dict[Source, st
             folder = folder_parts(file["path"])
             if folder and folder[0].subset == "pages":
                 raise InputError(
-                    "These are the documents of single pages. Rebuild them with `cc-dagster pages --extract`, "
-                    "and the same query and filters."
+                    "These are the documents of single pages. To rebuild them, run "
+                    "`cc-dagster pages --extract` with the same query and filters."
                 )
             for entry in file["sources"]:
                 key = entry["path"]

@@ -63,6 +63,11 @@ class Output(NamedTuple):
         return '"damage"' in self.counts
 
     @property
+    def is_abandoned(self) -> bool:
+        """Whether it is damaged and cannot be rebuilt, since its source has changed at the origin."""
+        return '"abandoned"' in self.counts
+
+    @property
     def source(self) -> Source | None:
         source = self.facts.get("source")
         return source and Source(source["path"], source["sha256"])

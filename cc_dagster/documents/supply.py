@@ -13,13 +13,14 @@ from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.reports.download import Report
 from cc_dagster.core.settings import Settings
 from cc_dagster.core.wording import human_size, plural
-from cc_dagster.documents.converter import Converter, DamagedAtOrigin, DamagedHere
+from cc_dagster.documents.converter import Converter, DamagedHere
 from cc_dagster.mirror.fetching import connect
 from cc_dagster.mirror.job import Consumer, Job
 from cc_dagster.mirror.recorder import COMPACT_PATIENCE
 from cc_dagster.mirror.run import run_job
 from cc_dagster.store.manifest import SCHEMA, Manifest, Row, rows_of
 from cc_dagster.store.snapshot_files import FILE_COLUMNS
+from cc_dagster.transfer.failures import BadAtOrigin
 
 _HELD = pa.array(["complete", "discarded"])
 
@@ -135,7 +136,7 @@ def mark_damaged_sources(converter: Converter) -> None:
     damaged = {
         key: failure
         for key, failure in converter.failures.items()
-        if isinstance(failure, DamagedHere | DamagedAtOrigin)
+        if isinstance(failure, DamagedHere | BadAtOrigin)
     }
     rows = manifest_rows(converter, damaged).values() if damaged else ()
     if marks := [row.damaged(str(damaged[row.path])) for row in rows if row.status == "complete"]:
@@ -145,9 +146,7 @@ def mark_damaged_sources(converter: Converter) -> None:
 
 
 def damaged_at_origin(converter: Converter) -> dict[str, str]:
-    return {
-        key: str(error) for key, error in converter.failures.items() if isinstance(error, DamagedAtOrigin)
-    }
+    return {key: str(error) for key, error in converter.failures.items() if isinstance(error, BadAtOrigin)}
 
 
 async def mend_others(
@@ -157,7 +156,7 @@ async def mend_others(
     marked = {
         source: row
         for row in converter.lost.values()
-        if row.is_marked_damaged and not row.facts.get("abandoned") and (source := row.source)
+        if row.is_marked_damaged and not row.is_abandoned and (source := row.source)
     }
     if not marked or converter.dry_run:
         return
