@@ -30,6 +30,7 @@ from .core.reports.extraction import Extraction as Extraction
 from .core.settings import Settings as Settings
 from .core.version import __version__ as __version__
 from .crawls.selection import Selection as Selection
+from .documents.document import Document as Document
 from .mirror.status import Status as Status
 from .mirror.verification import Verification as Verification
 from .orchestration.component import CommonCrawlComponent as CommonCrawlComponent

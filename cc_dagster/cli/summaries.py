@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from functools import singledispatch
 
 from cc_dagster.core.reports.download import Report
-from cc_dagster.core.reports.extraction import Extraction
 from cc_dagster.core.wording import human_duration, human_size, plural
 
 _MOST_KEYS_SHOWN = 20
@@ -85,25 +84,3 @@ def _preview_download(result: Report) -> str:
 @planned.register
 def _planned_download(result: Report) -> Mapping[str, int | None]:
     return {"file": len(result.would_fetch or ()), "byte": result.estimated_bytes}
-
-
-@summarize.register
-def _summarize_extraction(result: Extraction) -> str:
-    lines = [
-        *([summarize(result.download)] if result.download else []),
-        f"{plural(result.sources_selected, 'source')}: {result.sources_extracted:,} extracted, "
-        f"{result.sources_skipped:,} already done, {result.sources_failed:,} failed.",
-        f"{plural(result.documents_kept, 'document')} kept{in_brackets(result.languages)}, "
-        f"{result.documents_dropped:,} dropped{in_brackets(result.dropped_by_reason)}.",
-        f"{human_size(result.bytes_stored)} in {result.location}",
-    ]
-    version = [f"Data version of the documents: {result.data_version}"] if result.data_version else []
-    return "\n".join([*lines, *version])
-
-
-@preview.register
-def _preview_extraction(result: Extraction) -> str:
-    if result.download:
-        return f"{preview(result.download)}\nWould then extract into {result.location}"
-    lacking = result.sources_selected - result.sources_skipped
-    return f"Would extract {lacking:,} of {plural(result.sources_selected, 'source')} into {result.location}"

@@ -7,7 +7,7 @@ from cc_dagster_tests.helpers import CRAWL
 
 
 @pytest.mark.parametrize("error", [BrokenPipeError("mine"), ValueError("mine")])
-@pytest.mark.parametrize("name", ["fetch"])
+@pytest.mark.parametrize("name", ["fetch", "extract"])
 def test_an_error_of_the_users_hook_comes_out_as_itself(origin, dest, name, error):
     origin.add_crawl(CRAWL)
 
