@@ -11,8 +11,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmarks.sandbox import Lab
+from cc_dagster.core.backoff import backoff_ceiling, backoff_delay
 from cc_dagster.core.settings import Settings
-from cc_dagster.transfer.backoff import LONG_WAIT, backoff_ceiling, backoff_delay, should_wake
+from cc_dagster.transfer.backoff import LONG_WAIT, should_wake
 from cc_dagster.transfer.pacing import Pace
 
 CLIENTS, FILES = 1000, 30

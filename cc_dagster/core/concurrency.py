@@ -44,6 +44,12 @@ def stop_check() -> Callable[[], None]:
     return check
 
 
+def sleep_unless_cancelled(seconds: float) -> bool:
+    """False, and at once, if the caller of the current `offload` is cancelled or is tidying up after that."""
+    stop: threading.Event = getattr(_current, "stop", None) or threading.Event()
+    return not (getattr(_current, "is_tidying_up", False) or stop.wait(seconds))
+
+
 def read_blocks(path: Path) -> Iterator[bytes]:
     check = stop_check()
     with path.open("rb", buffering=0) as file:
@@ -54,10 +60,11 @@ def read_blocks(path: Path) -> Iterator[bytes]:
 
 async def offload(function: Callable[..., T], *arguments: Any) -> T:
     """Run in a thread. When cancelled, wait for the thread, so no lock is released under its feet."""
-    stop = threading.Event()
+    stop, task = threading.Event(), asyncio.current_task()
+    is_tidying_up = bool(task and task.cancelling())
 
     def call() -> T:
-        _current.stop = stop
+        _current.stop, _current.is_tidying_up = stop, is_tidying_up
         try:
             return function(*arguments)
         finally:

@@ -1,4 +1,4 @@
-"""Giving a local file its name only once it is whole and on the disk."""
+"""Local files: giving one its name only once it is whole and on the disk, and checking for locks."""
 
 import contextlib
 import errno
@@ -8,7 +8,10 @@ import time
 import uuid
 from pathlib import Path
 
-if sys.platform == "darwin":
+from cc_dagster.core.errors import InputError
+from cc_dagster.core.wording import printable
+
+if sys.platform != "win32":
     import fcntl
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -38,6 +41,20 @@ def move_into_place(source: str | Path, target: str | Path, *, durable: bool = T
     for folder in changed if durable else ():
         with contextlib.suppress(OSError):  # Windows and some network file systems cannot sync folders
             _sync(folder, os.O_RDONLY)
+
+
+def require_file_locks(folder: Path, remedy: str) -> None:
+    """Where locks do not work, some versions of filelock wait for ever and others raise in mid-run."""
+    if sys.platform == "win32":
+        return
+    with (folder / "probe").open("a+b") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            if error.errno == errno.ENOLCK:
+                raise InputError(
+                    f"File locks do not work in {printable(folder)}: {error.strerror}. {remedy}"
+                ) from None
 
 
 def _replace(source: str | Path, target: str | Path) -> None:

@@ -188,6 +188,9 @@ class FileTask:
             self._store.publish(self.partial.path, self._name)
         except (IsADirectoryError, NotADirectoryError, FileExistsError) as error:
             raise FileFailed(f"something else is in the way of its name: {error}. Move that away") from None
+        except OSError:
+            self.partial.require_intact()
+            raise
         if self._store.is_local and self._store.size(self._name) != self.partial.size:
             self._store.delete([self._name])  # it was changed while it was being synced
             raise StagedFileLost

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import filelock
 
+from cc_dagster.core.events import OnEvent
+
 PRIVATE = ".cc-dagster"
 
 
@@ -20,6 +22,14 @@ class Store(ABC):
     @property
     def partials(self) -> Path:
         return self.scratch / "partial"
+
+    @property
+    def waiting(self) -> str | None:
+        """Words for a progress line while an outage of the destination is being waited out."""
+        return None
+
+    def report_outages_to(self, emit: OnEvent) -> None:  # noqa: B027
+        """Call this on the job's event loop, before the job's first use of the store."""
 
     def lock(self, kind: str, hex_name: str) -> filelock.BaseFileLock:
         """Lock files are never removed, so names share 4,096 of them for each kind."""
@@ -35,6 +45,10 @@ class Store(ABC):
 
     @abstractmethod
     def read(self, path: str) -> bytes | None: ...
+
+    @abstractmethod
+    def read_range(self, path: str, start: int, end: int) -> bytes:
+        """Up to but not including `end`, or less if the file ends sooner. Raises FileNotFoundError."""
 
     @abstractmethod
     def blocks(self, path: str) -> Iterator[bytes]: ...

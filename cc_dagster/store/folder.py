@@ -14,7 +14,7 @@ import filelock
 
 from cc_dagster.core.concurrency import read_blocks
 from cc_dagster.core.errors import InputError
-from cc_dagster.core.files import DISK_FULL as DISK_FULL, move_into_place
+from cc_dagster.core.files import DISK_FULL as DISK_FULL, move_into_place, require_file_locks
 from cc_dagster.core.wording import printable
 from cc_dagster.store.base import PRIVATE, Store
 
@@ -38,6 +38,7 @@ class Folder(Store):
                 folder.mkdir(parents=True, exist_ok=True)
             with self._temporary() as probe:
                 probe.touch()
+            require_file_locks(self.scratch / "locks", "Mount it with locking on, or choose another folder.")
         except OSError as error:
             if error.errno in DISK_FULL:
                 raise
@@ -53,6 +54,11 @@ class Folder(Store):
                 return file.read()
         except (FileNotFoundError, NotADirectoryError):
             return None
+
+    def read_range(self, path: str, start: int, end: int) -> bytes:
+        with open(self.location(path), "rb") as file:
+            file.seek(start)
+            return file.read(max(0, end - start))
 
     def blocks(self, path: str) -> Iterator[bytes]:
         return read_blocks(Path(self.location(path)))

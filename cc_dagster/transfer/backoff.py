@@ -1,9 +1,9 @@
-"""How long one file waits after an error."""
+"""What changes a file's wait after an error: the origin's other answers, and its Retry-After."""
 
-import random
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 
+from cc_dagster.core.backoff import backoff_ceiling
 from cc_dagster.core.settings import Settings
 
 LONG_WAIT = 30.0
@@ -12,19 +12,6 @@ _BACKOFF_SETTINGS = frozenset({"backoff_base", "backoff_min", "backoff_max"})
 _SECONDS_PER_SLEEPER = 8.0
 _FADING_SECONDS = 150.0
 _MOST_BAD_LUCK = 20  # more errors in a row mean that the key has a problem of its own
-
-
-def backoff_ceiling(errors_in_a_row: int, settings: Settings) -> float:
-    try:
-        ceiling = min(settings.backoff_max, float(settings.backoff_base) ** errors_in_a_row)
-    except OverflowError:
-        ceiling = settings.backoff_max
-    return max(settings.backoff_min, ceiling)
-
-
-def backoff_delay(errors_in_a_row: int, settings: Settings, rng: random.Random) -> float:
-    """Seconds, uniform between `backoff_min` and `min(backoff_max, backoff_base ** errors_in_a_row)`."""
-    return rng.uniform(settings.backoff_min, backoff_ceiling(errors_in_a_row, settings))
 
 
 def may_shorten(settings: Settings) -> bool:

@@ -1,13 +1,18 @@
 """Reading the body of an answer within the bandwidth limit, and noticing when it stalls."""
 
 import asyncio
+from collections.abc import AsyncIterator, Awaitable
+from typing import TypeVar
 
 import aiohttp
 
 from cc_dagster.transfer.bandwidth import Bandwidth
-from cc_dagster.transfer.failures import Retryable
+from cc_dagster.transfer.failures import Damaged, Retryable
+
+T = TypeVar("T")
 
 _TRICKLE_BYTES_PER_SECOND = 1000
+_PART_READ_SIZE = 1 << 16
 
 
 class Reply:
@@ -22,27 +27,11 @@ class Reply:
         self._window_seconds, self._window_bytes = 0.0, 0
 
     async def read(self) -> bytes:
-        """The next bytes; empty at the end. Only time spent waiting for the origin counts as a stall."""
-        if self._window_seconds >= self._stall_timeout and not self._content.is_eof():
-            if self._window_bytes < _TRICKLE_BYTES_PER_SECOND * self._window_seconds:
-                raise Retryable("stalled", "the body came at under 1 kB/s")
-            self._window_seconds, self._window_bytes = 0.0, 0
-        loop, bandwidth = asyncio.get_running_loop(), self._bandwidth
-        started = loop.time()
-        try:
-            async with asyncio.timeout(self._stall_timeout):
-                chunk = await (
-                    self._content.read(bandwidth.portion) if bandwidth else self._content.readany()
-                )
-        except TimeoutError:
-            raise Retryable("stalled", f"no data for {self._stall_timeout:g} s") from None
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
-            raise Retryable("cut", "the connection was cut in mid-body") from None
-        self._window_seconds += loop.time() - started
-        self._window_bytes += len(chunk)
-        if bandwidth and chunk:
-            await bandwidth.spend(len(chunk))
-        return chunk
+        """The next bytes; empty at the end."""
+        content, bandwidth = self._content, self._bandwidth
+        return await self._count(
+            await self._in_time(content.read(bandwidth.portion) if bandwidth else content.readany())
+        )
 
     async def read_start(self, size: int) -> bytes:
         """At least `size` bytes, unless the body is shorter."""
@@ -50,3 +39,52 @@ class Reply:
         while 0 < len(start) < size and (chunk := await self.read()):
             start += chunk
         return start
+
+    async def parts(self, most: int) -> AsyncIterator[tuple[str, bytes]]:
+        """The Content-Range and the body of each part of a multipart/byteranges answer.
+
+        Raises Damaged if it is malformed, or if the bodies come to more than `most` bytes.
+        """
+        try:
+            reader = aiohttp.MultipartReader(self.headers, self._content)
+            while (part := await self._in_time(reader.next())) is not None:
+                if not isinstance(part, aiohttp.BodyPartReader):
+                    raise Damaged("a part of the answer has parts of its own")
+                body = bytearray()
+                while not part.at_eof():
+                    body += await self._count(await self._in_time(part.read_chunk(_PART_READ_SIZE)))
+                    if len(body) > most:
+                        raise Damaged("the answer holds more than was asked for")
+                most -= len(body)
+                yield part.headers.get("Content-Range", ""), bytes(body)
+        except (
+            ValueError,
+            AssertionError,
+            KeyError,
+            RuntimeError,
+        ) as error:  # aiohttp's parser raises them all
+            raise Damaged(f"the answer's parts are malformed ({type(error).__name__})") from None
+
+    async def _in_time(self, reading: Awaitable[T]) -> T:
+        """Only time spent here, waiting for the origin, counts towards a stall."""
+        loop = asyncio.get_running_loop()
+        started = loop.time()
+        try:
+            async with asyncio.timeout(self._stall_timeout):
+                result = await reading
+        except TimeoutError:
+            raise Retryable("stalled", f"no data for {self._stall_timeout:g} s") from None
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
+            raise Retryable("cut", "the connection was cut in mid-body") from None
+        self._window_seconds += loop.time() - started
+        return result
+
+    async def _count(self, chunk: bytes) -> bytes:
+        self._window_bytes += len(chunk)
+        if self._window_seconds >= self._stall_timeout and not self._content.is_eof():
+            if self._window_bytes < _TRICKLE_BYTES_PER_SECOND * self._window_seconds:
+                raise Retryable("stalled", "the body came at under 1 kB/s")
+            self._window_seconds, self._window_bytes = 0.0, 0
+        if self._bandwidth and chunk:
+            await self._bandwidth.spend(len(chunk))
+        return chunk

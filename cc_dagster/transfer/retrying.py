@@ -5,8 +5,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from cc_dagster.core.backoff import backoff_delay
 from cc_dagster.core.wording import printable
-from cc_dagster.transfer.backoff import backoff_delay, may_shorten, shortened_delay, should_wake
+from cc_dagster.transfer.backoff import may_shorten, shortened_delay, should_wake
 from cc_dagster.transfer.failures import (
     BadAtOrigin,
     Blocked,

@@ -6,9 +6,9 @@ from itertools import pairwise
 import pytest
 
 from cc_dagster import BlockedError, IncompleteError, Notice, Settings, __version__, download
+from cc_dagster.core.backoff import backoff_delay
 from cc_dagster.core.settings import state_dir
 from cc_dagster.testing import Fault
-from cc_dagster.transfer.backoff import backoff_delay
 from cc_dagster_tests.helpers import (
     CRAWL,
     FastClock,
