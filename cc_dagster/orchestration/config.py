@@ -73,11 +73,16 @@ def extraction_schema(default: DocumentOptions) -> dict[str, dg.Field]:
             "Download, extract and delete as it goes, taking the selection here.",
         ),
     }
-    values = vars(default) | {"languages": list(default.languages)}
+    values = default.as_json()
     return {
         name: dg.Field(kind, default_value=values[name], description=description)
         for name, (kind, description) in fields.items()
     }
+
+
+def allow_missing_schema(default: bool) -> dict[str, dg.Field]:
+    description = "Finish without the files that the origin lacks or serves damaged."
+    return {"allow_missing": dg.Field(bool, default_value=default, description=description)}
 
 
 def configured_options(config: Mapping[str, Any]) -> DocumentOptions:

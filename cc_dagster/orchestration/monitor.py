@@ -27,10 +27,16 @@ _ENDED = (dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED, dg.DagsterR
 
 
 class StepMonitor:
-    """`observe(description, metadata)` puts an observation on the asset."""
+    """`announce` hears of the first progress, and `observe(description, metadata)` of trouble."""
 
-    def __init__(self, context: dg.OpExecutionContext, observe: Callable[[str, Metadata], None]) -> None:
-        self._context, self._observe = context, observe
+    def __init__(
+        self,
+        context: dg.OpExecutionContext,
+        announce: Callable[[Progress], None],
+        observe: Callable[[str, Metadata], None],
+    ) -> None:
+        self._context, self._announce, self._observe = context, announce, observe
+        self._has_announced = False
         self.history = History()
         self.download: Report | None = None
         self._failures_logged = 0
@@ -48,6 +54,9 @@ class StepMonitor:
         self._stop_if_run_ended()
 
     def _on_progress(self, progress: Progress) -> None:
+        if not self._has_announced and progress.stage != "list":
+            self._has_announced = True
+            self._announce(progress)
         if progress.stage == "download":
             self.download = progress.report
             self.history.add(progress.report)

@@ -14,8 +14,12 @@ from cc_dagster.orchestration.internals import accept_keys_before_they_are_added
 CRAWLS = "common_crawl_crawls"
 
 crawl_partitions = dg.DynamicPartitionsDefinition(name=CRAWLS)
-accept_keys_before_they_are_added(crawl_partitions, MAIN.id_pattern)
+"""One partition for each crawl, keyed by its id, such as CC-MAIN-2024-22. The oldest comes first."""
+
 news_partitions = dg.MonthlyPartitionsDefinition(start_date="2016-08", fmt="%Y-%m", end_offset=1)
+"""One partition for each month of CC-NEWS, keyed as in 2024-05. The current month is included."""
+
+accept_keys_before_they_are_added(crawl_partitions, MAIN.id_pattern)
 
 
 def crawl_of(partition: str) -> str:

@@ -49,6 +49,13 @@ def recorded_target(crawl: str, subset: str, recorded: Recorded) -> Target:
     return Target("download", crawl, subset)
 
 
+def removed_partition(asset: dg.AssetKey, partition: str) -> InputError:
+    return InputError(
+        f"The partition {partition} of {asset.to_user_string()} was removed from the destination. "
+        "Materialize it again, or leave it out."
+    )
+
+
 def recorded_selection(recorded: Recorded) -> Selection | None:
     """None if the materialization made no selection of its own."""
     if "selection_values" in recorded:

@@ -160,6 +160,7 @@ class CommonCrawlResource(_WithSettings):
         any_language: bool = False,
         min_length: int = 0,
         discard_sources: bool = False,
+        allow_missing: bool = False,
         asset_key: dg.AssetKey | None = None,
     ) -> dg.MaterializeResult[Snapshot]:
         """Turn a crawl's files into documents, as `cc_dagster.extract` does.
@@ -175,6 +176,7 @@ class CommonCrawlResource(_WithSettings):
             any_language: Match any of a page's language labels, not only the first.
             min_length: The least length of a document, in characters.
             discard_sources: Download, extract and delete as it goes: the selection, or else the whole crawl.
+            allow_missing: Finish without the sources that the origin lacks or serves damaged.
             asset_key: The asset that this materializes. Only a multi-asset needs to say.
 
         Returns:
@@ -200,6 +202,7 @@ class CommonCrawlResource(_WithSettings):
                     min_length=min_length,
                     discard_sources=discard_sources,
                 ),
+                allow_missing=allow_missing,
                 run_id=step.context.run_id,
             )
 

@@ -11,10 +11,11 @@ import dagster as dg
 from cc_dagster.api.crawls import list_crawls_async
 from cc_dagster.core.concurrency import run_blocking
 from cc_dagster.core.errors import CommonCrawlError, IncompleteError, InputError
-from cc_dagster.core.events import OnEvent
+from cc_dagster.core.events import OnEvent, Progress
 from cc_dagster.core.history import Point, add_up_histories
 from cc_dagster.core.reports.download import Report
 from cc_dagster.core.settings import Settings
+from cc_dagster.core.sharding import ShardPlan
 from cc_dagster.orchestration.failures import (
     DagsterExecutionInterruptedError,
     can_pass,
@@ -54,7 +55,7 @@ class Step:
         self.asset = asset or _only_asset(self.context)
         self.work: Work[Any] | None = None  # once known, it adds its request and stats to a failure
         self._destination, self._make_settings = destination, make_settings
-        self._monitor = StepMonitor(self.context, self._observe)
+        self._monitor = StepMonitor(self.context, self.announce, self._observe_now)
 
     @cached_property
     def settings(self) -> Settings:
@@ -85,16 +86,20 @@ class Step:
             yield
         except CommonCrawlError as error:
             stats = self._stats(error.report if isinstance(error, IncompleteError) else None)
-            self._observe("Incomplete.", stats | failure_metadata(error))
+            self._observe_failure(stats | failure_metadata(error))
             raise to_failure(error, stats, allow_retries=can_pass(error) and self._has_retries()) from None
         except (KeyboardInterrupt, dg.DagsterExecutionInterruptedError):
             self.context.log.warning(_STOPPED)
-            self._observe("Incomplete.", self._stats(None) | {"error": _STOPPED})
+            self._observe_failure(self._stats(None) | {"error": _STOPPED})
             raise DagsterExecutionInterruptedError(_STOPPED) from None
 
     def run(self, start: Callable[[OnEvent], Awaitable[T]]) -> T:
         """Runs `start(emit)` with a progress log, and stops it cleanly if the run is terminated."""
         return run_blocking(start, self._monitor.on_event)
+
+    def announce(self, start: Progress | ShardPlan) -> None:
+        if self.work and (line := self.work.opening(start)):
+            self.context.log.info(line)
 
     def materialize(self, work: Work[Any]) -> dg.MaterializeResult[Any]:
         self.work = work
@@ -158,16 +163,21 @@ class Step:
         """False when a test calls an asset directly, with a context that it built."""
         return self.context.instance.get_run_by_id(self.context.run_id) is not None
 
-    def _observe(self, description: str, metadata: Metadata) -> None:
-        """The UI renders `description` as markdown, so text from servers belongs in `metadata`."""
+    def _observe_failure(self, metadata: Metadata) -> None:
         if self.asset:
-            context = self.context
-            metadata = in_display_order(metadata) | {"run": dg.MetadataValue.dagster_run(context.run_id)}
-            partition = context.partition_key if context.has_partition_key else None
-            # `context.log_event` would hold the observation back until the step ends.
-            context.instance.report_runless_asset_event(
-                dg.AssetObservation(self.asset, description, metadata, partition)
-            )
+            self.context.log_event(self._observation(self.asset, "Incomplete.", metadata))
+
+    def _observe_now(self, description: str, metadata: Metadata) -> None:
+        """`context.log_event` would hold the observation back until the step ends."""
+        if self.asset:
+            run = {"run": dg.MetadataValue.dagster_run(self.context.run_id)}
+            observation = self._observation(self.asset, description, metadata | run)
+            self.context.instance.report_runless_asset_event(observation)
+
+    def _observation(self, asset: dg.AssetKey, description: str, metadata: Metadata) -> dg.AssetObservation:
+        """The UI renders `description` as markdown, so text from servers belongs in `metadata`."""
+        partition = self.context.partition_key if self.context.has_partition_key else None
+        return dg.AssetObservation(asset, description, in_display_order(metadata), partition)
 
 
 def _only_asset(context: dg.OpExecutionContext) -> dg.AssetKey | None:

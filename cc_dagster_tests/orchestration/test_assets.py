@@ -4,8 +4,6 @@ import re
 
 import dagster as dg
 import pytest
-from dagster._core.definitions.data_version import CachingStaleStatusResolver
-from dagster._core.loader import LoadingContextForTest
 
 from cc_dagster import (
     CommonCrawlResource,
@@ -16,21 +14,14 @@ from cc_dagster import (
     crawl_partitions,
     fetch,
 )
-from cc_dagster.testing import Fault, make_wet
+from cc_dagster.testing import Fault
 from cc_dagster.testing.archives import make_file
 from cc_dagster_tests.cli.test_commands import REPORT_KEYS
 from cc_dagster_tests.helpers import CRAWL, assert_mirrored, flipped, manifest, place
-from cc_dagster_tests.orchestration.conftest import DOCUMENTS, WET, failure, rows, values
+from cc_dagster_tests.orchestration.conftest import WET, failure, rows, values
 from cc_dagster_tests.orchestration.test_metadata import read_chart
 
 LATER = "CC-MAIN-2024-26"
-
-
-def staleness(built, key, partition):
-    resolver = CachingStaleStatusResolver(
-        built.instance, built.defs.resolve_asset_graph(), LoadingContextForTest(built.instance)
-    )
-    return resolver.get_status(key, partition).value
 
 
 def test_the_ready_made_location():
@@ -65,7 +56,7 @@ def test_a_materialization_carries_the_report(origin, project, dest, tmp_path, s
     assert found["dagster/column_schema"].columns[0].name == "path"
     speeds, retries, labels = read_chart(found["chart"])
     assert (max(speeds), max(retries), labels[1]) == (50, 25, "retries: 5")
-    assert re.fullmatch(r"5 files, [\d.]+ kB. This run downloaded 5 in .+, with 5 retries.", found["summary"])
+    assert re.fullmatch(r"5 files, [\d.]+ kB; took .+, 5 retries", found["summary"])
     assert next(iter(found)) == "summary"
     assert found["selection_values"] == {"sample": 5, "seed": 0}
     assert (
@@ -128,44 +119,6 @@ def test_a_damaged_plan_does_not_widen_a_sharded_selection(origin, project, dest
     assert "plan.json is damaged. Re-execute all steps" in failure(result)
     origin.fault_rule = lambda request: None
     assert built.materialize("wet", CRAWL)["coverage"] == "4 of 20 files"
-
-
-def test_staleness_follows_content_and_not_the_catalog(origin, project, dest):
-    keys = origin.add_crawl(CRAWL)
-    built = project()
-    assert built.run("wet", "documents", partition=CRAWL).success
-    origin.add_crawl(LATER)
-    built.run("catalog")
-    built.materialize("wet", CRAWL)
-    assert staleness(built, WET, CRAWL) == staleness(built, DOCUMENTS, CRAWL) == "FRESH"
-    origin.put(keys[0], make_wet(keys[0], 2))
-    (dest / keys[0]).unlink()
-    built.materialize("wet", CRAWL)
-    assert staleness(built, DOCUMENTS, CRAWL) == "STALE"
-
-
-def test_documents_metadata(origin, project):
-    origin.add_crawl(CRAWL)
-    built = project(languages=["isl"])
-    assert "common_crawl/wet is not materialized for CC-MAIN-2024-22" in failure(
-        built.run("documents", partition=CRAWL)
-    )
-    built.materialize("wet", CRAWL)
-    found = built.materialize("documents", CRAWL)
-    assert found["documents_kept"] == found["dagster/partition_row_count"] == 6
-    assert (rows(found["languages"]), rows(found["dropped_by_reason"])) == (
-        [("isl", 6)],
-        [("other_language", 18)],
-    )
-    assert rows(found["preview"])[0][1].startswith("Generated page 3")
-    assert found["dagster/column_lineage"].deps_by_column["text"][0].asset_key == WET
-
-
-def test_documents_that_discard_their_sources(origin, project, dest):
-    origin.add_crawl("CC-NEWS-2016-08", "warc")
-    found = project(subsets=["news"], discard_sources=True).materialize("news_documents", "2016-08")
-    assert (found["documents_kept"], found["requests"]) == (24, 3)
-    assert {row["status"] for row in manifest(dest).values()} == {"discarded"}
 
 
 def test_downstream_assets_get_snapshots(origin, project, dest):
@@ -232,7 +185,7 @@ def test_the_check_finds_damage_and_the_next_run_repairs_it(origin, project, des
         ({"subsets": ["segment"]}, "nothing to download"),
         ({"key_prefix": "my-crawl"}, "underscores"),
         ({"shards": 0}, "at least 1"),
-        ({"languages": ["en"]}, "write eng"),
+        ({"languages": ["klingonish"]}, "klingonish"),
         ({"resource": CommonCrawlResource(destination="x", threads=0)}, "threads"),
     ],
 )

@@ -1,11 +1,13 @@
 """What the launchpad's values do, and what a run says about them."""
 
 import logging
+import re
 
 import pytest
 
 from cc_dagster import Selection
 from cc_dagster.orchestration.recorded import recorded_selection
+from cc_dagster.testing.archives import make_file
 from cc_dagster_tests.helpers import CRAWL
 from cc_dagster_tests.orchestration.conftest import failure, launchpad, logged, values
 
@@ -88,3 +90,26 @@ def test_the_documents_launchpad_names_what_it_ignores(built, tmp_path):
 )
 def test_the_first_release_recorded_a_selection_only_in_words(words, selection):
     assert recorded_selection({"selection": words}) == selection
+
+
+@pytest.mark.parametrize("shards", [1, 2])
+def test_a_log_opens_with_the_files_and_their_size(origin, project, instance, shards):
+    origin.add_crawl(CRAWL, files=6, documents=1)
+    built = project(selection={"sample": 2}, shards=shards)
+    opening = logged(instance, built.run("wet", partition=CRAWL))[0]
+    assert opening.startswith("Taking 2 of 6 files (sample=2, seed=0), about 130.0 MB")
+    opening = logged(instance, built.run("documents", partition=CRAWL))[0]
+    assert re.fullmatch(r"Taking the 2 files of common_crawl/wet, [\d.]+ kB in all.", opening)
+
+
+def test_news_can_be_chosen_by_day(origin, project):
+    folder = "crawl-data/CC-NEWS/2025/01"
+    keys = [f"{folder}/CC-NEWS-202501{day:02}000000-0000{day}.warc.gz" for day in range(1, 6)]
+    for key in keys:
+        origin.put(key, make_file(key, 1))
+    origin.put_list("CC-NEWS-2025-01", "warc", keys)
+    built = project(subsets=["news"], selection={"days": "last:2"})
+    found = built.materialize("news", "2025-01")
+    assert found["selection_values"] == {"days": "last:2"}
+    taken = {request.key for request in origin.data_requests}
+    assert set(keys[3:]) <= taken and taken.isdisjoint(keys[:2])

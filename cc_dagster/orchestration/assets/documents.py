@@ -5,20 +5,29 @@ from dataclasses import dataclass, replace
 import dagster as dg
 
 from cc_dagster.core.reports.extraction import Extraction
+from cc_dagster.core.wording import human_size, plural
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.selection import Selection, selection_record
+from cc_dagster.documents.recipe import extractor_name
 from cc_dagster.orchestration.assets.downloads import describe_size
 from cc_dagster.orchestration.assets.job_assets import Arguments, JobAsset, job_asset
 from cc_dagster.orchestration.assets.options import EXTRACTION_POOL, AssetOptions
-from cc_dagster.orchestration.config import configured_options, extraction_schema, selection_schema
+from cc_dagster.orchestration.config import (
+    allow_missing_schema,
+    configured_options,
+    extraction_schema,
+    selection_schema,
+)
 from cc_dagster.orchestration.launchpad import choose_selection, typed_names
-from cc_dagster.orchestration.metadata.documents import column_lineage, filters_metadata
+from cc_dagster.orchestration.metadata.documents import column_lineage
 from cc_dagster.orchestration.namespace import CODE_VERSION, POOL, DownloadSpec, Namespace
-from cc_dagster.orchestration.recorded import latest_materializations
+from cc_dagster.orchestration.recorded import latest_materializations, recorded_target, removed_partition
 from cc_dagster.orchestration.step import Step
 from cc_dagster.orchestration.work.base import Outcome
 from cc_dagster.orchestration.work.documents import DocumentOptions, ExtractWork, StoredSources
 from cc_dagster.store import open_store
+from cc_dagster.store.errors import storage_errors
+from cc_dagster.store.removals import was_removed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,9 +50,9 @@ def documents_assets(
 
     def decide(step: Step) -> Arguments:
         config = step.context.op_config
-        arguments = vars(configured_options(config))
+        arguments = configured_options(config).as_json() | {"allow_missing": config["allow_missing"]}
         if not config["discard_sources"]:
-            return {**arguments, **_stored_sources(step, stored, download.selection)}
+            return {**arguments, **_stored_sources(step, stored, download)}
         selection = choose_selection(step, download.selection, download.subset)
         return arguments | {"destination": step.store.root, "selection": selection_record(selection)}
 
@@ -55,6 +64,7 @@ def documents_assets(
             crawl_subset=CrawlSubset(step.crawl, download.subset),
             sources=Selection(**arguments["selection"]) if discards else StoredSources(**arguments["stored"]),
             options=configured_options(arguments),
+            allow_missing=arguments["allow_missing"],
             run_id=step.context.run_id,
             upstream=upstream,
         )
@@ -66,16 +76,24 @@ def documents_assets(
         deps=[upstream],
         pool=POOL if documents.discard_sources else EXTRACTION_POOL,
         code_version=documents_code_version(download.subset, documents),
-        config_schema=extraction_schema(documents) | selection_schema(download.selection),
+        config_schema=extraction_schema(documents)
+        | selection_schema(download.selection)
+        | allow_missing_schema(options.allow_missing),
         kinds=frozenset({"parquet"}),
         decide=decide,
         make_work=make_work,
     )
-    return [*origin, job_asset(namespace, asset, replace(options, shards=1))]
+    return [*origin, job_asset(namespace, asset, options)]
 
 
 def documents_code_version(subset: str, documents: DocumentOptions) -> str:
-    return f"{CODE_VERSION} {','.join(documents.languages) or 'any'} {documents.min_length}"
+    """Changes with the recipe. For a recipe that the first release had, it is what that recorded."""
+    words = [CODE_VERSION, ",".join(documents.languages) or "any", str(documents.min_length)]
+    if documents.any_language:
+        words.append("any_language")
+    if (extractor := extractor_name(subset)) != "wet/1":
+        words.append(extractor)
+    return " ".join(words)
 
 
 def _origin_spec(namespace: Namespace, download: DownloadSpec) -> dg.AssetSpec:
@@ -88,15 +106,19 @@ def _origin_spec(namespace: Namespace, download: DownloadSpec) -> dg.AssetSpec:
 
 
 def _description(download: DownloadSpec, documents: DocumentOptions) -> str:
-    filters = filters_metadata(vars(documents))["filters"]
-    how = "deletes each file once it is extracted" if documents.discard_sources else "downloads nothing"
-    return f"Text in Parquet from the {download.name} files ({filters}). It {how}. {describe_size(download)}"
+    sources = (
+        "which it downloads and deletes as it goes" if documents.discard_sources else "once they are stored"
+    )
+    return (
+        f"Text in Parquet ({documents.filters.describe()}) from the {download.name} files, {sources}. "
+        + describe_size(download)
+    )
 
 
-def _stored_sources(step: Step, asset: dg.AssetKey, default: Selection) -> Arguments:
+def _stored_sources(step: Step, asset: dg.AssetKey, download: DownloadSpec) -> Arguments:
     """The files of the download asset's partition, with a warning for each value that they override."""
     context, name = step.context, asset.to_user_string()
-    if typed := typed_names(context.op_config, default):
+    if typed := typed_names(context.op_config, download.selection):
         context.log.warning(
             f"`{'`, `'.join(typed)}` has no effect here, because this asset extracts whatever {name} holds. "
             f"Set it on {name} and materialize that first, or set `discard_sources: true`."
@@ -108,5 +130,11 @@ def _stored_sources(step: Step, asset: dg.AssetKey, default: Selection) -> Argum
             f"{found['destination']}. Materialize {name} into {step.store.root} first, or set "
             "`discard_sources: true`."
         )
+    store = open_store(found["destination"], step.settings)
+    with storage_errors(store):
+        if was_removed(store, recorded_target(step.crawl, download.subset, found)):
+            raise removed_partition(asset, step.partition)
+    files, size = plural(found["dagster/partition_row_count"], "file"), human_size(found["size_gb"] * 1e9)
+    context.log.info(f"Taking the {files} of {name}, {size} in all.")
     stored = {"data_version": found["data_version"], "files_listed": found["files_listed"]}
     return {"destination": found["destination"], "stored": stored}

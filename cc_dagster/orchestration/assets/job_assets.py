@@ -78,8 +78,9 @@ def sharded_asset(namespace: Namespace, asset: JobAsset, options: AssetOptions) 
     )
     def plan(context: dg.OpExecutionContext) -> None:
         with _step(context, namespace, asset) as step:
-            job = _job_with_arguments(step, asset, asset.decide(step))
-            step.run(lambda emit: _sharded_run(step).plan(job, emit))
+            run, job = _sharded_run(step), _job_with_arguments(step, asset, asset.decide(step))
+            step.run(lambda emit: run.plan(job, emit))
+            step.announce(_of_job(run.read_plan()))
 
     def shard_op(index: int) -> dg.OpDefinition:
         @dg.op(name=f"{name}_shard_{index}", ins=after, out=nothing, **shared)
@@ -156,10 +157,14 @@ class _JobWithArguments:
         return replace(plan, options={"arguments": self.arguments, "job": plan.options})
 
     async def run_shard(self, plan: ShardPlan, shard: Shard, emit: OnEvent) -> Counts:
-        return await self.job.run_shard(replace(plan, options=plan.options["job"]), shard, emit)
+        return await self.job.run_shard(_of_job(plan), shard, emit)
 
     async def gather(self, plan: ShardPlan, shards: Sequence[Counts], emit: OnEvent) -> Any:
-        return await self.job.gather(replace(plan, options=plan.options["job"]), shards, emit)
+        return await self.job.gather(_of_job(plan), shards, emit)
+
+
+def _of_job(plan: ShardPlan) -> ShardPlan:
+    return replace(plan, options=plan.options["job"])
 
 
 def _job_with_arguments(step: Step, asset: JobAsset, arguments: Arguments) -> _JobWithArguments:

@@ -23,7 +23,7 @@ def chart_markdown(points: list[Point]) -> str:
         f'<path d="{_bars(retries, _HEIGHT // 2)}" fill="#e809"/></g>'
         f'<text y="12" fill="#246">peak {human_size(max(speeds))}/s</text>'
         f'<text x="160" y="12" fill="#a50">retries: {points[-1].retries:,}</text>'
-        f'<text y="86">over {human_duration(duration)}</text></svg>'
+        f'<text y="86">took {human_duration(duration)}</text></svg>'
     )
     return f"![Throughput and retries](data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()})"
 

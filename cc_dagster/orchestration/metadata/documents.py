@@ -1,6 +1,5 @@
 """An extraction's report, and a preview of its documents, as metadata."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import dagster as dg
@@ -10,7 +9,7 @@ import pyarrow.parquet as pq
 from cc_dagster.api.inspection import verify
 from cc_dagster.core.errors import IncompleteError
 from cc_dagster.core.reports.extraction import Extraction
-from cc_dagster.core.wording import human_duration, human_size, plural, printable
+from cc_dagster.core.wording import human_duration, human_size, plural
 from cc_dagster.documents.schema import SCHEMA
 from cc_dagster.orchestration.metadata.downloads import retries_in_words, transfer_metadata
 from cc_dagster.orchestration.metadata.values import (
@@ -18,37 +17,20 @@ from cc_dagster.orchestration.metadata.values import (
     column_schema,
     counts_table,
     coverage,
-    failures_table,
     numbers,
+    problem_tables,
     table,
 )
 from cc_dagster.store.base import Store
 
 _PREVIEW_ROWS = 5
-_PREVIEW_CHARACTERS = 160
-
-
-def filters_metadata(options: Mapping[str, Any]) -> Metadata:
-    """`options` are the fields of DocumentOptions."""
-    languages, min_length = list(options["languages"]), options["min_length"]
-    label = "any label" if options["any_language"] else "first label"
-    words = [
-        f"{label} {' or '.join(languages)}" if languages else "every language",
-        f"at least {plural(min_length, 'character')}" if min_length else "any length",
-    ]
-    return {
-        "filters": printable(", ".join(words)),
-        "filter_values": dg.MetadataValue.json({**options, "languages": languages}),
-    }
+_PREVIEW_CHARACTERS = 100
 
 
 def extraction_summary(result: Extraction) -> str:
-    retries = f", with {retries_in_words(result.download.retries)}" if result.download else ""
-    return (
-        f"{plural(result.documents_kept, 'document')} from {plural(result.sources_selected, 'file')}, "
-        f"{human_size(result.bytes_stored)}. This run extracted {result.sources_extracted:,} "
-        f"in {human_duration(result.seconds)}{retries}."
-    )
+    size, time = human_size(result.bytes_stored), human_duration(result.seconds)
+    retries = f", {retries_in_words(result.download.retries)}" if result.download else ""
+    return f"{plural(result.documents_kept, 'document')}, {size}; took {time}{retries}"
 
 
 def extraction_metadata(result: Extraction) -> Metadata:
@@ -56,19 +38,22 @@ def extraction_metadata(result: Extraction) -> Metadata:
     done = result.sources_extracted + result.sources_skipped
     return {
         **(transfer_metadata(result.download) if result.download else {}),
-        "coverage": coverage(done, result.sources_selected, result.files_listed),
+        "coverage": coverage(done, result.sources_selected, result.files_listed, result.sources_missing),
         **numbers(result.as_dict()),
         "dropped_by_reason": counts_table("reason", "documents", result.dropped_by_reason),
         "languages": counts_table("language", "documents", result.languages),
+        "filters": result.filters,
         "recipe": result.recipe,
+        "extractor": result.extractor,
         "location": dg.MetadataValue.path(result.location),
-        **({"failures": failures_table(result.failures)} if result.failures else {}),
+        **problem_tables(failures=result.failures, missing=result.missing),
     }
 
 
 def documents_metadata(store: Store, result: Extraction, files: pa.Table) -> Metadata:
     assert result.data_version
     return {
+        "content_version": result.content_version,
         "preview": documents_preview(store, files, result.data_version),
         "dagster/column_schema": column_schema(SCHEMA),
         "dagster/partition_row_count": result.documents_kept,
@@ -102,6 +87,8 @@ def documents_preview(store: Store, files: pa.Table, version: str) -> dg.TableMe
             raise IncompleteError(
                 f"{store.location(path)} is damaged. Materialize this partition again to rebuild it."
             ) from None
-    return table(
-        columns, [(row["language"], printable(row["text"], _PREVIEW_CHARACTERS), row["url"]) for row in rows]
-    )
+    return table(columns, [(row["language"], _beginning(row["text"]), row["url"]) for row in rows])
+
+
+def _beginning(text: str) -> str:
+    return " ".join(text[:_PREVIEW_CHARACTERS].split()) + ("..." if len(text) > _PREVIEW_CHARACTERS else "")

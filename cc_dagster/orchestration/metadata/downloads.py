@@ -11,8 +11,8 @@ from cc_dagster.orchestration.metadata.values import (
     column_schema,
     counts_table,
     coverage,
-    failures_table,
     numbers,
+    problem_tables,
     total_size,
 )
 from cc_dagster.store.base import Store
@@ -24,22 +24,19 @@ def retries_in_words(retries: int) -> str:
 
 
 def download_summary(report: Report, files: pa.Table) -> str:
-    return (
-        f"{plural(files.num_rows, 'file')}, {human_size(total_size(files))}. This run downloaded "
-        f"{report.files_downloaded:,} in {human_duration(report.seconds)}, "
-        f"with {retries_in_words(report.retries)}."
-    )
+    size, time = human_size(total_size(files)), human_duration(report.seconds)
+    return f"{plural(files.num_rows, 'file')}, {size}; took {time}, {retries_in_words(report.retries)}"
 
 
 def transfer_metadata(report: Report) -> Metadata:
     """All that is known of a download, whether or not it completed."""
     held = report.files_downloaded + report.files_skipped + report.files_adopted
     return {
-        "coverage": coverage(held, report.files_selected, report.files_listed),
+        "coverage": coverage(held, report.files_selected, report.files_listed, report.files_missing),
         "retries": report.retries,
         "retries_by_reason": counts_table("reason", "retries", report.retries_by_reason),
         **numbers(report.as_dict()),
-        **({"failures": failures_table(report.failures)} if report.failures else {}),
+        **problem_tables(failures=report.failures, missing=report.missing),
     }
 
 

@@ -19,8 +19,9 @@ _LEADING_KEYS = ("summary", "failure_kind", "error", "coverage", "selection", "f
 
 
 def in_display_order(metadata: Metadata) -> Metadata:
-    """The UI lists metadata in the order given."""
-    return {name: metadata[name] for name in _LEADING_KEYS if name in metadata} | metadata
+    """The UI lists metadata in the order given, so words come first and values for programs last."""
+    ordered = {name: metadata[name] for name in _LEADING_KEYS if name in metadata} | metadata
+    return dict(sorted(ordered.items(), key=lambda item: item[0].endswith("_values")))
 
 
 def table(columns: Mapping[str, str], rows: Sequence[tuple[Any, ...]]) -> dg.TableMetadataValue:
@@ -46,6 +47,10 @@ def failures_table(failures: Mapping[str, str]) -> dg.TableMetadataValue:
     return table({"path": "string", "error": "string"}, rows)
 
 
+def problem_tables(**problems: Mapping[str, str]) -> Metadata:
+    return {name: failures_table(by_path) for name, by_path in problems.items() if by_path}
+
+
 def column_schema(schema: pa.Schema) -> dg.TableSchema:
     return dg.TableSchema([dg.TableColumn(item.name, str(item.type)) for item in schema])
 
@@ -55,10 +60,15 @@ def numbers(report: Mapping[str, Any]) -> Metadata:
     return {name: value for name, value in report.items() if isinstance(value, int | float)}
 
 
-def coverage(done: int, selected: int, listed: int) -> str:
-    if done < selected:
+def coverage(done: int, selected: int, listed: int, missing: int = 0) -> str:
+    """`missing` are the files that `allow_missing` let the run finish without."""
+    if done + missing < selected:
         return f"incomplete: {done:,} of the {plural(selected, 'file')} selected"
-    return f"{done:,} of {plural(listed, 'file')}" if done < listed else f"all {plural(listed, 'file')}"
+    if done >= listed:
+        return f"all {plural(listed, 'file')}"
+    return f"{done:,} of {plural(listed, 'file')}" + (
+        f"; {missing:,} missing at the origin" if missing else ""
+    )
 
 
 def selection_metadata(selection: Selection) -> Metadata:

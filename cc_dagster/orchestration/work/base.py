@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from cc_dagster.core.events import OnEvent
-from cc_dagster.core.sharding import ShardableJob
+from cc_dagster.core.events import OnEvent, Progress
+from cc_dagster.core.sharding import ShardableJob, ShardPlan
 from cc_dagster.orchestration.metadata.values import Metadata
 
 Result = TypeVar("Result")
@@ -31,6 +31,10 @@ class Work(ABC, Generic[Result]):
     def shardable(self) -> ShardableJob[Result]:
         """The same job in a form that several steps can share."""
         raise NotImplementedError
+
+    def opening(self, start: Progress | ShardPlan) -> str | None:
+        """The log's first line, with the size of the work, from its first progress or its shards' plan."""
+        return None
 
     def request(self) -> Metadata:
         """What was asked for. It is shown however the step ends."""

@@ -4,11 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from cc_dagster.api.downloads import download_async
-from cc_dagster.core.events import OnEvent
+from cc_dagster.core.events import OnEvent, Progress
 from cc_dagster.core.reports.download import Report
 from cc_dagster.core.settings import Settings
+from cc_dagster.core.sharding import ShardPlan
+from cc_dagster.core.wording import human_size, plural
 from cc_dagster.crawls.keys import CrawlSubset
-from cc_dagster.crawls.selection import Selection
+from cc_dagster.crawls.selection import Selection, describe, select
+from cc_dagster.crawls.series import MEAN_SIZES
 from cc_dagster.mirror.fetching import fetch_into
 from cc_dagster.mirror.sharded import ShardedDownload
 from cc_dagster.mirror.user_lists import Paths
@@ -24,6 +27,7 @@ class _DownloadWork(Work[Report]):
     store: Store
     settings: Settings
     selection: Selection
+    allow_missing: bool = False
 
     def request(self) -> Metadata:
         return selection_metadata(self.selection)
@@ -36,7 +40,7 @@ class _DownloadWork(Work[Report]):
         files, stored = stored_metadata(self.store, report.data_version)
         return Outcome(
             summary=download_summary(report, files),
-            value=Snapshot(self.store.root, report.data_version),
+            value=Snapshot(self.store.root, report.data_version, settings=self.settings),
             data_version=report.data_version,
             metadata=stored | more | {"dagster/partition_row_count": files.num_rows},
         )
@@ -54,6 +58,9 @@ class FetchWork(_DownloadWork):
 
     def shardable(self) -> ShardedDownload:
         return ShardedDownload(self.store, self.crawl_subset, self.selection, self.settings, self.run_id)
+
+    def opening(self, start: Progress | ShardPlan) -> str:
+        return selection_in_words(start, self.selection, self.crawl_subset.subset)
 
     def outcome(self, result: Report) -> Outcome:
         return self._outcome(result, manifest_metadata(self.store, self.crawl_subset))
@@ -74,5 +81,19 @@ class ListWork(_DownloadWork):
             **self.options,
         )
 
+    def opening(self, start: Progress | ShardPlan) -> str:
+        return selection_in_words(start, self.selection, None)
+
     def outcome(self, result: Report) -> Outcome:
         return self._outcome(result, {})
+
+
+def selection_in_words(start: Progress | ShardPlan, selection: Selection, subset: str | None) -> str:
+    if isinstance(start, ShardPlan):
+        selected, listed, present = len(select(start.items, selection)), len(start.items), 0
+    else:
+        report = start.report
+        selected, listed, present = report.files_selected, report.files_listed, report.files_skipped
+    size = f", about {human_size(selected * MEAN_SIZES[subset])} at their usual size" if subset else ""
+    here = f" {present:,} of them are already here." if present else ""
+    return f"Taking {selected:,} of {plural(listed, 'file')} ({describe(selection)}){size}.{here}"
