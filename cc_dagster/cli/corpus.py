@@ -1,0 +1,120 @@
+"""The `corpus` command."""
+
+from typing import Any
+
+import click
+
+import cc_dagster
+from cc_dagster.cli.command import Command
+from cc_dagster.cli.options import destination_argument, json_option, setting_options, settings_from
+from cc_dagster.cli.outcome import reporting, show
+from cc_dagster.cli.summaries import in_brackets, preview, summarize
+from cc_dagster.core.reports.corpus import Corpus
+from cc_dagster.core.wording import human_size, plural, printable
+
+_OWN_OPTIONS = ("recipes", "where", "dedup", "from_lock", "discard_sources", "dry_run")
+
+
+def _at_most_once(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> str | None:
+    """click would silently keep only the last, and so bring the first file's takedowns back."""
+    if len(values) > 1:
+        raise click.BadParameter("give it once. Join several files into one, or conditions with AND.")
+    return values[0] if values else None
+
+
+@click.command(cls=Command, short_help="Build a deduplicated training corpus from documents.")
+@destination_argument
+@click.argument("name")
+@click.option("--crawls", multiple=True, metavar="CRAWLS", help="Only these: A,B or A..B or last:6.")
+@click.option(
+    "--recipe", "recipes", multiple=True, metavar="HASH", help="A recipe or query to read. Repeatable."
+)
+@click.option(
+    "--exclude",
+    multiple=True,
+    callback=_at_most_once,
+    metavar="FILE",
+    help="Leave out the domains, URLs and record ids in this file.",
+)
+@click.option(
+    "--where",
+    multiple=True,
+    callback=_at_most_once,
+    metavar="SQL",
+    help="Keep only the rows that meet this condition.",
+)
+@click.option(
+    "--dedup",
+    metavar="MODE",
+    help="near: exact and near duplicates across crawls (the default). crawl: within each crawl. "
+    "exact: identical texts only. none: keep all.",
+)
+@click.option(
+    "--from", "from_lock", metavar="LOCK", help="Download and rebuild the version of this lock file."
+)
+@click.option("--discard-sources", is_flag=True, help="With --from, delete each source once it is extracted.")
+@click.option("--dry-run", is_flag=True, help="Say which crawls, sources, rows and bytes would be read.")
+@json_option
+@click.option("-p", "--progress", is_flag=True, help="Without a terminal, print progress every 2 s, not 60.")
+@setting_options("workers")
+@setting_options()
+def corpus(destination: str, name: str, **options: Any) -> None:
+    """Build the corpus NAME from the documents in DEST, as a few large Parquet files with a dataset card.
+
+    It leaves out what --exclude and --where say, and then keeps the newest of each set of duplicates. It
+    makes no request, unless --from has it download what a lock file lists.
+
+    \b
+    Examples:
+      cc-dagster corpus ./data nordic --exclude takedowns.txt
+      cc-dagster corpus ./data long --crawls last:3 --where "length(text) > 2000"
+      cc-dagster corpus ./copy nordic --from corpus.lock --discard-sources
+    """
+    with reporting(options) as display:
+        result = cc_dagster.corpus(
+            destination,
+            name,
+            crawls=options["crawls"] or None,
+            exclude=options["exclude"],
+            **{option: options[option] for option in _OWN_OPTIONS},
+            settings=settings_from(options),
+            on_event=display,
+        )
+    show(result, options)
+
+
+def _what_is_read(result: Corpus) -> str:
+    return (
+        f"{plural(result.documents_read, 'document')} ({human_size(result.bytes_read)}) from "
+        f"{plural(result.sources_selected, 'source')} of {plural(len(result.crawls), 'crawl')}"
+    )
+
+
+@summarize.register
+def _summarize(result: Corpus) -> str:
+    languages = {printable(label, 20): count for label, count in result.languages.items()}
+    lines = [
+        f"Read {_what_is_read(result)}, and hashed {result.documents_hashed:,} of them.",
+        *(f"{count:>12,} dropped: {step}" for step, count in result.dropped_by_step.items()),
+        f"{result.documents_kept:>12,} kept{in_brackets(languages)}",
+        f"{human_size(result.bytes_stored)} in {plural(len(result.locations), 'file')} in {result.location}",
+        f"Version: {result.data_version}{'' if result.is_new else ' (it was already there)'}",
+    ]
+    if result.sample_file:
+        lines.append(f"A sample of the dropped rows is in {result.sample_file}")
+    if result.still_held:
+        lines.append("These still hold excluded pages. `cc-dagster remove` deletes a version or a recipe.")
+        lines += [f"{count:>12,} in {location}" for location, count in result.still_held.items()]
+    return "\n".join(lines)
+
+
+@preview.register
+def _preview(result: Corpus) -> str:
+    recipes = [f"Recipe {printable(name)}: {printable(words)}" for name, words in result.recipes.items()]
+    return "\n".join(
+        [
+            f"Would read {_what_is_read(result)}.",
+            printable(f"Crawls: {', '.join(result.crawls)}", 5000),
+            *recipes,
+        ]
+    )

@@ -1,0 +1,62 @@
+"""The report of a corpus."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Corpus:
+    """One build of a corpus. A dry run fills only the fields up to `bytes_read`.
+
+    Attributes:
+        name: The corpus's name.
+        crawls: The crawls that were read, in order.
+        recipes: The recipes that were read, each by its hash and in words.
+        sources_selected: How many sources' documents were read.
+        documents_read: The rows that went in.
+        bytes_read: The stored size of the documents files that went in.
+        documents_hashed: Documents whose signatures this run had to compute.
+        documents_kept: The rows of the corpus.
+        documents_dropped: The rows that all steps together dropped.
+        dropped_by_step: The rows that each step dropped, in the order of the steps.
+        dropped_by_reason: For each filter, the rows by its most common reasons.
+        languages: The corpus's rows by their first language.
+        top_hosts: The rows of the corpus's 20 largest hosts.
+        data_version: The version, which is a digest of the rows alone.
+        is_new: False if the destination already had this version.
+        location: The version's folder, which `datasets.load_dataset` reads.
+        locations: The absolute path or URL of each Parquet file, in order.
+        bytes_stored: The size of those files.
+        lock_file: The file from which `from_lock` rebuilds this version.
+        sample_file: A sample of the rows that `where` and each filter dropped, if they dropped any.
+        still_held: The folders of other versions and of documents that hold excluded pages, with how many.
+        seconds: The duration of the run.
+    """
+
+    name: str
+    crawls: Sequence[str]
+    recipes: Mapping[str, str]
+    sources_selected: int
+    documents_read: int
+    bytes_read: int
+    documents_hashed: int = 0
+    documents_kept: int = 0
+    documents_dropped: int = 0
+    dropped_by_step: Mapping[str, int] = field(default_factory=dict)
+    dropped_by_reason: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    languages: Mapping[str, int] = field(default_factory=dict)
+    top_hosts: Mapping[str, int] = field(default_factory=dict)
+    data_version: str | None = None
+    is_new: bool = False
+    location: str | None = None
+    locations: Sequence[str] = ()
+    bytes_stored: int = 0
+    lock_file: str | None = None
+    sample_file: str | None = None
+    still_held: Mapping[str, int] = field(default_factory=dict)
+    seconds: float = 0.0
+
+    def as_dict(self) -> dict[str, Any]:
+        """The report as `--json` prints it."""
+        return {item.name: getattr(self, item.name) for item in fields(self)}

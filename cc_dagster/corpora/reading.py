@@ -1,0 +1,98 @@
+"""Reading documents files, each checked against its recorded hash."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cc_dagster.core.errors import IncompleteError
+from cc_dagster.documents.schema import SCHEMA
+from cc_dagster.store.base import Store
+
+BATCH_BYTES = 32 << 20  # of stored files
+_BATCH_FILES = 2000
+_TABLE_BYTES = 8 << 20  # of rows in memory
+_READS_AT_ONCE = 16
+
+
+class Input(NamedTuple):
+    """One documents file that a corpus reads, and the source that it was extracted from."""
+
+    crawl: str
+    subset: str
+    recipe: str
+    source: str
+    source_sha256: str
+    path: str
+    size: int
+    sha256: str
+    rows: int
+    row_digest: str | None
+
+    @property
+    def folder(self) -> str:
+        return self.path.rpartition("/")[0]
+
+
+def damaged_documents(store: Store, path: str, problem: str) -> IncompleteError:
+    error = IncompleteError(
+        f"The documents file {store.location(path)} {problem}. Run `cc-dagster verify` on the destination, "
+        "repeat the extraction that made the file, which rebuilds it, and then build the corpus again."
+    )
+    error.can_pass = False
+    return error
+
+
+def in_batches(inputs: Sequence[Input], most_bytes: int = BATCH_BYTES) -> Iterator[list[Input]]:
+    """Neighbours from one folder. Only a batch of one file can be larger than `most_bytes`."""
+    batch, size = list[Input](), 0
+    for file in inputs:
+        is_full = size + file.size > most_bytes or len(batch) == _BATCH_FILES
+        if batch and (is_full or file.folder != batch[0].folder):
+            yield batch
+            batch, size = [], 0
+        batch.append(file)
+        size += file.size
+    if batch:
+        yield batch
+
+
+def open_files(store: Store, batch: Sequence[Input]) -> Iterator[pq.ParquetFile]:
+    """Raises IncompleteError for a file that is gone or has changed."""
+
+    def read(file: Input) -> bytes:
+        data = store.read(file.path)
+        if data is None or hashlib.sha256(data).hexdigest() != file.sha256:
+            raise damaged_documents(store, file.path, "is missing" if data is None else "is damaged")
+        return data
+
+    with ThreadPoolExecutor(_READS_AT_ONCE) as threads:
+        for data in map(read, batch) if store.is_local else threads.map(read, batch):
+            yield pq.ParquetFile(pa.BufferReader(data), pre_buffer=False)
+
+
+def read_row_group(file: pq.ParquetFile, index: int) -> pa.Table:
+    return file.read_row_group(index, SCHEMA.names, use_threads=False).replace_schema_metadata()
+
+
+def read_numbered(store: Store, batch: Sequence[Input]) -> Iterator[pa.Table]:
+    """All rows in tables of some megabytes, with `slot`, their file's place in the batch, and `row`."""
+    held, size = list[pa.Table](), 0
+    for slot, file in enumerate(open_files(store, batch)):
+        first = 0
+        for index in range(file.num_row_groups):
+            rows = read_row_group(file, index)
+            numbers = np.arange(first, first := first + rows.num_rows, dtype=np.int32)
+            rows = rows.append_column("slot", [np.full_like(numbers, slot)]).append_column("row", [numbers])
+            held.append(rows)
+            if (size := size + rows.nbytes) >= _TABLE_BYTES:
+                yield pa.concat_tables(held)
+                held, size = [], 0
+        if first != batch[slot].rows:
+            raise damaged_documents(store, batch[slot].path, "has another number of rows than was recorded")
+    if size:
+        yield pa.concat_tables(held)

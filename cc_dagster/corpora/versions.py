@@ -1,0 +1,163 @@
+"""Where a corpus's versions lie, how one comes to be there, and what is recorded of it."""
+
+import errno
+import hashlib
+import json
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from cc_dagster.core.files import move_into_place
+from cc_dagster.store.base import PRIVATE, Store
+from cc_dagster.store.formats import Format
+from cc_dagster.store.holdings import StoredFile
+
+CARD, LOCK = "README.md", "corpus.lock"
+RECORDS = f"{PRIVATE}/corpora"
+
+_FORMAT = Format(version=1)
+_RECORD = re.compile(rf"{re.escape(RECORDS)}/([^/]+)/([0-9a-f]{{64}})\.json")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    """It is written before the version's files, and marked as published after them."""
+
+    files: Sequence[StoredFile]
+    rows: int
+    description: str
+    built_from: Sequence[str]  # folders of documents
+    is_published: bool = False
+
+    @property
+    def data_files(self) -> list[StoredFile]:
+        return [file for file in self.files if file.path.endswith(".parquet")]
+
+
+@dataclass(frozen=True)
+class Latest:
+    """The last build of a corpus. `picks` is the digest of what it kept."""
+
+    version: str
+    picks: str
+    exclusions: int
+
+
+class Versions:
+    """One corpus in a destination. Methods block, and raise OSError."""
+
+    def __init__(self, store: Store, name: str) -> None:
+        self._store, self.name = store, name
+        self.sample = f"corpora/{name}/dropped-sample.jsonl"
+        self.work = f"{RECORDS}/{name}/work"  # what a build needs until it has ended
+        self.latest_path = f"{RECORDS}/{name}/latest.json"
+        self.staging = store.scratch / "corpora" / name / "work" / "staged"
+
+    def folder(self, version: str) -> str:
+        return f"corpora/{self.name}/{version}"
+
+    def record_path(self, version: str) -> str:
+        return f"{RECORDS}/{self.name}/{version}.json"
+
+    def read(self, version: str) -> Record | None:
+        """None if the record is absent or damaged."""
+        if not (values := self._read(self.record_path(version))):
+            return None
+        return Record(files=[StoredFile(*file) for file in values.pop("files")], **values)
+
+    def write(self, version: str, record: Record) -> None:
+        self._write(self.record_path(version), asdict(record))
+
+    def latest(self) -> Latest | None:
+        values = self._read(self.latest_path)
+        return Latest(**values) if values else None
+
+    def mark_latest(self, latest: Latest) -> None:
+        self._write(self.latest_path, asdict(latest))
+
+    def sound_files(self, record: Record | None) -> dict[str, StoredFile]:
+        """The recorded files that are there with their size, and that `verify` has not marked."""
+        files = record.files if record else ()
+        sizes = self._store.sizes([file.path for file in files])
+        return {file.path: file for file in files if not file.damage and sizes.get(file.path) == file.size}
+
+    def is_whole(self, version: str) -> bool:
+        record = self.read(version)
+        return bool(record and record.is_published and len(self.sound_files(record)) == len(record.files))
+
+    def publish(self, version: str, staged: Path, record: Record, on_file: Callable[[], None]) -> None:
+        """Move the staged folder into place. Of a version that is there, only damaged files are replaced.
+
+        `record` lists the staged files in the order in which a bucket is to get them.
+        """
+        store, folder, earlier = self._store, self.folder(version), self.read(version)
+        if not (present := store.list(folder)):
+            self.write(version, record)
+            if store.is_local:
+                _move_folder(staged, Path(store.location(folder)))
+                return self.write(version, replace(record, is_published=True))
+        sound = self.sound_files(earlier) or self._identical(record.files, present)
+        if earlier and {f"{folder}/{CARD}", f"{folder}/{LOCK}"} <= sound.keys():
+            record = replace(earlier, files=record.files)
+        else:  # the card and the lock file must describe the same build
+            sound = {
+                path: file
+                for path, file in sound.items()
+                if file in record.files or "/data/" in path[len(folder) :]
+            }
+        for file in record.files:
+            if file.path not in sound:
+                store.publish(staged / file.path.removeprefix(f"{folder}/"), file.path)
+            on_file()
+        files = [sound.get(file.path, file) for file in record.files]
+        return self.write(version, replace(record, files=files, is_published=True))
+
+    def clear_work(self) -> None:
+        """Edited texts and staged rows must not outlast the build, as a takedown would miss them."""
+        self._store.delete(self._store.list(self.work))
+        shutil.rmtree(self.staging.parent, ignore_errors=True)
+
+    def _identical(self, files: Iterable[StoredFile], present: Mapping[str, int]) -> dict[str, StoredFile]:
+        """For a version that has lost its record, as in a copy that left hidden folders behind."""
+        found = {}
+        for file in (file for file in files if present.get(file.path) == file.size):
+            digest = hashlib.sha256()
+            for block in self._store.blocks(file.path):
+                digest.update(block)
+            if digest.hexdigest() == file.sha256:
+                found[file.path] = file
+        return found
+
+    def _read(self, path: str) -> dict[str, Any] | None:
+        values = _FORMAT.from_json(self._store.read(path), self._store.location(path))
+        return values if values and values.pop("checksum", None) == _checksum(values) else None
+
+    def _write(self, path: str, values: Mapping[str, object]) -> None:
+        self._store.write(path, _FORMAT.to_json({**values, "checksum": _checksum(values)}))
+
+
+def recorded_versions(paths: Iterable[str]) -> list[tuple[str, str]]:
+    """The name and the version of each record among the paths below `RECORDS`."""
+    return sorted((found[1], found[2]) for path in paths if (found := _RECORD.fullmatch(path)))
+
+
+def _checksum(values: Mapping[str, object]) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _move_folder(staged: Path, target: Path) -> None:
+    """One rename, so that the version appears whole."""
+    if target.is_dir():
+        shutil.rmtree(target)  # it holds no file, only the folders that a deletion left
+    try:
+        move_into_place(staged, target, durable=False)
+    except OSError as error:
+        if error.errno != errno.EXDEV:  # corpora/ is on another disk
+            raise
+        beside = target.with_name(".incoming")
+        shutil.rmtree(beside, ignore_errors=True)
+        os.replace(shutil.copytree(staged, beside), target)

@@ -1,0 +1,182 @@
+"""Writing the kept documents as a few large Parquet files, and naming them by their rows."""
+
+import hashlib
+import itertools
+import json
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from cc_dagster.core.concurrency import stop_check
+from cc_dagster.core.files import move_into_place
+from cc_dagster.corpora.clusters import Numbers
+from cc_dagster.corpora.exclusions import hosts_of
+from cc_dagster.corpora.packs import Coverage, Pack, read_pack
+from cc_dagster.corpora.picking import Picks, first_numbers
+from cc_dagster.corpora.reading import Input, in_batches, open_files, read_row_group
+from cc_dagster.documents.digest import RowDigest
+from cc_dagster.documents.schema import SCHEMA as DOCUMENT_SCHEMA
+from cc_dagster.store.base import Store
+from cc_dagster.store.formats import Format
+
+FORMAT = Format(version=1)
+SCHEMA = pa.schema(
+    [*DOCUMENT_SCHEMA, ("crawl", pa.string()), ("host", pa.string()), ("duplicates", pa.int64())]
+)
+
+# A repair relies on the same rows being cut into the same files, so PART_BYTES belongs to the format.
+PART_BYTES = 512 << 20  # of rows, before compression
+_ROW_GROUP_BYTES = 32 << 20
+_BYTES_BESIDE_TEXT = 300
+_SAMPLE_CHARACTERS = 2000
+_REPEATING_COLUMNS = ["language", "languages.list.element", "file_path", "crawl", "duplicates"]
+
+
+class Part(NamedTuple):
+    """One file to write. `numbers` count the documents of `inputs`, which are only those that it needs."""
+
+    name: str
+    inputs: list[Input]
+    edits: Coverage
+    numbers: Numbers
+    duplicates: Numbers
+    sizes: Numbers
+
+
+def plan_parts(inputs: Sequence[Input], picks: Picks) -> list[Part]:
+    firsts, parts = first_numbers(inputs), []
+    spans = _spans(picks.sizes, PART_BYTES)
+    for index, span in enumerate(spans):
+        owners = np.searchsorted(firsts, picks.numbers[span], side="right") - 1
+        needed, places = np.unique(owners, return_inverse=True)
+        own = [inputs[at] for at in needed]
+        parts.append(
+            Part(
+                f"data/part-{index:05d}-of-{len(spans):05d}.parquet",
+                own,
+                {file.sha256: picks.edits[file.sha256] for file in own if file.sha256 in picks.edits},
+                picks.numbers[span] - firsts[owners] + first_numbers(own)[places],
+                picks.duplicates[span],
+                picks.sizes[span],
+            )
+        )
+    return parts
+
+
+def write_part(store: Store, part: Part, folder: Path) -> None:
+    """The file appears in the local folder once it is whole. This runs in a worker."""
+    reader = _RowReader(store, part.inputs, part.edits)
+    temporary = folder.parent / f"{uuid.uuid4().hex}.tmp"
+    try:
+        with pq.ParquetWriter(
+            temporary,
+            SCHEMA.with_metadata(FORMAT.stamp_metadata({})),
+            compression="zstd",
+            compression_level=3,
+            use_dictionary=_REPEATING_COLUMNS,
+            write_statistics=["date", "language", "crawl", "duplicates"],
+            write_page_checksum=True,
+        ) as file:
+            for span in _spans(part.sizes, _ROW_GROUP_BYTES):
+                file.write_table(
+                    reader.take(part.numbers[span]).append_column("duplicates", [part.duplicates[span]])
+                )
+        move_into_place(temporary, folder / part.name)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def read_back(files: Sequence[Path], on_file: Callable[[], None]) -> str:
+    """The digest of the rows that the files really hold. A file that cannot be read is deleted."""
+    digest, check = RowDigest(), stop_check()
+    for path in files:
+        with path.open("rb") as stream:
+            try:
+                file = pq.ParquetFile(stream, page_checksum_verification=True, pre_buffer=False)
+                for index in range(file.num_row_groups):
+                    check()
+                    digest.update(file.read_row_group(index))
+            except (pa.ArrowException, OSError) as error:
+                stream.close()
+                path.unlink()
+                raise OSError(f"{path} did not read back as it was written ({error})") from None
+        on_file()
+    return digest.hexdigest()
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def sample_lines(store: Store, inputs: Sequence[Input], picks: Picks) -> bytes:
+    """The sample of dropped rows as JSON lines, with the start of each text."""
+    rows = _RowReader(store, inputs, {}).take(np.array([each.number for each in picks.sample])).to_pylist()
+    lines = (
+        {"step": dropped.step, "reason": dropped.reason}
+        | {name: row[name] for name in ("url", "id", "crawl", "language")}
+        | {"characters": len(row["text"]), "text": row["text"][:_SAMPLE_CHARACTERS]}
+        for dropped, row in zip(picks.sample, rows, strict=True)
+    )
+    return "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines).encode()
+
+
+def _spans(sizes: Numbers, most_bytes: int) -> list[slice]:
+    groups = np.cumsum(sizes + _BYTES_BESIDE_TEXT) // most_bytes
+    cuts = [0, *(np.flatnonzero(np.diff(groups)) + 1), len(sizes)]
+    return [slice(start, end) for start, end in itertools.pairwise(cuts)]
+
+
+class _RowReader:
+    """Documents by their numbers. It keeps the last file and the last edits, which the next call may need."""
+
+    def __init__(self, store: Store, inputs: Sequence[Input], edits: Coverage) -> None:
+        self._store, self._inputs, self._edits = store, inputs, edits
+        self._firsts = first_numbers(inputs)
+        self._last_file: dict[Input, pq.ParquetFile] = {}
+        self._last_edits: dict[Pack, pa.Table] = {}
+
+    def take(self, numbers: Numbers) -> pa.Table:
+        ascending = np.sort(numbers)
+        cuts = np.searchsorted(ascending, self._firsts)
+        wanted = {
+            self._inputs[at]: ascending[cuts[at] : cuts[at + 1]] - self._firsts[at]
+            for at in np.flatnonzero(np.diff(cuts)).tolist()
+        }
+        rows = pa.concat_tables(
+            [self._rows(source, file, wanted[source]) for source, file in self._open([*wanted])]
+        )
+        if not np.array_equal(ascending, numbers):  # single pages are stored in the order of their arrival
+            rows = rows.take(np.searchsorted(ascending, numbers))
+        return rows.append_column("host", hosts_of(rows["url"].to_pylist()))
+
+    def _open(self, inputs: list[Input]) -> Iterator[tuple[Input, pq.ParquetFile]]:
+        if inputs[0] in self._last_file:
+            yield inputs[0], self._last_file[inputs.pop(0)]
+        for batch in in_batches(inputs):
+            for source, file in zip(batch, open_files(self._store, batch), strict=True):
+                self._last_file = {source: file}
+                yield source, file
+
+    def _rows(self, source: Input, file: pq.ParquetFile, wanted: Numbers) -> pa.Table:
+        pieces, first = [], 0
+        for index in range(file.num_row_groups):
+            end = first + file.metadata.row_group(index).num_rows
+            if len(here := wanted[wanted.searchsorted(first) : wanted.searchsorted(end)]):
+                group = read_row_group(file, index)
+                pieces.append(group if len(here) == end - first else group.take(here - first))
+            first = end
+        rows = pa.concat_tables(pieces)
+        if slot := self._edits.get(source.sha256):
+            if slot.pack not in self._last_edits:
+                self._last_edits = {slot.pack: read_pack(self._store, slot.pack)}
+            edits = self._last_edits[slot.pack].filter(pc.field("slot") == slot.number)
+            texts = edits["text"].take(pc.index_in(wanted.astype(np.int32), edits["row"]))
+            rows = rows.set_column(0, "text", pc.coalesce(texts, rows["text"]))
+        return rows.append_column("crawl", pa.repeat(source.crawl, rows.num_rows))
