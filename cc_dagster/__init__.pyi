@@ -1,3 +1,4 @@
+from .api.corpus import corpus as corpus, corpus_async as corpus_async
 from .api.crawls import list_crawls as list_crawls, list_crawls_async as list_crawls_async
 from .api.downloads import (
     download as download,
@@ -25,6 +26,7 @@ from .core.errors import (
     InputError as InputError,
 )
 from .core.events import Event as Event, FileDone as FileDone, Notice as Notice, Progress as Progress
+from .core.reports.corpus import Corpus as Corpus
 from .core.reports.download import Report as Report
 from .core.reports.extraction import Extraction as Extraction
 from .core.settings import Settings as Settings

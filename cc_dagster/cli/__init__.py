@@ -2,6 +2,7 @@
 
 import click
 
+from cc_dagster.cli.corpus import corpus
 from cc_dagster.cli.download_paths import download_paths
 from cc_dagster.cli.downloads import download, fetch
 from cc_dagster.cli.extract import extract
@@ -11,7 +12,7 @@ from cc_dagster.core.version import __version__
 
 
 @click.group(
-    commands=[ui, fetch, download, download_paths, extract, crawls, status, verify],
+    commands=[ui, fetch, download, download_paths, extract, corpus, crawls, status, verify],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, "-V", "--version", message="cc-dagster %(version)s")
