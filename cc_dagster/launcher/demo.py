@@ -7,15 +7,12 @@ import shutil
 from cc_dagster.core.errors import CommonCrawlError
 from cc_dagster.core.settings import state_dir
 from cc_dagster.crawls.series import SUBSETS
-from cc_dagster.launcher.deployment import Deployment, Say, claim, stop_leftover
+from cc_dagster.launcher.deployment import Deployment, Say, lock_folder, stop_leftover
 from cc_dagster.orchestration.partitions import news_partitions
 from cc_dagster.testing import Fault, Request, StandIn
 
 # Years that cannot be mistaken for real crawls.
 _CRAWLS = ["CC-MAIN-2099-01", "CC-MAIN-2099-05", "CC-MAIN-2099-09"]
-_PARTITIONS = (
-    '{ assetNodeOrError(assetKey: {path: ["common_crawl", "wet"]}) { ... on AssetNode { partitionKeys } } }'
-)
 _BACKFILL = """mutation($params: LaunchBackfillParams!) {
     launchPartitionBackfill(backfillParams: $params) { __typename }
 }"""
@@ -23,7 +20,7 @@ _BACKFILL = """mutation($params: LaunchBackfillParams!) {
 
 def run_demo(port: int | None, say: Say) -> None:
     folder = state_dir() / "demo"
-    with claim(folder), StandIn() as origin:
+    with lock_folder(folder), StandIn() as origin:
         stop_leftover(folder / "home")
         for name in ("home", "generated-data", "state"):
             shutil.rmtree(folder / name, ignore_errors=True)
@@ -40,9 +37,11 @@ def run_demo(port: int | None, say: Say) -> None:
         }
         module = "cc_dagster.launcher.demo_definitions"
         with Deployment(folder / "home", module, environment, port, say) as deployment:
-            deployment.wait(until=lambda: _CRAWLS[-1] in str(deployment.ask(_PARTITIONS)))
+            deployment.wait(until=lambda: _CRAWLS[-1] in deployment.crawl_partitions())
             assets = [{"path": ["common_crawl", name]} for name in ("wet", "documents")]
-            reply = deployment.ask(_BACKFILL, params={"assetSelection": assets, "partitionNames": _CRAWLS})
+            reply = deployment.graphql(
+                _BACKFILL, params={"assetSelection": assets, "partitionNames": _CRAWLS}
+            )
             if "LaunchBackfillSuccess" not in str(reply):
                 raise CommonCrawlError(f"Dagster refused the demo's backfill: {reply}")
             say("This demo's data is generated, not Common Crawl's, and its origin fails on purpose.")

@@ -1,23 +1,20 @@
-"""Running Dagster's UI and daemon on this machine, and leaving nothing behind."""
+"""Running Dagster's webserver and daemon on this machine."""
 
 import contextlib
 import json
-import os
-import signal
 import socket
-import subprocess
 import sys
 import time
 import urllib.request
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import dagster as dg
 import filelock
-import psutil
 
 from cc_dagster.core.errors import CommonCrawlError, InputError
+from cc_dagster.launcher.processes import ProcessTree, kill_leftovers
+from cc_dagster.orchestration.internals import LocalInstance
 from cc_dagster.orchestration.namespace import POOL
 
 Say = Callable[[str], None]
@@ -25,8 +22,10 @@ Say = Callable[[str], None]
 LOCATION = "cc_dagster"
 _PID_FILE = "cc-dagster-ui.pid"
 _START_SECONDS = 180
-_STOP_SECONDS = 15
-_UNFINISHED = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
+_STOPPED = "`cc-dagster ui` was stopped. Re-execute this run to resume."
+_WET_PARTITIONS = (
+    '{ assetNodeOrError(assetKey: {path: ["common_crawl", "wet"]}) { ... on AssetNode { partitionKeys } } }'
+)
 _INSTANCE_SETTINGS = """\
 # Written once by `cc-dagster ui`. Your changes are kept.
 telemetry:
@@ -47,7 +46,7 @@ retention:
 
 
 @contextlib.contextmanager
-def claim(folder: Path) -> Iterator[None]:
+def lock_folder(folder: Path) -> Iterator[None]:
     lock = filelock.FileLock(folder / "cc-dagster-ui.lock")
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -69,10 +68,7 @@ def claim(folder: Path) -> Iterator[None]:
 
 def stop_leftover(home: Path) -> None:
     """Dagster outlives a `cc-dagster ui` that got kill -9, and two daemons must not share a home."""
-    with contextlib.suppress(OSError, ValueError, psutil.Error):
-        pid, started = (home / _PID_FILE).read_text().split()
-        if (leader := psutil.Process(int(pid))).create_time() == float(started):
-            _kill([leader, *leader.children(recursive=True)])
+    kill_leftovers(home / _PID_FILE)
 
 
 class Deployment:
@@ -86,8 +82,8 @@ class Deployment:
         stop_leftover(home)
         self._port = _choose_port(port)
         self._log = home / "cc-dagster-ui.log"
-        self._family: set[psutil.Process] = set()
         self.url = f"http://127.0.0.1:{self._port}"
+        self.landing_page = f"{self.url}/assets/common_crawl/wet?view=partitions"
 
     def __enter__(self) -> "Deployment":
         self._say(f"Starting Dagster. Its history and log are in {self._home}")
@@ -100,19 +96,10 @@ class Deployment:
         }
         workspace.write_text(json.dumps({"load_from": [{"python_module": location}]}))
         command = [sys.executable, "-P", "-m", "dagster", "dev", "-w", str(workspace), "-p", str(self._port)]
-        with self._log.open("wb") as log:
-            self._process = subprocess.Popen(
-                [*command, "-h", "127.0.0.1", "--log-level", "warning"],
-                env=self._environment,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,  # so that Ctrl-C reaches only us, and we stop things in order
-            )
+        command += ["-h", "127.0.0.1", "--log-level", "warning"]
+        self._dagster = ProcessTree(command, self._environment, self._log, self._home / _PID_FILE)
         try:
-            pid = self._process.pid
-            (self._home / _PID_FILE).write_text(f"{pid} {psutil.Process(pid).create_time()}")
-            self.wait(until=lambda: self.ask("{ version }"))
+            self.wait(until=lambda: self.graphql("{ version }"))
         except BaseException:
             self._stop()
             raise
@@ -121,7 +108,7 @@ class Deployment:
     def __exit__(self, *_: object) -> None:
         self._stop()
 
-    def ask(self, query: str, **variables: object) -> Any:
+    def graphql(self, query: str, **variables: object) -> Any:
         """The data of a GraphQL reply, or None if the webserver is not there."""
         body = json.dumps({"query": query, "variables": variables}).encode()
         request = urllib.request.Request(f"{self.url}/graphql", body, {"Content-Type": "application/json"})
@@ -130,11 +117,15 @@ class Deployment:
             return json.load(reply)["data"]
         return None
 
+    def crawl_partitions(self) -> list[str]:
+        reply = self.graphql(_WET_PARTITIONS) or {}
+        return list(reply.get("assetNodeOrError", {}).get("partitionKeys", []))
+
     def wait(self, until: Callable[[], object] | None = None) -> None:
+        """Without `until`, waits for Ctrl-C."""
         deadline = time.monotonic() + _START_SECONDS
         while not (until and until()):
-            self._note_family()
-            if self._process.poll() is not None or (until and time.monotonic() > deadline):
+            if not self._dagster.is_running() or (until and time.monotonic() > deadline):
                 tail = self._log.read_text(errors="replace")[-1500:]
                 raise CommonCrawlError(f"Dagster stopped or did not start. The end of {self._log}:\n{tail}")
             time.sleep(0.5 if until else 2)
@@ -142,74 +133,23 @@ class Deployment:
     def _prepare_home(self) -> None:
         if not (settings := self._home / "dagster.yaml").exists():
             settings.write_text(_INSTANCE_SETTINGS)
-        with dg.DagsterInstance.from_config(str(self._home)) as instance:
-            storage = instance.event_log_storage
-            if all(pool.name != POOL or pool.from_default for pool in storage.get_pool_limits()):
-                storage.set_concurrency_slots(POOL, 1)
+        with LocalInstance.open(self._home, LOCATION) as instance:
+            instance.limit_pool_unless_set(POOL, 1)
             # After a power cut or kill -9 these would hold the pool for ever.
-            for run in _unfinished_runs(instance):
-                instance.report_run_failed(
-                    run, "`cc-dagster ui` ended during this run. Re-execute it to resume."
-                )
-
-    def _note_family(self) -> None:
-        """Kept up to date, because orphans can no longer be found through their parent."""
-        with contextlib.suppress(psutil.Error):
-            parent = psutil.Process(self._process.pid)
-            self._family = {
-                *filter(psutil.Process.is_running, self._family),
-                *parent.children(recursive=True),
-            }
+            instance.fail_unfinished_runs("`cc-dagster ui` ended during this run. Re-execute it to resume.")
 
     def _stop(self) -> None:
-        self._say("Stopping Dagster...")
-        self._note_family()
         try:
-            with contextlib.suppress(KeyboardInterrupt):  # a second Ctrl-C skips the patience
-                self._interrupt_and_wait()
+            with contextlib.suppress(KeyboardInterrupt):  # a second Ctrl-C kills at once
+                self._say("Stopping Dagster...")
+                # Dagster records an interrupted run as failed, unless it was told of the interrupt first.
+                with LocalInstance.open(self._home, LOCATION) as instance:
+                    instance.announce_cancelling(_STOPPED)
+                self._dagster.interrupt_and_wait()
         finally:
-            self._note_family()
-            self._process.kill()
-            self._process.wait()
-            _kill(self._family)
-        with dg.DagsterInstance.from_config(str(self._home)) as instance:
-            for run in _unfinished_runs(instance):
-                instance.report_run_canceled(
-                    run, "`cc-dagster ui` was stopped. Re-execute this run to resume."
-                )
-
-    def _interrupt_and_wait(self) -> None:
-        if sys.platform == "win32":
-            return  # no signal can be aimed at one process there, and downloads survive a kill
-        with contextlib.suppress(OSError):
-            os.killpg(self._process.pid, signal.SIGINT)
-        deadline = time.monotonic() + _STOP_SECONDS
-        while time.monotonic() < deadline and (
-            self._process.poll() is None or any(map(_is_alive, self._family))
-        ):
-            self._note_family()
-            time.sleep(0.2)
-
-
-def _kill(processes: Collection[psutil.Process]) -> None:
-    for process in processes:
-        with contextlib.suppress(psutil.Error):
-            process.kill()
-    deadline = time.monotonic() + _STOP_SECONDS
-    while any(map(_is_alive, processes)) and time.monotonic() < deadline:
-        time.sleep(0.05)
-
-
-def _is_alive(process: psutil.Process) -> bool:
-    with contextlib.suppress(psutil.Error):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
-
-
-def _unfinished_runs(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
-    """Ours alone: the home may be one that the user also has other code in."""
-    runs = instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED))
-    return [run for run in runs if run.remote_job_origin and run.remote_job_origin.location_name == LOCATION]
+            self._dagster.kill()
+        with LocalInstance.open(self._home, LOCATION) as instance:
+            instance.cancel_unfinished_runs(_STOPPED)
 
 
 def _choose_port(wanted: int | None) -> int:
