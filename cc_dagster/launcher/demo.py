@@ -1,11 +1,13 @@
-"""The demo: the real product against the stand-in, in a folder of its own."""
+"""The demo: the usual definitions, downloading generated data from the stand-in."""
 
 import os
 import random
 import shutil
+import time
 
 from cc_dagster.core.errors import CommonCrawlError
 from cc_dagster.core.settings import state_dir
+from cc_dagster.core.wording import plural
 from cc_dagster.crawls.series import SUBSETS
 from cc_dagster.launcher.deployment import Deployment, Say, lock_folder, stop_leftover
 from cc_dagster.orchestration.partitions import news_partitions
@@ -13,6 +15,12 @@ from cc_dagster.testing import Fault, Request, StandIn
 
 # Years that cannot be mistaken for real crawls.
 _CRAWLS = ["CC-MAIN-2099-01", "CC-MAIN-2099-05", "CC-MAIN-2099-09"]
+_SECONDS_BETWEEN_LINES = 5
+_MATERIALIZED = """{
+    assetOrError(assetKey: {path: ["common_crawl", "wet"]}) {
+        ... on Asset { assetMaterializations(limit: 1) { partition } }
+    }
+}"""
 _BACKFILL = """mutation($params: LaunchBackfillParams!) {
     launchPartitionBackfill(backfillParams: $params) { __typename }
 }"""
@@ -37,18 +45,38 @@ def run_demo(port: int | None, say: Say) -> None:
         }
         module = "cc_dagster.launcher.demo_definitions"
         with Deployment(folder / "home", module, environment, port, say) as deployment:
-            deployment.wait(until=lambda: _CRAWLS[-1] in deployment.crawl_partitions())
-            assets = [{"path": ["common_crawl", name]} for name in ("wet", "documents")]
-            reply = deployment.graphql(
-                _BACKFILL, params={"assetSelection": assets, "partitionNames": _CRAWLS}
-            )
-            if "LaunchBackfillSuccess" not in str(reply):
-                raise CommonCrawlError(f"Dagster refused the demo's backfill: {reply}")
             say("This demo's data is generated, not Common Crawl's, and its origin fails on purpose.")
+            say("Adding its crawls as partitions...")
+            deployment.wait(until=lambda: _CRAWLS[-1] in deployment.crawl_partitions())
+            _start_backfill(deployment)
             say(f"A backfill of three crawls is running into {folder / 'generated-data'}")
-            page = f"assets/common_crawl/wet?view=partitions&partition={_CRAWLS[0]}"
-            say(f"Open {deployment.url}/{page}  (Ctrl-C stops)")
+            crawl = _wait_for_first_crawl(deployment, origin, say)
+            say(f"Open {deployment.landing_page}?view=partitions&partition={crawl}  (Ctrl-C stops)")
             deployment.wait()
+
+
+def _start_backfill(deployment: Deployment) -> None:
+    assets = [{"path": ["common_crawl", name]} for name in ("wet", "documents")]
+    reply = deployment.graphql(_BACKFILL, params={"assetSelection": assets, "partitionNames": _CRAWLS})
+    if "LaunchBackfillSuccess" not in str(reply):
+        raise CommonCrawlError(f"Dagster refused the demo's backfill: {reply}")
+
+
+def _wait_for_first_crawl(deployment: Deployment, origin: StandIn, say: Say) -> str:
+    """Dagster's page stays empty if it is opened before the first materialization."""
+    started = last_said = time.monotonic()
+
+    def first_crawl() -> str | None:
+        nonlocal last_said
+        if time.monotonic() - last_said >= _SECONDS_BETWEEN_LINES:
+            last_said, requests = time.monotonic(), len(origin.data_requests)
+            state = f"downloading, {plural(requests, 'request')} so far" if requests else "starting the run"
+            say(f"  {last_said - started:.0f} s: {state}")
+        found = (deployment.graphql(_MATERIALIZED) or {}).get("assetOrError", {})
+        return next((one["partition"] for one in found.get("assetMaterializations", ())), None)
+
+    deployment.wait(until=first_crawl)
+    return first_crawl() or _CRAWLS[0]
 
 
 def _fill(origin: StandIn) -> None:

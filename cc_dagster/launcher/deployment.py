@@ -14,6 +14,7 @@ import filelock
 
 from cc_dagster.core.errors import CommonCrawlError, InputError
 from cc_dagster.launcher.processes import ProcessTree, kill_leftovers
+from cc_dagster.orchestration.assets.options import EXTRACTION_POOL
 from cc_dagster.orchestration.internals import LocalInstance
 from cc_dagster.orchestration.namespace import POOL
 
@@ -83,7 +84,7 @@ class Deployment:
         self._port = _choose_port(port)
         self._log = home / "cc-dagster-ui.log"
         self.url = f"http://127.0.0.1:{self._port}"
-        self.landing_page = f"{self.url}/assets/common_crawl/wet?view=partitions"
+        self.landing_page = f"{self.url}/assets/common_crawl/wet"
 
     def __enter__(self) -> "Deployment":
         self._say(f"Starting Dagster. Its history and log are in {self._home}")
@@ -134,22 +135,24 @@ class Deployment:
         if not (settings := self._home / "dagster.yaml").exists():
             settings.write_text(_INSTANCE_SETTINGS)
         with LocalInstance.open(self._home, LOCATION) as instance:
-            instance.limit_pool_unless_set(POOL, 1)
+            for pool in (POOL, EXTRACTION_POOL):
+                instance.limit_pool_unless_set(pool, 1)
             # After a power cut or kill -9 these would hold the pool for ever.
             instance.fail_unfinished_runs("`cc-dagster ui` ended during this run. Re-execute it to resume.")
 
     def _stop(self) -> None:
+        announced = []
         try:
             with contextlib.suppress(KeyboardInterrupt):  # a second Ctrl-C kills at once
                 self._say("Stopping Dagster...")
                 # Dagster records an interrupted run as failed, unless it was told of the interrupt first.
                 with LocalInstance.open(self._home, LOCATION) as instance:
-                    instance.announce_cancelling(_STOPPED)
+                    announced = instance.announce_cancelling(_STOPPED)
                 self._dagster.interrupt_and_wait()
         finally:
             self._dagster.kill()
         with LocalInstance.open(self._home, LOCATION) as instance:
-            instance.cancel_unfinished_runs(_STOPPED)
+            instance.finish_cancelling(announced, _STOPPED)
 
 
 def _choose_port(wanted: int | None) -> int:

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 import dagster as dg
 
-_UNFINISHED = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
+_Status = dg.DagsterRunStatus
+_UNFINISHED = [_Status.STARTING, _Status.STARTED, _Status.CANCELING]
 
 
 class Switch(NamedTuple):
@@ -59,6 +60,11 @@ def run_materializes(instance: dg.DagsterInstance, run: dg.DagsterRun, asset: dg
     return any(entry.dagster_event and entry.dagster_event.asset_key == asset for entry in planned)
 
 
+def built_in_the_same_run() -> dg.AutomationCondition[Any]:
+    """True for a dependency whose latest run also built the asset that has this condition."""
+    return dg.AutomationCondition.executed_with_root_target()
+
+
 class LocalInstance:
     """What the launcher does to the instance in a Dagster home."""
 
@@ -80,11 +86,17 @@ class LocalInstance:
         for run in self._unfinished_runs():
             self._instance.report_run_failed(run, message)
 
-    def announce_cancelling(self, message: str) -> None:
-        for run in self._unfinished_runs():
+    def announce_cancelling(self, message: str) -> list[dg.DagsterRun]:
+        runs = self._unfinished_runs()
+        for run in runs:
             self._instance.report_run_canceling(run, message)
+        return runs
 
-    def cancel_unfinished_runs(self, message: str) -> None:
+    def finish_cancelling(self, announced: list[dg.DagsterRun], message: str) -> None:
+        """Leaves the message as the last line of each run's log, below Dagster's stack traces."""
+        for run in announced:
+            if (now := self._instance.get_run_by_id(run.run_id)) and now.status == _Status.CANCELED:
+                self._instance.report_engine_event(message, now)
         for run in self._unfinished_runs():
             self._instance.report_run_canceled(run, message)
 
