@@ -1,0 +1,133 @@
+"""A query with its files read: which rows of either index it takes, and which crawls can answer it."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cc_dagster.core.errors import InputError
+from cc_dagster.crawls.places import Places
+from cc_dagster.crawls.series import MAIN, series_of
+from cc_dagster.crawls.surt import host_key_of
+
+Index = Literal["cdx", "table"]
+
+_FIRST_WITH_LANGUAGES = {"cdx": "CC-MAIN-2018-34", "table": "CC-MAIN-2018-39"}
+_FIRST_WET_WITH_LANGUAGES = "CC-MAIN-2020-24"
+_FIRST_WITH_DIAGNOSTICS = "CC-MAIN-2016-36"
+_FIRST_SURE_TO_HAVE_TYPES = "CC-MAIN-2016-07"  # lines of 2015 were seen without
+
+
+def query_name(digest: str) -> str:
+    """The letter keeps Hive readers from taking an all-digit hash for a number."""
+    return "q" + digest[:11]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conditions:
+    """An empty field does not narrow."""
+
+    places: Places
+    excluded: Places
+    languages: tuple[str, ...]
+    any_language: bool
+    types: tuple[str, ...]
+    statuses: tuple[int, ...]
+    per_domain: int | None
+    limit: int | None
+    description: str
+
+    @cached_property
+    def hash(self) -> str:
+        """Names stored folders, so it never changes. Empty fields are left out, so that more can be added."""
+        values = {
+            "places": self.places and self.places.digest,
+            "excluded": self.excluded and self.excluded.digest,
+            "languages": self.languages,
+            "any_language": self.any_language,
+            "types": self.types,
+            "statuses": self.statuses,
+            "per_domain": self.per_domain,
+            "limit": self.limit,
+        }
+        text = json.dumps({name: value for name, value in values.items() if value}, sort_keys=True)
+        return query_name(hashlib.sha256(text.encode()).hexdigest())
+
+    @property
+    def subsets(self) -> tuple[str, ...]:
+        """The parts of the index, by the folder that their records are in."""
+        if self.statuses == (200,):
+            return ("warc",)
+        return ("warc", "crawldiagnostics") if self.statuses else ("warc", "crawldiagnostics", "robotstxt")
+
+    def can_use(self, index: Index, crawl: str) -> bool:
+        return not self.languages or crawl >= _FIRST_WITH_LANGUAGES[index]
+
+    def require_answerable(self, crawl: str) -> None:
+        if series_of(crawl) is not MAIN:
+            raise InputError(
+                f"{crawl} has no index. Get its files with `cc-dagster fetch {crawl} warc DEST`."
+            )
+        index: Index = "cdx" if self.places else "table"
+        if not self.can_use(index, crawl):
+            raise unanswerable(crawl, "languages", _FIRST_WITH_LANGUAGES[index])
+        if set(self.statuses) - {200} and crawl < _FIRST_WITH_DIAGNOSTICS:
+            raise unanswerable(crawl, "statuses other than 200", _FIRST_WITH_DIAGNOSTICS)
+
+    def wet_command(self, crawl: str) -> str | None:
+        """The command that gets the text of the same pages from whole files, if there is one."""
+        others = self.places or self.types or self.statuses != (200,) or self.limit or self.per_domain
+        if others or crawl < _FIRST_WET_WITH_LANGUAGES:
+            return None
+        flags = f"--languages {','.join(self.languages)}{' --any-language' if self.any_language else ''}"
+        return f"cc-dagster extract {crawl} wet DEST {flags} --discard-sources"
+
+    def takes_key(self, key: str) -> bool:
+        return (not self.places or self.places.covers(key)) and not self.excluded.covers(key)
+
+    def status_mask(self, statuses: pa.Array) -> pa.Array:
+        """Old indexes give no status, and their crawls kept only successes."""
+        return pc.is_in(statuses.cast(pa.int16()).fill_null(200), pa.array(self.statuses, pa.int16()))
+
+    def language_mask(self, labels: pa.Array) -> pa.Array:
+        start = "(^|,)" if self.any_language else "^"
+        return pc.match_substring_regex(labels, f"{start}({'|'.join(self.languages)})(,|$)").fill_null(False)
+
+    def type_mask(self, types: pa.Array) -> pa.Array:
+        either = "|".join(re.escape(name).replace(r"\*", ".*") for name in self.types)
+        return pc.match_substring_regex(types, f"^({either})$").fill_null(False)
+
+    def narrow(self, hits: pa.Table) -> pa.Table:
+        """Applies the status, the languages and the types."""
+        masks = [self.status_mask(hits["fetch_status"])] if self.statuses else []
+        masks += [self.language_mask(hits["content_languages"])] if self.languages else []
+        masks += [self.type_mask(hits["content_mime_type"])] if self.types else []
+        return hits.filter(reduce(pc.and_, masks)) if masks else hits
+
+    def domain_of(self, key: str) -> str:
+        """What `per_domain` counts by: the longest named domain that covers the key, or else its host."""
+        domain = host = host_key_of(key)
+        while domain and domain not in self.places.domains:
+            domain = domain.rpartition(",")[0]
+        return domain or host
+
+
+def plain_types(detected: pa.Array, served: pa.Array) -> pa.Array:
+    """The detected type, or else the server's, in lower case and without parameters."""
+    return pc.replace_substring_regex(pc.utf8_lower(pc.coalesce(detected, served)), r"^\s+|\s*(;.*)?$", "")
+
+
+def lacks_types(crawl: str) -> InputError:
+    return unanswerable(crawl, "types", _FIRST_SURE_TO_HAVE_TYPES)
+
+
+def unanswerable(crawl: str, what: str, first: str) -> InputError:
+    return InputError(
+        f"The index of {crawl} has no {what}, so it cannot answer this query. Drop that filter, or take a "
+        f"crawl from {first} on."
+    )

@@ -1,0 +1,102 @@
+"""Records that the destination already holds, for any query or in whole WARC files."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate, groupby
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cc_dagster.core.concurrency import stop_check
+from cc_dagster.queries.folder import Page, pages_of, parse_rows
+from cc_dagster.queries.hits import Hit
+from cc_dagster.queries.records import check_record
+from cc_dagster.store.base import Store
+from cc_dagster.transfer.failures import Damaged
+from cc_dagster.transfer.ranges import Span, cut_out, merge
+
+_GAP_IN_A_BUCKET = 1 << 20
+
+
+class Copy(NamedTuple):
+    """Where a hit's record should be in the destination."""
+
+    path: str
+    span: Span
+    hit: Hit
+    crc32: int | None = None
+
+
+class HeldRecords:
+    """Looks at the destination once, when it is first asked. Methods block."""
+
+    def __init__(self, store: Store, crawl: str) -> None:
+        self._store, self._crawl = store, crawl
+
+    def locate(self, hits: Sequence[Hit]) -> list[Copy]:
+        """For hits that are sorted by key. A hit can have several copies."""
+        if not hits:
+            return []
+        copies = [Copy(hit.key, hit.span, hit) for hit in hits if hit.key in self._whole_files]
+        wanted, keys = {hit.place: hit for hit in hits}, pa.array({hit.key for hit in hits}, pa.string())
+        for path, (first, last) in self._parts.items():
+            if first <= hits[-1].key and hits[0].key <= last and (rows := self._rows(path)):
+                for page in pages_of(rows.filter(pc.is_in(rows["warc_filename"], keys))):
+                    if hit := wanted.get(page.hit.place):
+                        copies.append(
+                            Copy(path, Span(page.offset, page.offset + hit.length), hit, page.crc32)
+                        )
+        return copies
+
+    def read(self, copies: Sequence[Copy]) -> Iterator[list[tuple[Page, bytes]]]:
+        """Each hit's first copy that is sound, some at a time."""
+        done, check = set[Hit](), stop_check()
+        for path, group in groupby(copies, lambda copy: copy.path):
+            here = sorted((copy for copy in group if copy.hit not in done), key=lambda copy: -copy.span.start)
+            gap = 0 if self._store.is_local else _GAP_IN_A_BUCKET
+            for span in merge([copy.span for copy in reversed(here)], gap):
+                check()
+                inside, body = [], b""
+                while here and here[-1].span.start < span.end:
+                    inside.append(here.pop())
+                with contextlib.suppress(FileNotFoundError):
+                    body = self._store.read_range(path, *span)
+                records = list(_sound(inside, cut_out({span: body}, [copy.span for copy in inside]), done))
+                yield records
+
+    @cached_property
+    def _whole_files(self) -> Mapping[str, int]:
+        return self._store.list(f"crawl-data/{'CC-NEWS' if 'NEWS' in self._crawl else self._crawl}")
+
+    @cached_property
+    def _parts(self) -> dict[str, tuple[str, str]]:
+        """The first and last source of each of the crawl's files of records."""
+        paths = sorted(
+            path for path in self._store.list(f"pages/crawl={self._crawl}") if path.endswith(".gz")
+        )
+        keys = ((path, rows["warc_filename"]) for path in paths if (rows := self._rows(path)))
+        return {path: (column[0].as_py(), column[-1].as_py()) for path, column in keys}
+
+    def _rows(self, records_path: str) -> pa.Table | None:
+        path = records_path.removesuffix(".warc.gz") + ".parquet"
+        found = parse_rows(self._store.read(path), self._store.location(path))
+        return found[0] if found else None
+
+
+def copies_in_order(path: str, hits: Sequence[Hit]) -> list[Copy]:
+    """For a file that holds exactly these hits, but whose rows are lost."""
+    ends = accumulate(hit.length for hit in hits)
+    return [Copy(path, Span(end - hit.length, end), hit) for hit, end in zip(hits, ends, strict=True)]
+
+
+def _sound(
+    copies: Sequence[Copy], members: Sequence[bytes | None], done: set[Hit]
+) -> Iterator[tuple[Page, bytes]]:
+    for copy, member in zip(copies, members, strict=True):
+        with contextlib.suppress(Damaged):
+            page = check_record(copy.hit, member or b"")
+            if member and copy.crc32 in (None, page.crc32):
+                done.add(copy.hit)
+                yield page, member

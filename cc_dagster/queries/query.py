@@ -1,0 +1,234 @@
+"""The `Query` that users write."""
+
+import functools
+import os
+import re
+import stat
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, fields
+from itertools import chain
+from typing import Any
+
+from cc_dagster.core.errors import InputError
+from cc_dagster.core.wording import plural, printable
+from cc_dagster.crawls.languages import resolve_languages
+from cc_dagster.crawls.places import Place, Places, iter_places, parse_place
+from cc_dagster.crawls.surt import ascii_host, reverse_labels, surt_key
+from cc_dagster.queries.conditions import Conditions
+
+Files = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+_LISTS = ("domains", "domains_from", "urls", "url_prefixes", "tlds", "languages", "mime", "status", "exclude")
+_JOINED_BY_COMMAS = ("domains", "tlds", "languages", "mime", "status")
+_MOST_NAMED = 3
+_SCHEME_AND_USER = re.compile(r"^\w+://(?:[^/]*@)?")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Query:
+    """Which pages of a crawl to take. Each list may also be given as a single value.
+
+    The first five fields name places, and a page may be at any one of them. Each other field narrows
+    that. The values of one field are alternatives.
+
+    Args:
+        domains: Domains, each with its subdomains and ports.
+        domains_from: Files of domains or URLs, as lists or tables. A URL stands for its domain.
+        urls: Single URLs. As in the index, the scheme, `www.` and letter case make no difference.
+        url_prefixes: Starts of URLs. One that ends in a slash covers just that folder.
+        tlds: Endings of host names, such as "is" or "ac.uk".
+        languages: Language codes, which are compared with a page's first label.
+        any_language: Compare them with all of a page's labels.
+        mime: Types such as "application/pdf" or "image/*": the detected type, or else the server's.
+        status: HTTP statuses. "any" takes every capture, those of robots.txt too.
+        exclude: Files of domains and URLs to leave out.
+        per_domain: The most pages for each domain that you named, and for each other host.
+        limit: The most pages in all. Both caps take the first pages in the order of the index.
+
+    Raises:
+        InputError: A value is not valid, or the query has no condition.
+    """
+
+    domains: str | Sequence[str] = ()
+    domains_from: Files = ()
+    urls: str | Sequence[str] = ()
+    url_prefixes: str | Sequence[str] = ()
+    tlds: str | Sequence[str] = ()
+    languages: str | Sequence[str] = ()
+    any_language: bool = False
+    mime: str | Sequence[str] = ()
+    status: int | str | Sequence[int | str] = 200
+    exclude: Files = ()
+    per_domain: int | None = None
+    limit: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in _LISTS:
+            object.__setattr__(self, name, _as_texts(name, getattr(self, name)))
+        for name in ("per_domain", "limit"):
+            if (cap := getattr(self, name)) is not None and (type(cap) is not int or cap < 1):
+                raise InputError(f"{name} must be a whole number of 1 or more, not '{printable(cap)}'.")
+        if type(self.any_language) is not bool:
+            raise InputError(f"any_language must be true or false, not '{printable(self.any_language)}'.")
+        if self.any_language and not self.languages:
+            raise InputError("--any-language widens a language filter. Add --languages, or leave it out.")
+        narrows = [_named_places(self), resolve_languages(self.languages), _types(self), self.domains_from]
+        if _statuses(self) in ((200,), ()) and not any(narrows):
+            raise InputError(
+                "This query has no condition, so it would take the whole crawl page by page. Give --domain, "
+                "--url, --url-prefix, --tld, --languages or --mime, or get whole files with "
+                "`cc-dagster fetch`."
+            )
+
+    @property
+    def hash(self) -> str:
+        """The name of the query's folder. It depends on what its files hold, and not on their names."""
+        return conditions_of(self).hash
+
+    def __str__(self) -> str:
+        return conditions_of(self).description
+
+
+def query_record(query: Query) -> dict[str, Any]:
+    """The query as JSON values, from which `Query(**record)` makes it again."""
+    values = {item.name: getattr(query, item.name) for item in fields(query)}
+    return {name: list(value) if name in _LISTS else value for name, value in values.items()}
+
+
+def conditions_of(query: Query) -> Conditions:
+    """Reads the query's files, unless they are unchanged since the last call."""
+    return _conditions(query, tuple(map(_stamp, _texts(query.domains_from) + _texts(query.exclude))))
+
+
+def _stamp(path: str) -> object:
+    try:
+        status = os.stat(os.path.expanduser(path))
+    except (OSError, ValueError):
+        return None
+    # A pipe can be read only once, and must mean the same for every crawl of a run.
+    return status.st_ino, stat.S_ISREG(status.st_mode) and (status.st_mtime_ns, status.st_size)
+
+
+@functools.lru_cache(maxsize=4)
+def _conditions(query: Query, stamps: object) -> Conditions:
+    listed = (iter_places(path, as_domains=True) for path in _texts(query.domains_from))
+    places = Places.of(chain(_named_places(query), *listed))
+    if query.domains_from and not places:
+        names = printable(", ".join(_texts(query.domains_from)))
+        raise InputError(f"{names} holds no domains. Write one a line, such as example.org.")
+    excluded = Places.of(chain.from_iterable(map(iter_places, _texts(query.exclude))))
+    return Conditions(
+        places=places,
+        excluded=excluded,
+        languages=tuple(resolve_languages(query.languages)),
+        any_language=query.any_language,
+        types=_types(query),
+        statuses=_statuses(query),
+        per_domain=query.per_domain,
+        limit=query.limit,
+        description=_describe(query, places, excluded),
+    )
+
+
+def _as_texts(name: str, given: object) -> tuple[str, ...]:
+    values = list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
+    for value in values:
+        if not isinstance(value, (str, int) if name == "status" else (str, os.PathLike)):
+            hint = " In YAML, put quotes around words such as no." if isinstance(value, bool) else ""
+            raise InputError(f"{name} must be text or a list of texts, not '{printable(value)}'.{hint}")
+    texts = [os.fspath(value) if isinstance(value, os.PathLike) else str(value) for value in values]
+    if name in _JOINED_BY_COMMAS:
+        texts = [part.strip() for text in texts for part in ([text] if "//" in text else text.split(","))]
+    return tuple(dict.fromkeys(texts))
+
+
+def _texts(field: Any) -> tuple[str, ...]:
+    """A field's value as `__post_init__` left it."""
+    return tuple(field)
+
+
+def _named_places(query: Query) -> list[Place]:
+    readers: list[tuple[Any, str, Callable[[str], list[Place]]]] = [
+        (query.domains, "a domain", _domain),
+        (query.urls, "a URL", lambda text: [Place("url", _url_key(text))]),
+        (query.url_prefixes, "the start of a URL", _prefix),
+        (query.tlds, "the ending of a host name", _ending),
+    ]
+    places = []
+    for texts, noun, read in readers:
+        for text in texts:
+            try:
+                places += read(text)
+            except ValueError as problem:
+                raise InputError(f"'{printable(text)}' is not {noun}: {problem}.") from None
+    return places
+
+
+def _domain(text: str) -> list[Place]:
+    if re.fullmatch(r"\*?\.?\w+", text):
+        raise ValueError("it has a single label; for an ending such as org, use --tld")
+    place = parse_place(text, as_domain=True)
+    if not surt_key(text.removeprefix("*.")).endswith(")/"):
+        raise ValueError("it has a path; for a part of a site, use --url-prefix")
+    return [place]
+
+
+def _url_key(text: str) -> str:
+    parse_place(text.strip().replace(" ", "%20"), as_domain=True)  # checks the host
+    return surt_key(text)
+
+
+def _prefix(text: str) -> list[Place]:
+    key = _url_key(text := text.strip().removesuffix("*"))
+    if text.endswith("/") and "?" not in text and not key.endswith(")/"):  # keys have no trailing slash
+        return [Place("url", key), Place("prefix", key + "/"), Place("prefix", key + "?")]
+    return [Place("prefix", key + "?" if text.endswith("?") else key)]
+
+
+def _ending(text: str) -> list[Place]:
+    ending = ascii_host(text.removeprefix("*").removeprefix("."))
+    if not re.fullmatch(r"(?:[a-z0-9-]+\.)*[a-z][a-z0-9-]+", ending):
+        raise ValueError("write it like is or ac.uk")
+    return [Place("prefix", reverse_labels(ending) + ",")]
+
+
+def _types(query: Query) -> tuple[str, ...]:
+    for text in _texts(query.mime):
+        if not re.fullmatch(r"[\w.+-]+/(?:[\w.+-]+|\*)", text, re.ASCII):
+            raise InputError(f"'{printable(text)}' is not a type. Write it like application/pdf or image/*.")
+    return tuple(sorted({text.lower() for text in _texts(query.mime)}))
+
+
+def _statuses(query: Query) -> tuple[int, ...]:
+    """Empty for any."""
+    texts = [text.lower() for text in _texts(query.status)] or ["200"]
+    for text in texts:
+        if not re.fullmatch(r"[1-5][0-9][0-9]|any", text):
+            raise InputError(f"'{printable(text)}' is not an HTTP status. Write it like 404, or write any.")
+    return () if "any" in texts else tuple(sorted(map(int, texts)))
+
+
+def _describe(query: Query, places: Places, excluded: Places) -> str:
+    def either(noun: str, values: Iterable[object]) -> str:
+        words = [printable(_SCHEME_AND_USER.sub("", str(value)), 120) for value in values]
+        more = f" or {len(words) - _MOST_NAMED:,} more" if len(words) > _MOST_NAMED else ""
+        return f"{noun} {' or '.join(words[:_MOST_NAMED])}{more}" if words else ""
+
+    files = map(os.path.basename, _texts(query.domains_from))
+    where = [
+        either("domain", _texts(query.domains)),
+        either(f"one of {plural(len(places.domains) + len(places.hosts), 'domain')} in", files),
+        either("URL", _texts(query.urls)),
+        either("URL starting with", _texts(query.url_prefixes)),
+        either("host ending in", _texts(query.tlds)),
+    ]
+    parts = [
+        ", or ".join(filter(None, where)),
+        either(f"{'any' if query.any_language else 'first'} language", resolve_languages(query.languages)),
+        either("type", _types(query)),
+        either("status", _statuses(query)) or "any status",
+        excluded and f"except {plural(len(excluded), 'excluded place')}",
+        query.per_domain and f"at most {query.per_domain:,} for each domain",
+        query.limit and f"at most {query.limit:,} in all",
+    ]
+    return "; ".join(str(part) for part in parts if part)
