@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping
-from typing import Any
+from typing import IO, Any
 
 import click
 
@@ -20,7 +20,6 @@ from cc_dagster.cli.outcome import reporting, run_for_each_crawl, show
 from cc_dagster.cli.summaries import in_brackets, planned, preview, summarize
 from cc_dagster.core.reports.extraction import Extraction
 from cc_dagster.core.wording import human_size, plural
-from cc_dagster.mirror.user_lists import Paths
 
 _OWN_OPTIONS = ("languages", "any_language", "min_length", "discard_sources")
 
@@ -53,7 +52,7 @@ def extract(crawl: str, subset: str, destination: str | None, **options: Any) ->
       cc-dagster extract ./data/snapshots/VERSION.parquet ./copy --discard-sources
     """
 
-    def run(source: Paths, subset: str | None, destination: str, display: Display) -> Extraction:
+    def run(source: str | IO[bytes], subset: str | None, destination: str, display: Display) -> Extraction:
         own = {name: options[name] for name in _OWN_OPTIONS}
         return cc_dagster.extract(source, subset, destination, **own, **run_arguments(options, display))
 

@@ -64,7 +64,8 @@ class Examiner:
         """The file's new row, which is marked if the file is damaged."""
         store = self._outputs.store
         with store.local_copy(path) as file:
-            row = Output(path, file.stat().st_size, _sha256(file), "{}", later_than(previous))
+            at = previous.at + 1 if previous else later_than(None)  # it still tells when the file was written
+            row = Output(path, file.stat().st_size, _sha256(file), "{}", at)
             try:
                 # The first release's files have no checksums inside, so only a recorded hash shows damage.
                 known = [previous.sha256] if previous else [other.sha256 for other in self._recorded(path)]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import OnEvent, ignore
-from cc_dagster.core.wording import printable
+from cc_dagster.core.wording import plural, printable
 from cc_dagster.crawls.languages import resolve_languages
 from cc_dagster.documents.document import Document
 
@@ -84,5 +84,5 @@ class FilterOptions:
         if self.languages:
             parts.append(f"{'any' if self.any_language else 'first'} language {' or '.join(self.languages)}")
         if self.min_length:
-            parts.append(f"at least {self.min_length:,} characters")
+            parts.append(f"at least {plural(self.min_length, 'character')}")
         return ", ".join(parts) or "no filters"

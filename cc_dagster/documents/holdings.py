@@ -29,6 +29,7 @@ class DocumentsFile(NamedTuple):
     row_digest: str | None
     rows: int
     damage: str | None
+    written_at: int  # nanoseconds since 1970
 
 
 class DocumentsHolding(Holding):
@@ -153,7 +154,7 @@ class DocumentsHolding(Holding):
             source = self._examiner.examine(row.path, row).source
         if source:
             count = sum(facts.get("languages", {}).values())
-            yield DocumentsFile(*row[:3], source, facts.get("row_digest"), count, facts.get("damage"))
+            yield DocumentsFile(*row[:3], source, facts.get("row_digest"), count, facts.get("damage"), row.at)
 
 
 def find_holdings(store: Store) -> list[DocumentsHolding]:
