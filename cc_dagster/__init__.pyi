@@ -7,12 +7,14 @@ from .api.downloads import (
     fetch_async as fetch_async,
 )
 from .api.extraction import extract as extract, extract_async as extract_async
+from .api.feed import Feed as Feed
 from .api.inspection import (
     status as status,
     status_async as status_async,
     verify as verify,
     verify_async as verify_async,
 )
+from .api.pages import pages as pages, pages_async as pages_async
 from .api.path_lists import (
     download_contrib_paths as download_contrib_paths,
     download_contrib_paths_async as download_contrib_paths_async,
@@ -29,6 +31,7 @@ from .core.events import Event as Event, FileDone as FileDone, Notice as Notice,
 from .core.reports.corpus import Corpus as Corpus
 from .core.reports.download import Report as Report
 from .core.reports.extraction import Extraction as Extraction
+from .core.reports.pages import PagesReport as PagesReport
 from .core.settings import Settings as Settings
 from .core.version import __version__ as __version__
 from .crawls.selection import Selection as Selection
@@ -39,4 +42,5 @@ from .orchestration.component import CommonCrawlComponent as CommonCrawlComponen
 from .orchestration.factory import build_definitions as build_definitions
 from .orchestration.partitions import crawl_partitions as crawl_partitions, news_partitions as news_partitions
 from .orchestration.resource import CommonCrawlResource as CommonCrawlResource
+from .queries.query import Query as Query
 from .store.snapshot import Snapshot as Snapshot

@@ -8,12 +8,12 @@ import cc_dagster.testing
 
 OPERATIONS = """
     download download_contrib_paths download_paths extract fetch list_crawls status verify
-    corpus
+    corpus pages
 """.split()
 OTHER_NAMES = """
     BlockedError CommonCrawlComponent CommonCrawlError CommonCrawlResource Event Extraction FileDone
     IncompleteError InputError Notice Progress Report Selection Settings Snapshot Status Verification
-    Corpus Document
+    Corpus Document Feed PagesReport Query
     build_definitions crawl_partitions news_partitions
 """.split()
 
@@ -22,7 +22,15 @@ def test_exports_are_exactly_the_promised_ones():
     promised = [*OPERATIONS, *(f"{name}_async" for name in OPERATIONS), *OTHER_NAMES]
     assert sorted(cc_dagster.__all__) == sorted(promised)
     assert all(getattr(cc_dagster, name) is not None for name in promised)
-    assert cc_dagster.testing.__all__ == ["Fault", "Page", "Request", "StandIn", "make_warc", "make_wet"]
+    assert cc_dagster.testing.__all__ == [
+        "Fault",
+        "Page",
+        "Request",
+        "StandIn",
+        "make_snapshot",
+        "make_warc",
+        "make_wet",
+    ]
 
 
 def imported_by(code):

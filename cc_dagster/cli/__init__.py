@@ -7,23 +7,26 @@ from cc_dagster.cli.download_paths import download_paths
 from cc_dagster.cli.downloads import download, fetch
 from cc_dagster.cli.extract import extract
 from cc_dagster.cli.inspection import crawls, status, verify
+from cc_dagster.cli.pages import pages
 from cc_dagster.cli.ui import ui
 from cc_dagster.core.version import __version__
 
 
 @click.group(
-    commands=[ui, fetch, download, download_paths, extract, corpus, crawls, status, verify],
+    commands=[ui, fetch, download, download_paths, pages, extract, corpus, crawls, status, verify],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, "-V", "--version", message="cc-dagster %(version)s")
 def main() -> None:
-    """Polite, verified downloads from Common Crawl. Run a command again to resume or repair.
+    """Get files, pages, documents and corpora from Common Crawl. Run a command again to resume or repair.
 
     \b
     Examples:
       cc-dagster ui --demo
       cc-dagster fetch latest wet ./data --sample 10
       cc-dagster extract latest wet ./data --languages isl
+      cc-dagster pages last:3 ./data --domain example.org --extract
+      cc-dagster corpus ./data my-corpus
 
     \b
     Exit status: 0 complete, 1 incomplete, 2 bad input, 3 gave up while blocked, 130 interrupted.
