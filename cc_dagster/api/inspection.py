@@ -1,52 +1,87 @@
 """Looking at a destination: what it holds, and whether its files still match their records."""
 
 import os
+from collections.abc import Callable
 
-from cc_dagster.api.blocking import blocking
+from cc_dagster.api.blocking import blocking, public
+from cc_dagster.api.holdings import all_holdings
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.settings import Settings
+from cc_dagster.core.user_files import open_user_file
+from cc_dagster.core.wording import printable
 from cc_dagster.mirror.status import Status, read_status
-from cc_dagster.mirror.verification import Verification, pinned_files, rehash_files
+from cc_dagster.mirror.verification import Entries, Verification, verify_holdings
 from cc_dagster.store import Destination, open_store
 from cc_dagster.store.base import Store
 from cc_dagster.store.errors import storage_errors
-from cc_dagster.store.layout import Layout, read_layout
-from cc_dagster.store.manifest import all_manifests
+from cc_dagster.store.holdings import Target, is_safe_path
+from cc_dagster.store.layout import Layout, layout_of_destination
+from cc_dagster.store.snapshot_files import parse_snapshot, read_snapshot
 
 
-def _layout_of_destination(store: Store) -> Layout:
-    if layout := read_layout(store):
-        return layout
-    raise InputError(
-        f"{store.root} is not a cc-dagster destination. Check the name. To take over files that another tool "
-        "downloaded, run `cc-dagster fetch` or `download` on that folder."
-    )
-
-
+@public
 async def status_async(destination: Destination, *, settings: Settings | None = None) -> Status:
     """What the manifests and snapshots of a destination say. Reads no data file."""
     store = open_store(destination, settings)
     with storage_errors(store):
-        return await offload(read_status, store, await offload(_layout_of_destination, store))
+        return await offload(read_status, store, await offload(layout_of_destination, store))
 
 
+@public
 async def verify_async(
     destination: Destination,
     *,
     snapshot: str | os.PathLike[str] | None = None,
     settings: Settings | None = None,
 ) -> Verification:
-    """Rehash the stored files, against the manifests or against one snapshot (a data version or a file).
+    """Rehash the stored files: downloads, documents, pages and corpora.
 
-    Files that differ from their manifest are marked in it, so the next download repairs them.
+    A file that differs from its record is marked, so that the next run of its job repairs it.
+
+    Args:
+        destination: A folder, or a bucket's URL.
+        snapshot: A data version or a snapshot file. If given, exactly its files are checked against it.
+        settings: Used to reach a bucket.
+
+    Returns:
+        The counts, and what is wrong with each damaged file. Damage raises no error.
+
+    Raises:
+        InputError: It is not a destination, or the snapshot cannot be read.
+        IncompleteError: Storage failed in a way that says nothing about the files.
     """
-    store = open_store(destination, settings)
+    return await verify_store(open_store(destination, settings), snapshot=snapshot)
+
+
+async def verify_store(
+    store: Store,
+    *,
+    snapshot: str | os.PathLike[str] | None = None,
+    only: Callable[[Target], bool] = lambda target: True,
+) -> Verification:
+    """`only` chooses the holdings whose records are read."""
     with storage_errors(store):
-        layout = await offload(_layout_of_destination, store)
-        manifests = (await offload(all_manifests, store, layout)).values()
-        pinned = None if snapshot is None else await offload(pinned_files, store, layout, os.fspath(snapshot))
-        return await rehash_files(store, manifests, pinned)
+        layout = await offload(layout_of_destination, store)
+        holdings = [one for one in await offload(all_holdings, store, layout) if only(one.target)]
+        entries = None if snapshot is None else await offload(_entries, store, layout, os.fspath(snapshot))
+        return await verify_holdings(store, holdings, entries)
+
+
+def _entries(store: Store, layout: Layout, snapshot: str) -> Entries:
+    if os.path.isfile(snapshot):
+        with open_user_file(snapshot, "Name a file from a snapshots/ folder.") as file:
+            files = parse_snapshot(file.read(), file.name)[0]
+    else:
+        files = read_snapshot(store, layout, snapshot)[0]
+    columns = [name for name in files.column_names if name != "sources"]
+    entries = {entry["path"]: entry for entry in files.select(columns).to_pylist()}
+    for path in entries:
+        if not is_safe_path(path):
+            raise InputError(
+                f"{printable(snapshot)} holds the unsafe path '{printable(path)}'. Do not use it."
+            )
+    return entries
 
 
 status = blocking(status_async)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from cc_dagster.core.reports.download import Report
 from cc_dagster.core.wording import human_duration, human_size
@@ -29,6 +29,7 @@ class Progress:
         blocked: Whether the origin's firewall is blocking the run.
         last_error: The latest error, even if a retry has overcome it since.
         last_progress_at: The Unix time at which a byte last arrived or a file was finished.
+        job_report: The report so far of the job that the download is a part of, such as an `Extraction`.
     """
 
     report: Report
@@ -43,6 +44,7 @@ class Progress:
     blocked: bool = False
     last_error: str | None = None
     last_progress_at: float | None = None
+    job_report: Any = None
 
     @property
     def stuck(self) -> bool:
@@ -92,6 +94,7 @@ class Notice:
 
 
 Event = Progress | FileDone | Notice
+"""Anything that a run sends to its `on_event` function."""
 OnEvent = Callable[[Event], object]
 
 

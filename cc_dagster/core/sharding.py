@@ -47,10 +47,11 @@ def add_up_reports(whole: Report, shards: Sequence[Report]) -> Report:
     parts = [whole, *shards]
     totals: dict[str, Any] = {name: sum(getattr(part, name) for part in parts) for name in _SUMMED}
     seconds = whole.seconds + max((shard.seconds for shard in shards), default=0)
+    not_skipped = totals["files_downloaded"] + totals["files_adopted"] + whole.files_missing
     return replace(
         whole,
         **totals,
-        files_skipped=max(0, whole.files_selected - totals["files_downloaded"] - totals["files_adopted"]),
+        files_skipped=max(0, whole.files_selected - not_skipped),
         retries_by_reason=dict(sum((Counter(part.retries_by_reason) for part in parts), Counter())),
         max_attempts=max(part.max_attempts for part in parts),
         blocked_seconds=max(part.blocked_seconds for part in parts),

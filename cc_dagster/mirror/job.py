@@ -35,5 +35,6 @@ class Job:
     layout: Layout = "tree"
     pinned: Mapping[str, str] = field(default_factory=dict)  # the sha256 that each key must have
     consumer: Consumer | None = None
+    allow_missing: bool = False  # finish without the keys that the origin lacks or serves damaged
     writes_snapshot: bool = True
     run_id: str = field(default_factory=lambda: str(uuid.uuid4()))

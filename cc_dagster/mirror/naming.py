@@ -2,7 +2,9 @@
 
 import contextlib
 import re
-from collections.abc import Mapping, Sequence
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 from isal import isal_zlib
 
@@ -12,8 +14,11 @@ from cc_dagster.core.wording import printable
 from cc_dagster.crawls.keys import base_name
 from cc_dagster.mirror.job import Job
 from cc_dagster.store.base import PRIVATE, Store
+from cc_dagster.store.layout import Layout
 from cc_dagster.store.manifest import all_manifests, rows_of
 
+_FLAGS = {"tree": "", "flat": " --files-only", "numbered": " --numbered"}
+_KEYS_TRIED_IN_A_BUCKET = 3
 _REMEDY = "Nothing was downloaded. Choose another destination, or drop the flag to keep the origin's folders."
 
 
@@ -29,6 +34,39 @@ def local_names(job: Job, selected: Sequence[str]) -> Mapping[str, str]:
     _refuse_shared_names(names)
     _refuse_taken_names(job, names)
     return names
+
+
+def refuse_files_of_another_layout(job: Job, selected: Sequence[str]) -> None:
+    """For a folder that another tool filled, where going on would download everything again beside it."""
+    if not (examples := _examples_by_layout(job, selected)) or job.layout in examples:
+        return
+    layout, name = next(iter(examples.items()))
+    paths = f"{job.crawl_subset.subset}.paths.gz" if job.crawl_subset else "LIST"
+    commands = f"`cc-dagster download {paths} {shlex.quote(job.store.root)}{_FLAGS[layout]}`"
+    if job.crawl_subset:
+        commands = f"`cc-dagster download-paths {' '.join(job.crawl_subset)} .` and then {commands}"
+    raise InputError(
+        f"{job.store.root} already holds files of this list in the {layout} layout, such as {name}, and this "
+        f"run would download them again in the {job.layout} one. Nothing was changed. To take them over, run "
+        f"{commands}. Otherwise choose another destination."
+    )
+
+
+def _examples_by_layout(job: Job, selected: Sequence[str]) -> dict[Layout, str]:
+    """The name of a listed file that is there, for each layout that has one."""
+    # Each look costs a request in a bucket. Tools start at the top of a list, so a few keys tell.
+    most = None if job.store.is_local else _KEYS_TRIED_IN_A_BUCKET
+    if job.store.is_local and not any(Path(job.store.root).glob("[!.]*")):
+        return {}
+    keys = dict.fromkeys([*job.listed[:most], *selected[:most]])
+    numbers = [place for place, key in enumerate(job.listed[:most]) if key.endswith(".wet.gz")]
+    names: dict[Layout, Iterable[str]] = {
+        "tree": keys,
+        "flat": map(base_name, keys),
+        "numbered": (f"{number}.txt.gz" for number in numbers),
+    }
+    found = {layout: next(filter(job.store.size, each), None) for layout, each in names.items()}
+    return {layout: name for layout, name in found.items() if name}
 
 
 def _refuse_shared_names(names: Mapping[str, str]) -> None:

@@ -1,17 +1,20 @@
 """Comparing a selection with the manifests and the files that are really there. Writes nothing."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from cc_dagster.crawls.keys import CrawlSubset, crawl_subset_of
 from cc_dagster.crawls.selection import select
 from cc_dagster.crawls.series import MEAN_SIZES
+from cc_dagster.mirror.hashing import size_problem
 from cc_dagster.mirror.job import Job
-from cc_dagster.mirror.naming import local_names
+from cc_dagster.mirror.naming import local_names, refuse_files_of_another_layout
 from cc_dagster.store.layout import read_layout, require_layout
-from cc_dagster.store.manifest import Manifest, Row, rows_of
+from cc_dagster.store.manifest import Manifest, Row, is_among, rows_of
 
 
 @dataclass
@@ -22,7 +25,9 @@ class Plan:
     manifests: dict[CrawlSubset, Manifest] = field(default_factory=dict)
     lacking: list[str] = field(default_factory=list)  # in the order to try them
     previous: dict[str, Row] = field(default_factory=dict)  # of lacking keys that were tried before
-    newly_damaged: list[Row] = field(default_factory=list)
+    corrected: list[Row] = field(default_factory=list)  # rows that no longer matched their files
+    delisted: dict[CrawlSubset, list[Row]] = field(default_factory=dict)  # without a file, and off the list
+    files_to_check: int = 0  # lacking keys that have a file all the same
     estimated_bytes: int | None = 0
 
     def name(self, key: str) -> str:
@@ -30,8 +35,10 @@ class Plan:
 
 
 def make_plan(job: Job) -> Plan:
-    require_layout(job.store, job.layout, read_layout(job.store))
+    require_layout(job.store, job.layout, layout := read_layout(job.store))
     selected = select(job.listed, job.selection)
+    if layout is None:
+        refuse_files_of_another_layout(job, selected)
     plan = Plan(selected, local_names(job, selected))
     for key in selected:
         plan.keys_by_crawl_subset[crawl_subset_of(key)].append(key)
@@ -49,21 +56,22 @@ def make_plan(job: Job) -> Plan:
 
 def _plan_crawl_subset(job: Job, plan: Plan, crawl_subset: CrawlSubset, keys: list[str]) -> None:
     # Rows first: a file that another process finishes in between must not look missing.
-    batches = plan.manifests[crawl_subset].batches_of(keys)
+    batches = plan.manifests[crawl_subset].batches()
     sizes = job.store.sizes([plan.name(key) for key in keys])
-    lacking = dict.fromkeys(keys)
+    lacking, unlisted = dict.fromkeys(keys), list[pa.Table]()
     known_files = known_bytes = 0
-    for row in chain.from_iterable(map(rows_of, batches)):
+    for row in _selected_rows(job, batches, keys, unlisted):
         if row.size is not None:
             known_files, known_bytes = known_files + 1, known_bytes + row.size
-        if row.status == "complete" and (problem := size_problem(row.size, sizes.get(row.local_path))):
-            row = row.damaged(problem)
-            plan.newly_damaged.append(row)
+        if corrected := _correction(job, row, sizes.get(row.local_path)):
+            plan.corrected.append(row := corrected)
         if is_settled(job, row):
             del lacking[row.path]
         elif row.status != "pending":
             plan.previous[row.path] = row
     plan.lacking.extend(lacking)
+    plan.files_to_check += sum(plan.name(key) in sizes for key in lacking)
+    plan.delisted[crawl_subset] = _delisted(job, unlisted)
 
     mean = known_bytes // known_files if known_files else MEAN_SIZES.get(crawl_subset.subset)
     if lacking and (mean is None or plan.estimated_bytes is None):
@@ -72,10 +80,37 @@ def _plan_crawl_subset(job: Job, plan: Plan, crawl_subset: CrawlSubset, keys: li
         plan.estimated_bytes += sum(max(0, mean - sizes.get(plan.name(key), 0)) for key in lacking)
 
 
-def size_problem(recorded: int | None, found: int | None) -> str | None:
-    if found is None:
-        return "the file is missing"
-    return None if found == recorded else f"the file has {found:,} bytes, not {recorded:,}"
+def _selected_rows(
+    job: Job, batches: Iterable[pa.Table], keys: list[str], unlisted: list[pa.Table]
+) -> Iterator[Row]:
+    """In the same pass, rows whose keys are not in the job's list at all are added to `unlisted`."""
+    selected, listed = sorted(keys), None
+    for batch in batches:
+        rows = batch.filter(is_among(batch, selected))
+        if rows.num_rows < batch.num_rows and (job.crawl_subset or job.writes_snapshot):
+            listed = listed or sorted(job.listed)
+            unlisted.append(batch.filter(pc.invert(is_among(batch, listed))))
+        yield from rows_of(rows)
+
+
+def _delisted(job: Job, unlisted: list[pa.Table]) -> list[Row]:
+    """A user's list speaks for a manifest only if it names every file that the manifest holds."""
+    given_up = pa.array(["failed", "pending"] if job.crawl_subset else ["failed"])
+    held = pa.array(["complete", "discarded"])
+    if not job.crawl_subset and any(pc.any(pc.is_in(rows["status"], held)).as_py() for rows in unlisted):
+        return []
+    found = [row for rows in unlisted for row in rows_of(rows.filter(pc.is_in(rows["status"], given_up)))]
+    present = job.store.sizes([row.local_path for row in found if row.sha256])
+    return [row for row in found if row.local_path not in present]
+
+
+def _correction(job: Job, row: Row, size: int | None) -> Row | None:
+    if row.sha256 is None or row.status == "discarded":
+        return None
+    if size is None and job.consumer and job.consumer.has_consumed(row.path, row.sha256):
+        return row.with_status("discarded")  # someone deleted it, and it is no longer needed
+    problem = size_problem(row.size, size) if row.status == "complete" else None
+    return row.damaged(problem) if problem else None
 
 
 def is_settled(job: Job, row: Row) -> bool:

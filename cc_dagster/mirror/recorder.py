@@ -25,9 +25,11 @@ class Recorder:
         self._changed: set[CrawlSubset] = set()
 
     def begin(self) -> None:
-        """Record what planning found: damage, and the keys that are still to come."""
+        """Record what planning found: rows that were wrong, and the keys that are still to come."""
         plan = self._plan
-        self._append(plan.newly_damaged)
+        self._append(plan.corrected)
+        for crawl_subset, rows in plan.delisted.items():
+            plan.manifests[crawl_subset].drop(rows, patience=COMPACT_PATIENCE)
         pending = defaultdict(list)
         for key in plan.lacking:
             pending[crawl_subset_of(key)].append(key)

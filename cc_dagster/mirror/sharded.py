@@ -22,6 +22,7 @@ class ShardedDownload:
     selection: Selection
     settings: Settings
     run_id: str
+    allow_missing: bool = False
 
     async def plan(self, emit: OnEvent) -> ShardPlan:
         listed = await list_files(*self.crawl_subset, self.settings, emit)
@@ -41,6 +42,7 @@ class ShardedDownload:
             replace(Selection(**plan.options), shard=shard),
             self.settings,
             emit,
+            allow_missing=self.allow_missing,
             listed=plan.items,
             writes_snapshot=shard is None,
             run_id=self.run_id,

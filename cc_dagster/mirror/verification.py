@@ -1,108 +1,111 @@
-"""Rehashing stored files, and marking the damaged ones in their manifests."""
+"""Verifying holdings against their records or against a snapshot, and marking the damaged files."""
 
-import hashlib
-import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
+from typing import Any
 
-from cc_dagster.core.concurrency import offload, run_together
-from cc_dagster.core.errors import InputError
+from cc_dagster.core.concurrency import offload
+from cc_dagster.core.errors import InputError, NewerFormat
 from cc_dagster.core.wording import printable
-from cc_dagster.crawls.keys import key_problem
-from cc_dagster.mirror.plan import size_problem
-from cc_dagster.mirror.recorder import COMPACT_PATIENCE
+from cc_dagster.crawls.keys import CrawlSubset
+from cc_dagster.mirror.hashing import rehash
+from cc_dagster.mirror.holdings import DownloadHolding
 from cc_dagster.store.base import Store
-from cc_dagster.store.layout import Layout
-from cc_dagster.store.manifest import Manifest, Row, rows_of
-from cc_dagster.store.snapshot_files import FILE_COLUMNS, parse_snapshot, read_snapshot
+from cc_dagster.store.holdings import Holding, StoredFile
+from cc_dagster.store.manifest import Manifest
+
+Entries = dict[str, dict[str, Any]]  # the rows of a snapshot, by path
 
 
 @dataclass(frozen=True, kw_only=True)
 class Verification:
-    """`damaged` maps each bad file's key to what is wrong with it."""
+    """What `verify` found.
+
+    Attributes:
+        files_checked: The files that were compared with their records.
+        files_discarded: Sources that were deleted on purpose after extraction, and so were not checked.
+        damaged: What is wrong with each bad file, by its key or its path in the destination. A manifest
+            or index that cannot be read is listed too, under its folder.
+        not_marked: Why the damage could not be recorded, as on a read-only disk, or None if it was.
+    """
 
     files_checked: int
     files_discarded: int
     damaged: Mapping[str, str]
+    not_marked: str | None = None
 
 
-def pinned_files(store: Store, layout: Layout, snapshot: str) -> dict[str, Row]:
-    if os.path.isfile(snapshot):
-        files = parse_snapshot(Path(snapshot).read_bytes(), printable(snapshot))[0]
-    else:
-        files = read_snapshot(store, layout, snapshot)[0]
-    columns = (files[name].to_pylist() for name in FILE_COLUMNS)
-    rows = {
-        path: Row(path, path, "complete", size, sha256) for path, size, sha256 in zip(*columns, strict=True)
-    }
-    for path in rows:
-        if key_problem(path.replace("documents/", "x/", 1)):
-            raise InputError(
-                f"{printable(snapshot)} holds the unsafe path '{printable(path)}'. Do not use it."
-            )
-    return rows
+@dataclass
+class _Findings:
+    checked: int = 0
+    discarded: int = 0
+    damaged: dict[str, str] = field(default_factory=dict)
+    not_marked: str | None = None
 
 
-async def rehash_files(
-    store: Store, manifests: Iterable[Manifest], pinned: dict[str, Row] | None = None
+async def verify_holdings(
+    store: Store, holdings: Iterable[Holding], entries: Entries | None = None
 ) -> Verification:
-    damaged: dict[str, str] = {}
-    checked = discarded = 0
-    for manifest in manifests:
-        rows = {row.path: row for row in rows_of(await offload(manifest.read)) if row.sha256}
-        wanted = []
-        for row in rows.values():
-            expected = row if pinned is None else pinned.pop(row.path, None)
-            if expected and row.status == "discarded" and row.sha256 == expected.sha256:
-                discarded += 1
-            elif expected:
-                wanted.append(expected._replace(local_path=row.local_path))
-        problems = await _rehash(store, wanted)
-        checked, damaged = checked + len(wanted), damaged | problems
-        # A file that differs only from the snapshot is not damaged in the manifest's eyes.
-        marks = [
-            rows[path].damaged(problems[path])
-            for path, _, _, _, sha256, *_ in wanted
-            if path in problems and rows[path].status == "complete" and rows[path].sha256 == sha256
-        ]
-        if marks:
-            await offload(_mark, manifest, marks)
-    unrecorded = list((pinned or {}).values())
-    damaged |= await _rehash(store, unrecorded)
+    """With `entries`, check exactly those files, whether or not a holding has recorded them."""
+    findings, remaining = _Findings(), None if entries is None else dict(entries)
+    for holding in holdings:
+        if remaining == {}:
+            break
+        try:
+            await _verify_holding(store, holding, remaining, findings)
+        except NewerFormat:
+            raise
+        except InputError as error:
+            if remaining is None:
+                findings.damaged[holding.folder] = str(error)
+    unrecorded = {name: _expected(name, entry) for name, entry in (remaining or {}).items()}
+    findings.damaged |= await rehash(store, unrecorded)
     return Verification(
-        files_checked=checked + len(unrecorded),
-        files_discarded=discarded,
-        damaged=dict(sorted(damaged.items())),
+        files_checked=findings.checked + len(unrecorded),
+        files_discarded=findings.discarded,
+        damaged=dict(sorted(findings.damaged.items())),
+        not_marked=findings.not_marked,
     )
 
 
-def _mark(manifest: Manifest, rows: list[Row]) -> None:
-    manifest.store.prepare()
-    manifest.append(rows, durable=True)
-    manifest.compact(patience=COMPACT_PATIENCE)
+async def _verify_holding(
+    store: Store, holding: Holding, remaining: Entries | None, findings: _Findings
+) -> None:
+    """Takes the entries that this holding has recorded out of `remaining`."""
+    recorded = await offload(lambda: {file.name: file for file in holding.files()})
+    discarded = await offload(holding.discarded)
+    entries: Entries = {}
+    if remaining is None:
+        expected, findings.discarded = recorded, findings.discarded + len(discarded)
+    else:
+        for name in discarded.keys() & remaining.keys():
+            if discarded[name] == remaining[name]["sha256"]:
+                findings.discarded += 1
+                del remaining[name]
+        entries = {name: remaining.pop(name) for name in recorded.keys() & remaining.keys()}
+        expected = {name: _expected(recorded[name].path, entry) for name, entry in entries.items()}
+    problems = await rehash(store, expected)
+    # A file that differs only from the snapshot is sound as far as its own record goes.
+    marks = {
+        recorded[name].path: problem
+        for name, problem in problems.items()
+        if recorded[name].sha256 == expected[name].sha256 and not recorded[name].damage
+    }
+    for name in problems.keys() & entries.keys():
+        if recorded[name].path not in marks and await offload(holding.has_content_of, entries[name]):
+            del problems[name]
+    findings.checked += len(expected)
+    findings.damaged |= problems
+    try:
+        if marks:
+            await offload(holding.mark_damaged, marks)
+    except (OSError, InputError) as error:
+        findings.not_marked = printable(error)
 
 
-async def _rehash(store: Store, rows: list[Row]) -> dict[str, str]:
-    sizes = await offload(store.sizes, [row.local_path for row in rows])
-    remaining, problems = iter(rows), {}
+def _expected(path: str, entry: Mapping[str, Any]) -> StoredFile:
+    return StoredFile(path, entry["size"], entry["sha256"])
 
-    def find_problem(row: Row) -> str | None:
-        digest = hashlib.sha256()
-        try:
-            for block in store.blocks(row.local_path):
-                digest.update(block)
-        except OSError as error:
-            if not store.is_local:  # the network failed, which says nothing of the file
-                raise
-            return f"the file cannot be read ({error.strerror})"
-        return None if digest.hexdigest() == row.sha256 else "the file's sha256 differs"
 
-    async def work() -> None:
-        for row in remaining:
-            problem = size_problem(row.size, sizes.get(row.local_path)) or await offload(find_problem, row)
-            if problem:
-                problems[row.path] = problem
-
-    await run_together(*(work() for _ in range(4)))
-    return problems
+async def rehash_files(store: Store, manifests: Iterable[Manifest]) -> Verification:
+    return await verify_holdings(store, [DownloadHolding(CrawlSubset("", ""), one) for one in manifests])

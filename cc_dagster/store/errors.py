@@ -3,10 +3,10 @@
 import contextlib
 from collections.abc import Iterator
 
-from cc_dagster.core.errors import IncompleteError
+from cc_dagster.core.errors import StorageError
+from cc_dagster.core.files import DISK_FULL
 from cc_dagster.core.wording import printable
 from cc_dagster.store.base import Store
-from cc_dagster.store.folder import DISK_FULL
 
 
 @contextlib.contextmanager
@@ -18,4 +18,4 @@ def storage_errors(store: Store) -> Iterator[None]:
             cause = f"The disk that holds {store.scratch.parent} is full ({error.strerror}). Free some space"
         else:
             cause = f"Storage failed at {store.root}: {printable(error, 600)}. Mend that"
-        raise IncompleteError(f"{cause}, then run again to continue; nothing finished is lost.") from None
+        raise StorageError(f"{cause}, then run again to continue; nothing finished is lost.") from None

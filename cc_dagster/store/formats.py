@@ -50,20 +50,31 @@ class Format:
             writer.write_table(held)
         return bytes(sink.getvalue())
 
-    def from_parquet(self, data: bytes, where: str, remedy: str) -> tuple[Iterator[pa.Table], dict[str, Any]]:
-        """The row groups, decoded as they are asked for, and our metadata."""
+    def from_parquet(
+        self, data: bytes, where: str, remedy: str, schema: pa.Schema | None = None
+    ) -> tuple[Iterator[pa.Table], dict[str, Any]]:
+        """The row groups, decoded as they are asked for, and our metadata. Damage raises InputError."""
 
         @contextlib.contextmanager
         def refusing() -> Iterator[None]:
             try:
                 yield
-            except (pa.ArrowException, OSError, ValueError) as error:
+            except (pa.ArrowException, OSError, ValueError, KeyError) as error:
                 raise InputError(f"Cannot read {where}: {printable(error)}. {remedy}") from None
 
         def row_groups() -> Iterator[pa.Table]:
             with refusing():
+                rows = 0
                 for index in range(file.num_row_groups):
-                    yield file.read_row_group(index, use_threads=False).replace_schema_metadata()
+                    table = file.read_row_group(index, use_threads=False).replace_schema_metadata()
+                    # Checksums cover the pages, but neither their headers nor the footer.
+                    table.validate(full=True)
+                    if schema and not table.schema.equals(schema):
+                        raise ValueError("it has other columns than it should")
+                    rows += table.num_rows
+                    yield table
+                if rows != file.metadata.num_rows:
+                    raise ValueError("some of its rows are gone")
 
         with refusing():
             file = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True, pre_buffer=False)

@@ -33,6 +33,12 @@ class StoredFile(NamedTuple):
     size: int
     sha256: str
     damage: str | None = None
+    key: str | None = None  # for a downloaded file, whose path need not be its key
+
+    @property
+    def name(self) -> str:
+        """What snapshots and reports call it."""
+        return self.key or self.path
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +78,13 @@ class Holding(ABC):
         `find_holdings` must find the holding until the last of them is gone.
         """
 
+    def discarded(self) -> Mapping[str, str]:
+        """The sha256 of each file that was deleted on purpose, by name."""
+        return {}
+
+    def forget(self, names: Collection[str]) -> None:  # noqa: B027
+        """Drop these deleted files from the records, when `remove` takes only a part of the holding."""
+
     def built_from(self) -> Collection[str]:
         """The folders of the holdings that `keep_last` must spare while this one is kept."""
         return ()
@@ -79,3 +92,9 @@ class Holding(ABC):
     def has_content_of(self, entry: Mapping[str, Any]) -> bool:
         """Whether a file whose bytes differ from this row of a snapshot still holds the same content."""
         return False
+
+
+def is_safe_path(path: str) -> bool:
+    """Whether a path from a record or a snapshot stays inside the destination, on any system."""
+    is_plain = path.isprintable() and "\\" not in path and ":" not in path
+    return is_plain and all(part and not part.endswith(".") for part in path.split("/"))

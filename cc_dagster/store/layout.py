@@ -1,5 +1,6 @@
 """How a destination names its files. It has one layout, recorded on first use."""
 
+import re
 from typing import Literal
 
 from cc_dagster.core.errors import InputError
@@ -10,6 +11,7 @@ Layout = Literal["tree", "flat", "numbered"]
 
 _FORMAT = Format(version=1)
 _PATH = f"{PRIVATE}/layout.json"
+_MANIFEST = re.compile(r"manifests/crawl=[^/]+/subset=[^/]+/manifest\.parquet")
 _HOW_TO_GET = {
     "tree": "neither --files-only nor --numbered",
     "flat": "`download --files-only`",
@@ -18,8 +20,19 @@ _HOW_TO_GET = {
 
 
 def read_layout(store: Store) -> Layout | None:
-    data = store.read(_PATH)
-    return None if data is None else _parse(store, data)
+    """None unless it is a destination. `cp -r a/* b/` copies the manifests without the hidden folder."""
+    if (data := store.read(_PATH)) is not None:
+        return _parse(store, data)
+    return "tree" if any(_MANIFEST.fullmatch(path) for path in store.list("manifests")) else None
+
+
+def layout_of_destination(store: Store) -> Layout:
+    if layout := read_layout(store):
+        return layout
+    raise InputError(
+        f"{store.root} is not a cc-dagster destination. Check the name. To take over files that another tool "
+        "downloaded, run `cc-dagster fetch` or `download` on that folder."
+    )
 
 
 def require_layout(store: Store, wanted: Layout, found: Layout | None) -> None:
@@ -31,9 +44,10 @@ def require_layout(store: Store, wanted: Layout, found: Layout | None) -> None:
 
 
 def claim_layout(store: Store, wanted: Layout) -> None:
-    while (found := read_layout(store)) is None:
+    while (data := store.read(_PATH)) is None:
+        require_layout(store, wanted, read_layout(store))
         store.update(_PATH, lambda old: old or _FORMAT.to_json({"layout": wanted}))
-    require_layout(store, wanted, found)
+    require_layout(store, wanted, _parse(store, data))
 
 
 def records_folder(layout: Layout | None, name: str) -> str:

@@ -5,8 +5,10 @@ compaction folds them into it. Merging is commutative and idempotent, so neither
 journal that is merged twice matters.
 """
 
+import json
 import time
 import uuid
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -21,6 +23,7 @@ _JOURNAL_FORMAT = Format(version=1)
 _REMEDY = "Move it out of the way and run again: the files that are there will be checked and recorded anew."
 
 Rows = Iterable[Sequence[Any]]
+Filter = Callable[[pa.Table], pa.Table]
 
 
 class Ledger:
@@ -45,7 +48,7 @@ class Ledger:
     def append(self, rows: Sequence[Sequence[Any]], *, durable: bool = False) -> None:
         self.store.write(
             f"{self._journals}/{uuid.uuid4().hex}.json",
-            _JOURNAL_FORMAT.to_json({"rows": rows}),
+            _JOURNAL_FORMAT.to_json({"rows": rows, "crc32": _checksum(rows)}),
             durable=durable,
         )
 
@@ -70,26 +73,34 @@ class Ledger:
             self._journals_read, self._recent = set(), {}
         return self._winners([self._cached.filter(pc.equal(self._cached.column(0), name)), *recent])
 
-    def compact(self, extra: Callable[[], Rows] | None = None, *, patience: float = 0) -> None:
+    def stored_paths(self) -> list[str]:
+        """The journals, and then the table."""
+        return [*self.store.list(self._journals), self.path]
+
+    def compact(
+        self, extra: Callable[[], Rows] | None = None, *, keep: Filter | None = None, patience: float = 0
+    ) -> None:
         """Fold the journals into the table. If other writers stay in the way, the journals still count.
 
-        `extra` yields further rows, with distinct names and sorted by them.
+        `extra` yields further rows, with distinct names and sorted by them. `keep` takes each batch of
+        the merged rows, and returns those that stay.
         """
         deadline = time.monotonic() + patience
-        while not self._try_compact(extra) and time.monotonic() < deadline:
+        while not self._try_compact(extra, keep) and time.monotonic() < deadline:
             time.sleep(0.1)
         # Arrow keeps freed memory for each thread, and the next compaction may run in another.
         pa.default_memory_pool().release_unused()
 
-    def _try_compact(self, extra: Callable[[], Rows] | None) -> bool:
+    def _try_compact(self, extra: Callable[[], Rows] | None, keep: Filter | None) -> bool:
         journals = self.store.list(self._journals)
-        if not journals and extra is None:
+        if not (journals or extra or keep):
             return True
         journaled = self._from_journals(journals)
 
         def rewrite(old: bytes | None) -> bytes:
             streams = [self._parse(old), iter([journaled]), self._tables(extra() if extra else ())]
-            return self._format.to_parquet(self.schema, self._merge(streams), {})
+            merged = self._merge(streams)
+            return self._format.to_parquet(self.schema, map(keep, merged) if keep else merged, {})
 
         if not self.store.update(self.path, rewrite):
             return False
@@ -103,18 +114,23 @@ class Ledger:
             yield pa.table([pa.array(values, kind) for values, kind in columns], schema=self.schema)
 
     def _journal(self, path: str) -> list[Sequence[Any]]:
-        journal = _JOURNAL_FORMAT.from_json(self.store.read(path), self.store.location(path))
-        return journal["rows"] if journal else []
+        """A damaged journal counts as empty, and the next run checks and records its files again."""
+        journal = _JOURNAL_FORMAT.from_json(self.store.read(path), self.store.location(path)) or {}
+        rows: list[Sequence[Any]] = journal.get("rows", [])
+        if "crc32" in journal:
+            return rows if journal["crc32"] == _checksum(rows) else []
+        try:  # the first release wrote no checksum
+            return rows if all(table.column(0).null_count == 0 for table in self._tables(rows)) else []
+        except (pa.ArrowException, ValueError, TypeError, OverflowError):
+            return []
 
     def _from_journals(self, paths: Iterable[str]) -> pa.Table:
         return self._winners(self._tables(row for path in paths for row in self._journal(path)))
 
     def _parse(self, data: bytes | None) -> Iterator[pa.Table]:
-        return (
-            iter(())
-            if data is None
-            else self._format.from_parquet(data, self.store.location(self.path), _REMEDY)[0]
-        )
+        if data is None:
+            return iter(())
+        return self._format.from_parquet(data, self.store.location(self.path), _REMEDY, self.schema)[0]
 
     def _join(self, tables: Iterable[pa.Table]) -> pa.Table:
         return pa.concat_tables([self.schema.empty_table(), *tables])
@@ -143,6 +159,10 @@ class Ledger:
         names = table.column(0).take(order)
         is_first = pa.chunked_array([[True], *pc.not_equal(names[1:], names[:-1]).chunks])
         return table.take(order.filter(is_first.combine_chunks()))
+
+
+def _checksum(rows: object) -> int:
+    return zlib.crc32(json.dumps(rows).encode())
 
 
 def journal_folder(table_path: str) -> str:

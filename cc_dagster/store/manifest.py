@@ -13,6 +13,8 @@ from cc_dagster.store.formats import BATCH_ROWS, Format
 from cc_dagster.store.layout import Layout, records_folder
 from cc_dagster.store.ledger import Ledger, journal_folder
 
+ALLOWED_MISSING = "allowed to be missing: "  # begins the error of a key that `allow_missing` left out
+
 _FORMAT = Format(version=1)
 _TIME = pa.timestamp("us", tz="UTC")
 SCHEMA = pa.schema(
@@ -62,6 +64,10 @@ class Row(NamedTuple):
             status="failed", verified=None, error=problem, finished_at=(self.finished_at or 0) + 1
         )
 
+    def with_status(self, status: Literal["complete", "discarded"]) -> "Row":
+        """Dated just after this row, for the same reason."""
+        return self._replace(status=status, error=None, finished_at=(self.finished_at or 0) + 1)
+
 
 def time_after(previous: Row | None) -> int:
     """Now, but later than the row to be replaced even if its writer's clock ran ahead."""
@@ -79,13 +85,25 @@ class Manifest(Ledger):
     def batches_of(self, keys: Iterable[str]) -> Iterator[pa.Table]:
         """The rows that these keys have at the time of the call."""
         wanted = sorted(keys)
+        return (batch.filter(is_among(batch, wanted)) for batch in self.batches())
 
-        def narrow(batch: pa.Table) -> pa.Table:
-            paths = batch["path"]
-            near = wanted[bisect_left(wanted, paths[0].as_py()) : bisect_right(wanted, paths[-1].as_py())]
-            return batch.filter(pc.is_in(paths, pa.array(near, pa.string())))
+    def drop(self, rows: Sequence[Row], *, patience: float) -> None:
+        """Forget these rows, except any that another writer has replaced meanwhile."""
+        times = {row.path: row.finished_at for row in rows}
 
-        return map(narrow, self.batches())
+        def keep(batch: pa.Table) -> pa.Table:
+            is_kept = [times.get(row.path, -1) != row.finished_at for row in rows_of(batch)]
+            return batch.filter(pa.array(is_kept, pa.bool_()))
+
+        if rows:
+            self.compact(keep=keep, patience=patience)
+
+
+def is_among(batch: pa.Table, sorted_keys: Sequence[str]) -> pa.ChunkedArray:
+    """For each row of a batch, which is sorted too."""
+    paths = batch["path"]
+    start, end = bisect_left(sorted_keys, paths[0].as_py()), bisect_right(sorted_keys, paths[-1].as_py())
+    return pc.is_in(paths, pa.array(sorted_keys[start:end], pa.string()))
 
 
 def _precedence(table: pa.Table) -> Sequence[pa.ChunkedArray]:

@@ -58,6 +58,7 @@ async def record_run(
     also clears the record that its target was removed.
     """
     record = RunRecord(store, target, emit, run_id or str(uuid.uuid4()), shard)
+    store.report_outages_to(emit)
     if dry_run:
         yield record
         return
@@ -169,8 +170,9 @@ class RunRecord:
     def _current_reports(self) -> Mapping[Target, AnyReport | None]:
         if self._reports and (reports := self._reports()):
             return reports
-        makes_requests = self._target.kind in _KINDS_THAT_REQUEST
-        so_far = self._progress.report if self._progress and makes_requests else None
+        so_far = self._progress and self._progress.job_report
+        if self._progress and not so_far and self._target.kind in _KINDS_THAT_REQUEST:
+            so_far = self._progress.report
         return {self._target: self._result or so_far}
 
     def _rows(self, outcome: str, error: Exception | None) -> list[dict[str, Any]]:
@@ -179,7 +181,7 @@ class RunRecord:
             values = report.as_dict() if report else {}
             rows.append(
                 {"seconds": now.timestamp() - self._started, **NO_TRAFFIC, **values, **target._asdict()}
-                | ({} if target.kind in _KINDS_THAT_REQUEST else NO_TRAFFIC)
+                | ({} if target.kind in _KINDS_THAT_REQUEST else dict(NO_TRAFFIC))
                 | {
                     "run_id": self.run_id,
                     "shard": self._shard,
@@ -212,7 +214,7 @@ class RunRecord:
             started_at=self._started,
             heartbeat_at=time.time(),
             last_progress_at=self._last_progress_at,
-            progress=progress and progress.position,
+            progress=progress.position if progress else None,
             waiting=progress.waiting if progress and not error else None,
             waiting_until=progress.waiting_until if progress and not error else None,
             blocked=bool(progress and progress.blocked),
@@ -228,7 +230,7 @@ def _position(progress: Progress) -> object:
 def _failure_kind(error: BaseException | None) -> str | None:
     if not isinstance(error, Exception):
         return None
-    return str(getattr(error, "kind", "origin")) if isinstance(error, CommonCrawlError) else "unexpected"
+    return error.kind if isinstance(error, CommonCrawlError) else "unexpected"
 
 
 def _without_keys(report: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,15 @@
+"""Every kind of holding in one list. This is the lowest layer that can import them all."""
+
+from cc_dagster.documents.holdings import find_holdings as find_documents
+from cc_dagster.mirror.holdings import find_downloads
+from cc_dagster.store.base import Store
+from cc_dagster.store.holdings import Holding
+from cc_dagster.store.layout import Layout
+
+
+def all_holdings(store: Store, layout: Layout) -> list[Holding]:
+    """Downloads come first. Only the tree layout can hold anything else."""
+    holdings: list[Holding] = [*find_downloads(store, layout)]
+    if layout == "tree":
+        holdings += find_documents(store)
+    return holdings

@@ -1,0 +1,54 @@
+"""The downloaded files of a destination, manifest by manifest, for status, verify and remove."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import chain
+
+from cc_dagster.crawls.keys import CrawlSubset
+from cc_dagster.mirror.recorder import COMPACT_PATIENCE
+from cc_dagster.mirror.shard_gaps import shares_folder
+from cc_dagster.store.base import PRIVATE, Store
+from cc_dagster.store.holdings import Holding, StoredFile, Summary, Target
+from cc_dagster.store.layout import Layout
+from cc_dagster.store.manifest import Manifest, Row, all_manifests, rows_of
+
+
+class DownloadHolding(Holding):
+    """The files of one manifest. Snapshots and reports name them by key, whatever their layout."""
+
+    def __init__(self, crawl_subset: CrawlSubset, manifest: Manifest) -> None:
+        self.crawl_subset, self.manifest = crawl_subset, manifest
+        self.target, self.folder = Target("download", *crawl_subset), manifest.path.rpartition("/")[0]
+
+    def rows(self) -> Iterator[Row]:
+        return chain.from_iterable(map(rows_of, self.manifest.batches()))
+
+    def summary(self) -> Summary:
+        return Summary(description="files as on the origin", rows=0)
+
+    def files(self) -> Iterator[StoredFile]:
+        for row in self.rows():
+            if row.sha256 and row.status != "discarded":
+                damage = None if row.status == "complete" else row.error or "it is marked as damaged"
+                yield StoredFile(row.local_path, row.size or 0, row.sha256, damage, row.path)
+
+    def discarded(self) -> Mapping[str, str]:
+        return {row.path: row.sha256 or "" for row in self.rows() if row.status == "discarded"}
+
+    def mark_damaged(self, problems: Mapping[str, str]) -> None:
+        rows = [row for row in self.rows() if row.local_path in problems and row.status == "complete"]
+        if rows:
+            self.manifest.store.prepare()
+            self.manifest.append([row.damaged(problems[row.local_path]) for row in rows], durable=True)
+            self.manifest.compact(patience=COMPACT_PATIENCE)
+
+    def forget(self, names: Collection[str]) -> None:
+        self.manifest.drop([row for row in self.rows() if row.path in names], patience=COMPACT_PATIENCE)
+
+    def records(self) -> Iterable[str]:
+        shares = self.manifest.store.list(shares_folder(self.crawl_subset))
+        return [f"{PRIVATE}/latest/{self.crawl_subset}.json", *shares, *self.manifest.stored_paths()]
+
+
+def find_downloads(store: Store, layout: Layout | None) -> list[DownloadHolding]:
+    manifests = all_manifests(store, layout)
+    return [DownloadHolding(CrawlSubset(*name), manifest) for name, manifest in manifests.items()]

@@ -1,0 +1,63 @@
+"""Noticing keys that fall between shards because a list changed after one of them had started.
+
+Shards divide a list by position. Each shard of a list that can change notes the keys that it took.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pyarrow.compute as pc
+
+from cc_dagster.core.events import Notice
+from cc_dagster.core.wording import plural
+from cc_dagster.crawls.selection import describe, select
+from cc_dagster.crawls.series import series_of
+from cc_dagster.mirror.job import Job
+from cc_dagster.store.base import PRIVATE
+from cc_dagster.store.formats import Format
+from cc_dagster.store.manifest import Manifest
+
+_FORMAT = Format(version=1)
+
+
+def shares_folder(crawl_subset: object) -> str:
+    return f"{PRIVATE}/shards/{crawl_subset}"
+
+
+def note_share(job: Job, selected: Sequence[str]) -> None:
+    if (folder := _folder(job)) and job.selection.shard:
+        job.store.write(f"{folder}/{job.selection.shard[0]}.json", _FORMAT.to_json({"keys": list(selected)}))
+
+
+def warn_of_gaps(job: Job) -> list[Notice]:
+    if not ((folder := _folder(job)) and job.selection.shard and job.crawl_subset):
+        return []
+    count, store = job.selection.shard[1], job.store
+    shares = {}
+    for path in store.list(folder):
+        if share := _FORMAT.from_json(store.read(path), store.location(path)):
+            shares[path.rpartition("/")[2].removesuffix(".json")] = share.get("keys", ())
+    taken = set[str]().union(*shares.values())
+    keys = select(job.listed, replace(job.selection, shard=None))
+    gaps = {key for place, key in enumerate(keys) if str(place % count) in shares and key not in taken}
+    for batch in Manifest(store, job.layout, job.crawl_subset).batches_of(gaps) if gaps else ():
+        gaps.difference_update(batch.filter(pc.is_valid(batch["sha256"]))["path"].to_pylist())
+    crawl, remedy = job.crawl_subset.crawl, "When all shards are done, run once more without --shard."
+    if gaps:
+        fell = f"no shard has taken {plural(len(gaps), 'key')}, such as {min(gaps)}"
+        return [Notice(f"The list of {crawl} changed after another shard had read it, so {fell}. {remedy}")]
+    if len(shares) < count:
+        return [
+            Notice(f"The list of {crawl} can change between shards, which would leave keys out. {remedy}")
+        ]
+    return []
+
+
+def _folder(job: Job) -> str | None:
+    """None unless this shard asked for a changing list itself. Dagster's shards share one copy."""
+    shard, crawl_subset = job.selection.shard, job.crawl_subset
+    if not (shard and crawl_subset and job.writes_snapshot and series_of(crawl_subset.crawl).lists_grow):
+        return None
+    division = hashlib.sha256(describe(replace(job.selection, shard=(0, shard[1]))).encode()).hexdigest()
+    return f"{shares_folder(crawl_subset)}/{division[:16]}"
