@@ -25,7 +25,7 @@ def absent_files(store: Store, version: str) -> dict[str, str]:
     """
     layout = read_layout(store) or "tree"
     files = read_snapshot(store, layout, version)[0]
-    expected = dict(zip(files["path"].to_pylist(), files["size"].to_pylist(), strict=True))
+    expected: dict[str, int] = dict(zip(files["path"].to_pylist(), files["size"].to_pylist(), strict=True))
     names = (
         {row.path: row.local_path for row in _rows(store, layout, [*expected])} if layout != "tree" else {}
     )

@@ -37,10 +37,10 @@ def _corrections(job: Job, plan: Plan, manifest: Manifest, keys: list[str]) -> I
         size = sizes.get(row.local_path)
         if row.status == "complete" and (problem := size_problem(row.size, size)):
             yield row.damaged(problem)
-        elif row.status == "discarded" and size == row.size:
-            # Another machine, which shares no lock with us, kept the file that this one discarded.
-            if sha256_of(job.store, row.local_path) == row.sha256:
-                yield row.with_status("complete")
+        # A machine that shares no lock with us may have kept a file that another discarded.
+        may_be_kept = row.status == "discarded" and size == row.size
+        if may_be_kept and sha256_of(job.store, row.local_path) == row.sha256:
+            yield row.with_status("complete")
 
 
 def write_download_snapshot(job: Job, plan: Plan, origin: str, missing: Mapping[str, str]) -> str:
