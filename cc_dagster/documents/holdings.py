@@ -62,13 +62,17 @@ class DocumentsHolding(Holding):
         )
 
     def current_files(self) -> list[DocumentsFile]:
-        """One file for each source, sorted by path. Of two versions, it is the one last downloaded."""
+        """One file for each source, sorted by path.
+
+        Of a source's versions it takes the one last downloaded. Files of pages have no manifest, and only
+        ever gain records, so of those it takes the fullest.
+        """
         files: dict[str, DocumentsFile] = {}
         rivals: dict[Source, DocumentsFile] = {}
         for file in self._all_files():
             if earlier := files.get(file.source.key):
                 rivals |= {earlier.source: earlier, file.source: file}
-            files[file.source.key] = file
+            files[file.source.key] = max(file, earlier or file, key=lambda version: version.rows)
         if rivals:
             for batch in Manifest(self._store, "tree", self.crawl_subset).batches_of({s.key for s in rivals}):
                 for row in rows_of(batch):

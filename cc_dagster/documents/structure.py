@@ -16,6 +16,7 @@ _MOST_TAGS = 500_000
 _MOST_PARSER_STEPS = 300_000_000
 _MOST_REOPENED = 3_000_000
 _MOST_TREE_STEPS = 15_000_000
+_STEPS_FOR_A_NODE = 20
 _LONG_TAG = 2000
 
 _QUOTED_VALUE = r"""=\s*+(?:"[^"]*+"|'[^']*+')"""
@@ -60,7 +61,7 @@ def _estimate(page: str) -> _Estimate:
         depths, reopened, name = depths + depth, reopened + unclosed_formats, name.lower()
         if len(attributes) > _LONG_TAG:
             comparisons += len(re.sub(_QUOTED_VALUE, " ", attributes).split()) ** 2
-        if not name or name in _NEVER_NESTED:
+        if not name or name in _NEVER_NESTED or (attributes.endswith("/") and still_open["svg"]):
             continue
         if name in ("option", "select"):
             options = options + (not is_end) if name == "option" else 0
@@ -81,9 +82,12 @@ def _estimate(page: str) -> _Estimate:
 
 
 def _is_too_deep(tree: HTMLTree) -> bool:
-    level: list[Any] = [tree.document]
-    depth = steps = 0
-    while level and steps <= _MOST_TREE_STEPS:
-        level, depth = [child for node in level for child in node.child_nodes], depth + 1
-        steps += depth * len(level)
+    """It goes from sibling to sibling, because iterating over `child_nodes` takes quadratic time."""
+    pending: list[tuple[Any, int]] = [(tree.document, 0)]
+    steps = 0
+    while pending and steps <= _MOST_TREE_STEPS:
+        node, depth = pending.pop()
+        if node is not None:
+            steps += depth + _STEPS_FOR_A_NODE
+            pending += [(node.next, depth), (node.first_child, depth + 1)]
     return steps > _MOST_TREE_STEPS
