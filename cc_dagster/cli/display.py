@@ -46,7 +46,8 @@ class Display:
             self._present(event)
 
     def counts_so_far(self) -> dict[str, Any]:
-        return self.last_progress.report.as_dict() if self.last_progress else {}
+        progress = self.last_progress
+        return (progress.job_report or progress.report).as_dict() if progress else {}
 
     def _present(self, event: Event) -> None:
         if isinstance(event, Progress):

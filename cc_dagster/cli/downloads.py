@@ -46,8 +46,9 @@ def fetch(crawl: str, subset: str, destination: str, **options: Any) -> None:
 def download(paths: str, destination: str, files_only: bool, numbered: bool, **options: Any) -> None:
     """Download the keys in PATHS into DEST. Files that are already there are checked and kept.
 
-    PATHS is a list with one key or URL a line, gzipped or not; `-` for stdin; or a snapshot, whose
-    files must then have the same sha256.
+    PATHS is a list with one key or URL a line, the output of `aws s3 ls --recursive`, or a CSV, TSV or
+    Parquet with a column of keys; `-` reads stdin. A table or index lines with offsets and lengths name
+    single pages, and only those are downloaded. With a snapshot, each file must have the same sha256.
 
     \b
     Examples:

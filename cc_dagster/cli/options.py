@@ -84,6 +84,9 @@ def run_options(command: F) -> F:
         click.option(
             "--shard", metavar="I/N", help="Every N-th file from the I-th (from 0), at 1/N of the rate."
         ),
+        click.option(
+            "--allow-missing", is_flag=True, help="Finish without files that the origin lacks or damages."
+        ),
         click.option("--dry-run", is_flag=True, help="Say what would be fetched, and about how large it is."),
         json_option,
         click.option(
@@ -98,15 +101,19 @@ def settings_from(options: Mapping[str, Any]) -> Settings:
     return Settings(**{name: options[name] for name in SPECS if options.get(name) is not None})
 
 
+def parse_shard(text: str) -> tuple[int, int]:
+    if not (found := re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)) or int(found[1]) >= int(found[2]):
+        raise InputError(f"--shard must be I/N with I from 0 to N-1, such as 0/4, not '{printable(text)}'.")
+    return int(found[1]), int(found[2])
+
+
 def selection_from(options: Mapping[str, Any]) -> Selection | None:
     names = ("segment", "part", "days", "sample", "seed", "limit", "shard")
     given = {name: options[name] for name in names if options[name] is not None}
     if "seed" in given and "sample" not in given:
         raise InputError("--seed chooses among samples. Add --sample N, or drop --seed.")
     if "shard" in given:
-        if not (found := re.fullmatch(r"([0-9]+)/([0-9]+)", given["shard"])):
-            raise InputError(f"--shard must be I/N, such as 0/4, not '{printable(given['shard'])}'.")
-        given["shard"] = int(found[1]), int(found[2])
+        given["shard"] = parse_shard(given["shard"])
     return Selection(**given) if given else None
 
 
@@ -114,6 +121,7 @@ def run_arguments(options: Mapping[str, Any], display: Display) -> dict[str, Any
     return {
         "selection": selection_from(options),
         "settings": settings_from(options),
+        "allow_missing": options["allow_missing"],
         "dry_run": options["dry_run"],
         "on_event": display,
     }

@@ -71,12 +71,14 @@ def _summarize_download(result: Report) -> str:
 @preview.register
 def _preview_download(result: Report) -> str:
     keys = result.would_fetch or ()
+    unrecorded = f"{plural(result.files_adopted, 'file')} {'is' if result.files_adopted == 1 else 'are'}"
     return "\n".join(
         [
             *_first_few(keys),
             f"Would fetch or check {plural(len(keys), 'file')}, {_size(result.estimated_bytes)}. "
             f"{result.files_selected:,} of {result.files_listed:,} are selected, and "
             f"{result.files_skipped:,} of those are already there.",
+            *[f"{unrecorded} there without a record, and would be checked."] * bool(result.files_adopted),
         ]
     )
 
