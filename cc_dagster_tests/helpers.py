@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from itertools import pairwise
 from pathlib import Path
 from unittest import mock
 
@@ -123,6 +124,22 @@ class FastClock(Clock):
 
     async def sleep(self, seconds):
         await asyncio.sleep(seconds / self.speed)
+
+
+def watch(origin, clock, rule):
+    """The clock's time at each request, counted from now. `rule(seconds)` gives the fault."""
+    start, times = clock.monotonic(), []
+
+    def decide(request):
+        times.append(clock.monotonic() - start)
+        return rule(times[-1])
+
+    origin.fault_rule = decide
+    return times
+
+
+def gaps(times):
+    return [later - earlier for earlier, later in pairwise(times)]
 
 
 def download_on(clock, keys, destination, events=None, **changes):

@@ -13,7 +13,7 @@ from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.settings import SAFE_RATE, SPECS, Settings, bandwidth_limit
 from cc_dagster.core.wording import redact
 from cc_dagster.transfer.addresses import Addresses
-from cc_dagster.transfer.backoff import parse_retry_after
+from cc_dagster.transfer.backoff import may_shorten, parse_retry_after
 from cc_dagster.transfer.bandwidth import Bandwidth
 from cc_dagster.transfer.budget import Budget
 from cc_dagster.transfer.clock import Clock
@@ -55,6 +55,7 @@ class Origin:
         self.rate = _S3_RECORD_RATE if fast else settings.rate
         # In one budget with fast records, a download at the usual rate would never get a turn.
         self.budget = Budget(url, self.rate, settings, clock, emit, shards, lane="records" if fast else "")
+        self.may_shorten_waits = may_shorten(settings)
         self.requests_sent = 0
         self.etags = ETagRecord()
         self._addresses = Addresses(url, settings.origin_profile)

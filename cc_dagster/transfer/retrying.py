@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from cc_dagster.core.backoff import backoff_delay
 from cc_dagster.core.wording import printable
-from cc_dagster.transfer.backoff import may_shorten, shortened_delay, should_wake
+from cc_dagster.transfer.backoff import shortened_delay, should_wake
 from cc_dagster.transfer.failures import (
     BadAtOrigin,
     Blocked,
@@ -103,10 +103,11 @@ class Retrier:
     async def _back_off(self, reason: str) -> None:
         clock, settings, traffic = self.origin.clock, self.origin.settings, self.traffic
         drawn, slept = backoff_delay(self._errors_in_a_row, settings, clock.random), 0.0
-        longest, shortens, started = self.origin.patience(), may_shorten(settings), clock.monotonic()
+        delay, started = min(drawn, self.origin.patience()), clock.monotonic()
         traffic.backing_off[reason] += 1
         try:
-            while (left := min(self._shortened(drawn) if shortens else drawn, longest) - slept) > 0:
+            while (delay := min(delay, self._shortened(drawn))) > slept:
+                left = delay - slept
                 traffic.retry_times[self] = clock.now() + left
                 if (
                     should_wake(slept=slept, left=left, woken_before=self._woken, settings=settings)
@@ -123,6 +124,8 @@ class Retrier:
             traffic.retry_times.pop(self, None)
 
     def _shortened(self, delay: float) -> float:
+        if not self.origin.may_shorten_waits:
+            return delay
         return shortened_delay(
             delay,
             self._errors_in_a_row,

@@ -4,18 +4,21 @@ import contextlib
 import select
 import socket
 import socketserver
+import ssl
 import subprocess
 import sys
 import threading
 from urllib.parse import urlsplit
 
 import pytest
+import trustme
 
-from cc_dagster import IncompleteError, InputError, Settings, download, fetch
+from cc_dagster import IncompleteError, InputError, Notice, Settings, download, fetch
 from cc_dagster.core.object_stores import url_signer
-from cc_dagster.testing import Fault
+from cc_dagster.store import open_store
+from cc_dagster.testing import Fault, StandIn
 from cc_dagster_tests.helpers import CRAWL, assert_mirrored, manifest, noise
-from cc_dagster_tests.services import objects
+from cc_dagster_tests.services import S3_KEYS, objects
 
 
 class Relay(socketserver.BaseRequestHandler):
@@ -40,6 +43,7 @@ def relay(s3, bucket, monkeypatch):
     """Stands before the S3 server, logs each request line, and hangs up on those it `refuses`."""
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as server:
         server.daemon_threads = True
+        server.socket.listen(128)
         server.target, server.lines, server.refuses = (
             ("127.0.0.1", urlsplit(s3[0]).port),
             [],
@@ -132,3 +136,115 @@ def test_an_s3_origin_is_signed_for_its_own_region_and_echoes_no_token(origin, d
         fetch(CRAWL, "wet", dest, settings=Settings(base_url="s3://commoncrawl"))
     assert "hunter2" not in str(refusal.value)
     assert "us-east-1" in url_signer("s3://commoncrawl")("a.gz")
+
+
+@pytest.mark.slow
+def test_an_outage_is_waited_out_and_announced(origin, bucket, relay, monkeypatch):
+    keys, notices = origin.add_crawl(CRAWL, files=3), []
+
+    def go_down(request):
+        relay.refuses = lambda line: not any("not answering" in text for text in notices)
+
+    def listen(event):
+        if isinstance(event, Notice):
+            notices.append(event.message)
+
+    origin.fault_rule = go_down
+    assert download(keys, bucket, on_event=listen).requests == 3
+    assert "is not answering" in notices[0] and "answering again" in notices[-1]
+    assert [objects(bucket).get(key).bytes() for key in keys] == [origin.get(key) for key in keys]
+
+
+@pytest.mark.slow
+def test_as_many_uploads_run_at_once_as_there_are_threads(origin, bucket, relay):
+    keys, together = origin.add_crawl(CRAWL, files=40), threading.Barrier(40, timeout=60)
+    relay.refuses = lambda line: line.startswith("PUT") and ".wet.gz" in line and together.wait() < 0
+    assert download(keys, bucket, settings=Settings(threads=40, retries=0)).files_downloaded == 40
+
+
+@pytest.mark.slow
+def test_a_staged_file_that_is_deleted_starts_again(origin, bucket, tmp_path):
+    origin.put("a/b.idx", noise(100_000))
+
+    def cut_then_delete(request):
+        if len(origin.requests) == 2:
+            next(tmp_path.glob("*/partial/*.part")).unlink()
+        return Fault(cut_after=50_000) if len(origin.requests) == 1 else None
+
+    origin.fault_rule = cut_then_delete
+    download(["a/b.idx"], bucket, settings=Settings(staging_dir=str(tmp_path)))
+    assert objects(bucket).get("a/b.idx").bytes() == origin.get("a/b.idx")
+
+
+@pytest.mark.slow
+def test_parts_grow_so_that_any_file_fits(origin, bucket, monkeypatch):
+    monkeypatch.setattr("cc_dagster.store.bucket._MOST_PARTS", 2)
+    origin.put("a/big.gz", body := noise(25 << 20))
+    download(["a/big.gz"], bucket)
+    assert objects(bucket).head("a/big.gz")["e_tag"].endswith('-2"')
+    store = open_store(bucket)
+    assert store.read_range("a/big.gz", 5, 9) == body[5:9]
+    assert store.read_range("a/big.gz", len(body) - 2, len(body) + 9) == body[-2:]
+    assert store.read_range("a/big.gz", len(body), len(body) + 9) == store.read_range("a/big.gz", 3, 3) == b""
+
+
+@pytest.fixture
+def profiles(tmp_path, monkeypatch):
+    """Writes profiles, given as {name: (key, secret, endpoint)}, to files that stand in for ~/.aws."""
+
+    def write(**named):
+        (tmp_path / "config").write_text(
+            "".join(
+                f"[profile {name}]\naws_access_key_id={key}\naws_secret_access_key={secret}\n"
+                f"endpoint_url={endpoint}\nregion=us-east-1\n"
+                for name, (key, secret, endpoint) in named.items()
+            )
+        )
+
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "absent"))
+    return write
+
+
+@pytest.mark.slow
+def test_origin_and_destination_can_have_their_own_profiles(origin, s3, bucket, profiles, monkeypatch):
+    client, body = objects(bucket), noise(1000)
+    origin.put("mirror/a/b.gz", body)
+    key, secret = S3_KEYS["AWS_ACCESS_KEY_ID"], S3_KEYS["AWS_SECRET_ACCESS_KEY"]
+    profiles(theirs=("origin-key", "x", origin.base_url.rstrip("/")), ours=(key, secret, s3[0]))
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
+    settings = Settings(base_url="s3://mirror", origin_profile="theirs", destination_profile="ours")
+    download(["a/b.gz"], bucket, settings=settings)
+    assert client.get("a/b.gz").bytes() == body
+    assert "origin-key" in url_signer("s3://mirror", "theirs")("a/b.gz")
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_ENDPOINT_URL"):
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_PROFILE", "ours")
+    assert open_store(bucket).read("a/b.gz") == body
+
+
+def test_an_unusable_profile_is_named(profiles, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "config").write_text(
+        "[profile work]\nsso_start_url=http://127.0.0.1:9/\nsso_region=us-east-1\n"
+        "sso_account_id=1\nsso_role_name=reader\n"
+    )
+    with pytest.raises(InputError, match=r"profile 'typo'.*could not be found"):
+        open_store("s3://b", Settings(destination_profile="typo"))
+    with pytest.raises(InputError, match=r"profile 'work'.*SSO Token.*aws sso login"):
+        open_store("s3://b", Settings(destination_profile="work"))
+
+
+@pytest.mark.parametrize("variable", ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"])
+def test_the_certificate_variables_reach_buckets(tmp_path, monkeypatch, variable):
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    with StandIn(tls=tls) as server:
+        server.fault_rule = lambda request: Fault(status=200, body=b"<ListBucketResult></ListBucketResult>")
+        monkeypatch.setenv("AWS_ENDPOINT_URL", server.base_url.rstrip("/"))
+        with pytest.raises(InputError, match="certificate is not trusted"):
+            open_store("s3://b", Settings(retries=0)).list("a")
+        monkeypatch.setenv(variable, str(tmp_path / "ca.pem"))
+        assert open_store("s3://b").list("a") == {}

@@ -1,7 +1,8 @@
 import random
 import re
+from dataclasses import replace
+from datetime import UTC, datetime
 from email.utils import formatdate
-from itertools import pairwise
 
 import pytest
 
@@ -9,6 +10,7 @@ from cc_dagster import BlockedError, IncompleteError, Notice, Settings, __versio
 from cc_dagster.core.backoff import backoff_delay
 from cc_dagster.core.settings import state_dir
 from cc_dagster.testing import Fault
+from cc_dagster.transfer.budget import blocked_until
 from cc_dagster_tests.helpers import (
     CRAWL,
     FastClock,
@@ -17,8 +19,10 @@ from cc_dagster_tests.helpers import (
     cli,
     download_on,
     free_port,
+    gaps,
     noise,
     wait_for,
+    watch,
 )
 
 DEFAULT_RATE = 1499 / 300
@@ -27,22 +31,6 @@ DEFAULT_RATE = 1499 / 300
 @pytest.fixture
 def clock():
     return SkippingClock()
-
-
-def watch(origin, clock, rule):
-    """The clock's time at each request, counted from now. `rule(seconds)` gives the fault."""
-    start, times = clock.now(), []
-
-    def decide(request):
-        times.append(clock.now() - start)
-        return rule(times[-1])
-
-    origin.fault_rule = decide
-    return times
-
-
-def gaps(times):
-    return [later - earlier for earlier, later in pairwise(times)]
 
 
 def test_defaults():
@@ -69,6 +57,33 @@ def test_waits_grow_and_retries_run_out(origin, dest, clock):
     assert max(gaps(times)) > 500
     assert error.value.report.backoff_seconds == pytest.approx(times[-1], abs=1)
     assert (error.value.report.requests, error.value.report.retries) == (15, 14)
+
+
+def unlucky_last_file(origin, clock):
+    """The first file is refused once and then served. The times of the second's twelve refusals."""
+    keys = origin.add_crawl(CRAWL, files=2)
+    times = watch(origin, clock, lambda _: None if len(origin.requests) in (2, 15) else Fault.slow_down())
+    return keys, times
+
+
+def test_waits_stay_short_while_the_origin_serves_some_requests(origin, dest, clock):
+    keys, times = unlucky_last_file(origin, clock)
+    download_on(clock, keys, dest, threads=1)
+    assert len(times) == 15 and times[-1] < 120
+
+
+def test_waits_that_the_user_set_are_not_shortened(origin, dest, clock):
+    keys, times = unlucky_last_file(origin, clock)
+    download_on(clock, keys, dest, threads=1, backoff_max=3600)
+    assert max(gaps(times)) > 500
+
+
+def test_waits_grow_long_again_if_the_origin_then_goes_down(origin, dest, clock):
+    keys = origin.add_crawl(CRAWL, files=2)
+    times = watch(origin, clock, lambda _: None if len(origin.requests) == 2 else Fault.slow_down())
+    with pytest.raises(IncompleteError):
+        download_on(clock, keys, dest, threads=1, retries=22)
+    assert times[-1] > 3600
 
 
 def test_progress_starts_the_backoff_afresh(origin, dest, clock):
@@ -165,6 +180,54 @@ def test_a_block_silences_every_worker_until_we_give_up(origin, dest, clock):
     assert error.value.report.blocked_seconds == pytest.approx(7200, abs=2)
 
 
+def test_a_probe_that_succeeds_is_not_announced_as_a_block(origin, dest, clock):
+    keys, events = origin.add_crawl(CRAWL, files=10), []
+    watch(origin, clock, lambda now: Fault.firewall() if now < 100 else Fault(delay=0.05))
+    download_on(clock, keys, dest, events)
+    notices = [event.message for event in events if isinstance(event, Notice)]
+    assert ["blocking us" in text for text in notices] == [True, False]
+
+
+def test_a_run_that_waits_for_no_block_still_hears_its_probe(origin, dest, clock):
+    keys = origin.add_crawl(CRAWL, files=10)
+    watch(origin, clock, lambda now: Fault.firewall() if now < 100 else Fault(delay=0.05))
+    with pytest.raises(BlockedError):
+        download_on(clock, keys, dest, max_blocked=0)
+    clock.time += 400
+    assert download_on(clock, keys, dest, max_blocked=0).files_downloaded == 10
+
+
+def test_the_end_of_a_block_is_known_without_a_request(origin, dest):
+    keys = origin.add_crawl(CRAWL, files=1)
+    assert blocked_until(origin.base_url) is None
+    origin.script(keys[0], Fault.firewall())
+    with pytest.raises(BlockedError) as error:
+        download(keys, dest, settings=Settings(max_blocked=0))
+    until = blocked_until(origin.base_url)
+    assert 300 < (until - datetime.now(UTC)).total_seconds() <= 360
+    assert f"after {until:%H:%M:%S} UTC" in str(error.value) and "Gave up" not in str(error.value)
+    assert len(origin.requests) == 1
+
+
+@pytest.mark.parametrize("server", ["nginx", "CloudFront", None])
+def test_a_closed_key_on_a_mirror_is_no_block(origin, dest, server):
+    keys = origin.add_crawl(CRAWL, files=3)
+    origin.script(keys[0], replace(Fault.access_denied(), headers={"Server": server}))
+    with pytest.raises(IncompleteError, match=r"1 of 3 files failed.*closed"):
+        download(keys, dest, settings=Settings(threads=1, max_blocked=0))
+    assert_mirrored(origin, dest, keys[1:])
+
+
+@pytest.mark.parametrize(
+    ("status", "cause", "requests"), [(301, "moved", 50), (401, "password", 50), (302, "redirect", 150)]
+)
+def test_a_refusal_of_every_key_stops_the_run_early(origin, dest, status, cause, requests):
+    origin.fault_rule = lambda request: Fault(status=status, headers={"Location": "/moved"})
+    with pytest.raises(IncompleteError, match=f"Stopped.*{cause}"):
+        download_on(SkippingClock(), [f"a/{number}.gz" for number in range(200)], dest, threads=1)
+    assert len(origin.requests) == requests
+
+
 def test_a_block_outlives_the_process(origin, dest):
     keys = origin.add_crawl(CRAWL, files=1)
     origin.script(keys[0], Fault.firewall())
@@ -220,3 +283,11 @@ def test_a_host_that_never_answers_is_given_up_within_a_minute(dest, clock):
     assert clock.now() - start < 60
     assert error.value.report.requests == 0 < error.value.report.retries
     assert "hunter2" not in str(error.value)
+
+
+def test_a_host_that_has_served_this_user_before_is_waited_for(origin, dest, clock):
+    keys = origin.add_crawl(CRAWL, files=2)
+    download_on(clock, keys[:1], dest)
+    watch(origin, clock, lambda now: Fault(drop=True) if now < 60 else None)
+    download_on(clock, keys, dest)
+    assert_mirrored(origin, dest, keys)
