@@ -1,4 +1,4 @@
-"""Why jitter and shared pacing matter: many clients on one origin, in simulated time.
+"""Why jitter and shared pacing matter, and what an outage costs, in simulated time.
 
 The waits come from the product's own backoff and pacing code.
 """
@@ -6,56 +6,61 @@ The waits come from the product's own backoff and pacing code.
 import heapq
 import itertools
 import random
-from collections.abc import Iterator
+import statistics
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmarks.sandbox import Lab
 from cc_dagster.core.backoff import backoff_ceiling, backoff_delay
 from cc_dagster.core.settings import Settings
-from cc_dagster.transfer.backoff import LONG_WAIT, should_wake
-from cc_dagster.transfer.pacing import Pace
+from cc_dagster.transfer.backoff import shortened_delay, should_wake
+from cc_dagster.transfer.pacing import Pace, Recovery
 
-CLIENTS, FILES = 1000, 30
 CAPACITY = 500  # requests a second, admitted in slices of a tenth of a second
 ROUND_TRIP, TRANSFER = 0.1, 1.0
-STRATEGIES = ("greedy retry", "backoff, no jitter", "backoff with jitter", "cc-dagster")
+OURS = "cc-dagster"
+UNSHORTENED = "cc-dagster, backoff flags given"  # at their defaults, so waits are never shortened
+STRATEGIES = ("greedy retry", "backoff, no jitter", "backoff with jitter", UNSHORTENED, OURS)
 PLOT = Path(__file__).parent.parent / "docs" / "simulation.png"
+
+_SEEDS = 50
+_OUTAGE_START, _OUTAGE_END = 30, 3630
 
 
 @dataclass
 class _Client:
-    files_left: int = FILES
+    files_left: int
+    sleepers: int = 0
     pace: Pace = field(default_factory=lambda: Pace(last_request=-1e9))
+    recovery: Recovery = field(default_factory=Recovery)
 
 
 class _World:
-    def __init__(self, strategy: str, seed: int) -> None:
-        self.strategy, self.rng, self.settings = strategy, random.Random(seed), Settings()
+    """`admits(now)` is the origin."""
+
+    def __init__(self, strategy: str, seed: int, admits: Callable[[float], bool]) -> None:
+        self.strategy, self.rng, self.admits = strategy, random.Random(seed), admits
+        self.settings = Settings()
         self.now, self.refused = 0.0, 0
         self.finished: list[float] = []
-        self._slice, self._admitted = 0, 0
 
-    def run(self) -> None:
+    def run(self, clients: int, files: int, workers: int = 10) -> "_World":
         order, events = itertools.count(), []
-        for _ in range(CLIENTS):  # all start within a second, as scheduled jobs do
-            client, start = _Client(), self.rng.random()
-            events += [(start, next(order), self._worker(client)) for _ in range(self.settings.threads)]
+        for _ in range(clients):  # all start within a second, as scheduled jobs do
+            client, start = _Client(files), self.rng.random()
+            events += [(start, next(order), self._worker(client)) for _ in range(workers)]
         heapq.heapify(events)
         while events:
             self.now, _, worker = heapq.heappop(events)
             if (pause := next(worker, None)) is not None:
                 heapq.heappush(events, (self.now + pause, next(order), worker))
-
-    def _admit(self) -> bool:
-        if (current := int(self.now * 10)) != self._slice:
-            self._slice, self._admitted = current, 0
-        self._admitted += 1
-        return self._admitted <= CAPACITY / 10
+        return self
 
     def _worker(self, client: _Client) -> Iterator[float]:
         """Yields the seconds to sleep."""
-        pace, gap, is_paced = client.pace, 1 / self.settings.rate, self.strategy == "cc-dagster"
+        pace, gap, is_paced = client.pace, 1 / self.settings.rate, self.strategy in (OURS, UNSHORTENED)
         while client.files_left:
             client.files_left -= 1
             woken = False
@@ -63,24 +68,43 @@ class _World:
                 while is_paced and (wait := pace.wait(self.now, gap)) > 1e-9:
                     yield wait
                 pace.sent(self.now)
-                admitted = self._admit()
+                admitted = self.admits(self.now)
                 yield ROUND_TRIP
                 if admitted:
                     break
                 self.refused += 1
                 pace.overloaded(self.now, gap)
-                started, until = self.now, self.now + self._delay(errors)
-                while (left := until - self.now) > 1e-9:
-                    may_wake = should_wake(
-                        slept=self.now - started, left=left, woken_before=woken, settings=self.settings
-                    )
-                    if is_paced and may_wake and pace.last_success > started:
-                        woken = True
-                        break
-                    yield 1.0 if is_paced and left > LONG_WAIT else left
+                client.recovery.overloaded(self.now)
+                if is_paced:
+                    client.sleepers += 1
+                    woken |= yield from self._back_off(client, errors, woken)
+                    client.sleepers -= 1
+                else:
+                    yield self._delay(errors)
             pace.succeeded(self.now, gap)
+            client.recovery.succeeded(self.now)
             yield TRANSFER
             self.finished.append(self.now)
+
+    def _back_off(self, client: _Client, errors: int, woken: bool) -> Generator[float, None, bool]:
+        """As Retrier does it. Returns whether another file's success woke this one."""
+        started, settings = self.now, self.settings
+        delay = drawn = self._delay(errors)
+        while True:
+            if self.strategy == OURS:
+                quiet = client.recovery.seconds_since(self.now)
+                delay = min(
+                    delay,
+                    shortened_delay(drawn, errors, settings, sleepers=client.sleepers, since_recovery=quiet),
+                )
+            slept = self.now - started
+            if (left := delay - slept) < 1e-9:
+                return False
+            if client.pace.last_success > started and should_wake(
+                slept=slept, left=left, woken_before=woken, settings=settings
+            ):
+                return True
+            yield min(left, 1.0)
 
     def _delay(self, errors: int) -> float:
         if self.strategy == "greedy retry":
@@ -90,6 +114,44 @@ class _World:
         return backoff_delay(errors, self.settings, self.rng)
 
 
+def _crowded_origin() -> Callable[[float], bool]:
+    arrivals: Counter[int] = Counter()
+
+    def admits(now: float) -> bool:
+        arrivals[int(now * 10)] += 1
+        return arrivals[int(now * 10)] <= CAPACITY / 10
+
+    return admits
+
+
+def _outage_cost(strategy: str, seed: int, workers: int, share_refused: float) -> int:
+    """The requests that one client sends into the outage."""
+    dice, wasted = random.Random(-seed - 1), []
+
+    def admits(now: float) -> bool:
+        if _OUTAGE_START < now < _OUTAGE_END:
+            wasted.append(now)
+            return False
+        return now > _OUTAGE_END or dice.random() >= share_refused
+
+    _World(strategy, seed, admits).run(clients=1, files=200, workers=workers)
+    return len(wasted)
+
+
+def _print_outages() -> None:
+    print(f"an hour's outage: requests sent into it, mean of {_SEEDS} seeds")
+    for workers, share_refused in itertools.product((10, 1), (0, 0.5)):
+        before, after = (
+            statistics.mean(_outage_cost(strategy, seed, workers, share_refused) for seed in range(_SEEDS))
+            for strategy in (UNSHORTENED, OURS)
+        )
+        print(
+            f"  {workers:2} at once, {share_refused:3.0%} refused before it: {after:6.1f}; "
+            f"with backoff flags given {before:6.1f}",
+            flush=True,
+        )
+
+
 def compare_strategies(lab: Lab) -> None:
     """1,000 clients of 10 workers and 30 files each, on an origin that admits 500 requests a second"""
     from matplotlib.figure import Figure
@@ -97,10 +159,9 @@ def compare_strategies(lab: Lab) -> None:
     figure = Figure((10, 3.6), layout="constrained")
     bars, curves = figure.subplots(1, 2)
     for strategy in STRATEGIES:
-        world = _World(strategy, seed=0)
-        world.run()
+        world = _World(strategy, 0, _crowded_origin()).run(clients=1000, files=30)
         print(
-            f"{strategy:24} {world.refused:9,} refused, finished after {world.finished[-1]:,.0f} s",
+            f"{strategy:32} {world.refused:9,} refused, finished after {world.finished[-1]:,.0f} s",
             flush=True,
         )
         bars.bar_label(bars.barh(strategy, world.refused), [f"{world.refused:,}"], padding=3)
@@ -118,3 +179,4 @@ def compare_strategies(lab: Lab) -> None:
     )
     curves.legend(fontsize="small")
     figure.savefig(PLOT, dpi=100)
+    _print_outages()
