@@ -34,9 +34,7 @@ def failure_metadata(error: CommonCrawlError) -> Metadata:
 
 
 def can_pass(error: CommonCrawlError) -> bool:
-    return (
-        isinstance(error, IncompleteError) and error.can_pass and not (error.report and error.report.failures)
-    )
+    return isinstance(error, IncompleteError) and error.can_pass
 
 
 def to_failure(error: CommonCrawlError, stats: Metadata, *, allow_retries: bool) -> dg.Failure:

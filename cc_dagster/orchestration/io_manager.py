@@ -1,32 +1,63 @@
 """Handing a materialization's Snapshot to downstream assets."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, get_origin
 
 import dagster as dg
 
+from cc_dagster.core.errors import InputError
+from cc_dagster.core.settings import Settings
 from cc_dagster.orchestration.failures import as_failure
 from cc_dagster.orchestration.partitions import crawl_of
-from cc_dagster.orchestration.recorded import latest_materializations, materializations as materializations
+from cc_dagster.orchestration.recorded import (
+    latest_materialization,
+    latest_materializations,
+    materializations as materializations,
+    require_sound_files,
+)
 from cc_dagster.store.snapshot import Snapshot, combine, snapshot_of_run
 
 
+def snapshot_io_manager(resource_key: str) -> dg.IOManagerDefinition:
+    """It reaches the destination with the settings of the CommonCrawlResource under this key."""
+    return dg.IOManagerDefinition(
+        lambda context: SnapshotIOManager(getattr(context.resources, resource_key).settings),
+        required_resource_keys={resource_key},
+    )
+
+
 class SnapshotIOManager(dg.IOManager):
+    def __init__(self, make_settings: Callable[[], Settings] = Settings) -> None:
+        self._make_settings = make_settings
+
     def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
         """The snapshot is stored already, and the materialization's metadata says where."""
 
     def load_input(self, context: dg.InputContext) -> Snapshot | dict[str, Snapshot]:
-        wanted = context.dagster_type.typing_type
         with as_failure():
-            found = latest_materializations(context.instance, context.asset_key, context.asset_partition_keys)
-            snapshots = {
-                key: snapshot_of_run(
-                    run["destination"], run["data_version"], crawl_of(key), run["files_listed"]
-                )
-                for key, run in found.items()
-            }
+            if not context.has_asset_partitions:
+                return self._load_whole(context.instance, context.asset_key)
+            snapshots = self._load_partitions(context)
+            wanted = context.dagster_type.typing_type
             if (get_origin(wanted) or wanted) in (dict, Mapping):
                 return snapshots
             if len(snapshots) == 1:
                 return snapshots.popitem()[1]
             return combine(list(snapshots.values())) if wanted is Snapshot else snapshots
+
+    def _load_whole(self, instance: dg.DagsterInstance, asset: dg.AssetKey) -> Snapshot:
+        if not (found := latest_materialization(instance, asset, None)):
+            raise InputError(f"{asset.to_user_string()} is not materialized. Materialize it first.")
+        require_sound_files(asset, None, found, settings := self._make_settings())
+        return Snapshot(found["destination"], found["data_version"], settings=settings)
+
+    def _load_partitions(self, context: dg.InputContext) -> dict[str, Snapshot]:
+        asset, settings, snapshots = context.asset_key, self._make_settings(), {}
+        for key, found in latest_materializations(
+            context.instance, asset, context.asset_partition_keys
+        ).items():
+            require_sound_files(asset, key, found, settings)
+            snapshots[key] = snapshot_of_run(
+                found["destination"], found["data_version"], crawl_of(key), found["files_listed"], settings
+            )
+        return snapshots

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import dagster as dg
+
 from cc_dagster.core.wording import plural
 from cc_dagster.crawls.selection import Selection, describe, select, selection_record
 from cc_dagster.mirror.fetching import list_files
@@ -18,8 +20,13 @@ from cc_dagster.store.errors import storage_errors
 from cc_dagster.store.removals import was_removed
 
 
-def choose_selection(step: Step, default: Selection, subset: str) -> Selection:
-    """The configured selection, unless it is the default and would shrink the partition."""
+def choose_selection(
+    step: Step, default: Selection, subset: str, source: dg.AssetKey | None = None
+) -> Selection:
+    """The configured selection, unless it is the default and would shrink the partition.
+
+    Documents that were last made from stored files have the selection of their `source` asset.
+    """
     assert step.asset
     config, log = step.context.op_config, step.context.log
     asked = configured_selection(config)
@@ -27,6 +34,8 @@ def choose_selection(step: Step, default: Selection, subset: str) -> Selection:
         log.warning(warning)
 
     last = latest_materialization(step.context.instance, step.asset, step.partition)
+    if source and last and "selection" not in last:
+        last = latest_materialization(step.context.instance, source, step.partition)
     earlier = recorded_selection(last)
     if earlier is None or earlier == asked or last["destination"] != step.store.root:
         return asked

@@ -39,6 +39,7 @@ class StepMonitor:
         self._has_announced = False
         self.history = History()
         self.download: Report | None = None
+        self.job_report: object = None  # so far, if the job is more than a download
         self._failures_logged = 0
         self._state, self._state_observed = "running", 0.0
         self._next_log = time.monotonic() + _FIRST_LOG_AFTER
@@ -57,6 +58,7 @@ class StepMonitor:
         if not self._has_announced and progress.stage != "list":
             self._has_announced = True
             self._announce(progress)
+        self.job_report = progress.job_report or self.job_report
         if progress.stage == "download":
             self.download = progress.report
             self.history.add(progress.report)

@@ -5,24 +5,30 @@ from typing import Any
 
 import dagster as dg
 
-from cc_dagster.core.errors import InputError
+from cc_dagster.api.presence import absent_files, marked_damaged
+from cc_dagster.core.errors import InputError, NewerFormat
+from cc_dagster.core.settings import Settings
 from cc_dagster.crawls.selection import Selection, select
+from cc_dagster.store import open_store
+from cc_dagster.store.errors import storage_errors
 from cc_dagster.store.holdings import Target
 
 Recorded = Mapping[str, Any]  # a materialization's metadata, as plain values
 
 
 def materializations(
-    instance: dg.DagsterInstance, asset: dg.AssetKey, partition: str, limit: int
+    instance: dg.DagsterInstance, asset: dg.AssetKey, partition: str | None, limit: int
 ) -> Iterator[dict[str, Any]]:
     """The metadata of a partition's materializations, newest first."""
-    wanted = dg.AssetRecordsFilter(asset, asset_partitions=[partition])
+    wanted = dg.AssetRecordsFilter(asset, asset_partitions=[partition] if partition else None)
     for record in instance.fetch_materializations(wanted, limit).records:
         if (found := record.asset_materialization) and "data_version" in found.metadata:
             yield {name: entry.value for name, entry in found.metadata.items()}
 
 
-def latest_materialization(instance: dg.DagsterInstance, asset: dg.AssetKey, partition: str) -> Recorded:
+def latest_materialization(
+    instance: dg.DagsterInstance, asset: dg.AssetKey, partition: str | None
+) -> Recorded:
     """Empty if there is none."""
     return next(materializations(instance, asset, partition, 1), {})
 
@@ -47,6 +53,28 @@ def recorded_target(crawl: str, subset: str, recorded: Recorded) -> Target:
     if "recipe" in recorded:
         return Target("extract", crawl, subset, recorded["recipe"])
     return Target("download", crawl, subset)
+
+
+def require_sound_files(
+    asset: dg.AssetKey, partition: str | None, recorded: Recorded, settings: Settings
+) -> None:
+    """Raises InputError if a file of the materialization is gone or marked as damaged. Reads no data file."""
+    store, version = open_store(recorded["destination"], settings), recorded["data_version"]
+    try:
+        with storage_errors(store):
+            problems = absent_files(store, version) | marked_damaged(store, version)
+    except NewerFormat:
+        raise
+    except InputError:
+        problems = {f"the snapshot {version[:12]}": "it was removed, or its records are damaged"}
+    if problems:
+        name, (path, problem) = asset.to_user_string(), min(problems.items())
+        what = f"The partition {partition} of {name}" if partition else name
+        more = f", and {len(problems) - 1:,} more" if len(problems) > 1 else ""
+        raise InputError(
+            f"{what} is no longer whole in {store.root}: {path} ({problem}){more}. "
+            f"Materialize {partition or 'it'} again, and then this asset."
+        )
 
 
 def removed_partition(asset: dg.AssetKey, partition: str) -> InputError:

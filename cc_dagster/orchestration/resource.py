@@ -81,6 +81,7 @@ class CommonCrawlResource(_WithSettings):
         *,
         crawl: str | None = None,
         selection: Selection | None = None,
+        allow_missing: bool = False,
         asset_key: dg.AssetKey | None = None,
     ) -> dg.MaterializeResult[Snapshot]:
         """Download a crawl's files, as `cc_dagster.fetch` does.
@@ -90,6 +91,7 @@ class CommonCrawlResource(_WithSettings):
             subset: Such as "wet" or "warc".
             crawl: A crawl id or "latest". By default it is the crawl of the run's partition.
             selection: Which files to take. By default it takes all of them.
+            allow_missing: Finish without the files that the origin lacks or serves damaged.
             asset_key: The asset that this materializes. Only a multi-asset needs to say.
 
         Returns:
@@ -106,6 +108,7 @@ class CommonCrawlResource(_WithSettings):
                 settings=step.settings,
                 crawl_subset=_crawl_subset(step, crawl, subset),
                 selection=selection or Selection(),
+                allow_missing=allow_missing,
                 run_id=step.context.run_id,
             ),
         )
@@ -118,6 +121,7 @@ class CommonCrawlResource(_WithSettings):
         selection: Selection | None = None,
         files_only: bool = False,
         numbered: bool = False,
+        allow_missing: bool = False,
         asset_key: dg.AssetKey | None = None,
     ) -> dg.MaterializeResult[Snapshot]:
         """Download the files of your own list, as `cc_dagster.download` does.
@@ -128,6 +132,7 @@ class CommonCrawlResource(_WithSettings):
             selection: Which of the listed files to take. By default it takes all of them.
             files_only: Store the files without their folders.
             numbered: Name WET files 0.txt.gz, 1.txt.gz and so on.
+            allow_missing: Finish without the files that the origin lacks or serves damaged.
             asset_key: The asset that this materializes. Only a multi-asset needs to say.
 
         Returns:
@@ -144,6 +149,7 @@ class CommonCrawlResource(_WithSettings):
                 settings=step.settings,
                 paths=paths,
                 selection=selection or Selection(),
+                allow_missing=allow_missing,
                 options={"files_only": files_only, "numbered": numbered},
             ),
         )

@@ -143,16 +143,18 @@ class Step:
         return getattr(output.dagster_type, "typing_type", Any) is not NoneType
 
     def _stats(self, report: object) -> Metadata:
+        report = report or self._monitor.job_report
         stats = (self.work.request() if self.work else {}) | self._chart()
         if download := report if isinstance(report, Report) else self._monitor.download:
             stats |= transfer_metadata(download)
-        if self.work and report and not isinstance(report, Report):
+        if self.work and report and type(report) is not Report:
             stats |= self.work.stats(report)
         return stats
 
     def _chart(self, shards: Sequence[list[Point]] = ()) -> Metadata:
         points = add_up_histories([*shards, self._monitor.history.points])
-        return {"chart": dg.MetadataValue.md(chart_markdown(points))} if len(points) > 1 else {}
+        has_downloaded = self._monitor.download or len(points) > 1
+        return {"chart": dg.MetadataValue.md(chart_markdown(points))} if has_downloaded else {}
 
     def _has_retries(self) -> bool:
         """After the last retry, Dagster would replace our message with "Exceeded max_retries"."""

@@ -1,4 +1,4 @@
-"""A sharded crawl into a bucket, through PostgreSQL, Redis and two Celery workers."""
+"""A sharded download and extraction into a bucket, through PostgreSQL, Redis and two Celery workers."""
 
 import contextlib
 import io
@@ -13,10 +13,10 @@ import dagster as dg
 import pyarrow.parquet as pq
 import pytest
 
-from cc_dagster import crawl_partitions, fetch
+from cc_dagster import Selection, crawl_partitions, extract
 from cc_dagster.testing import Fault
-from cc_dagster_tests.helpers import CRAWL, free_port, noise, posix_only, wait_for
-from cc_dagster_tests.orchestration.conftest import values
+from cc_dagster_tests.helpers import CRAWL, free_port, posix_only, wait_for
+from cc_dagster_tests.orchestration.conftest import DOCUMENTS, WET, values
 from cc_dagster_tests.services import is_listening, kill_tree, module, objects, program, running
 
 pytestmark = [pytest.mark.slow, posix_only]
@@ -31,11 +31,14 @@ from cc_dagster import CommonCrawlResource, build_definitions
 resource = CommonCrawlResource(destination={bucket!r}, rate={rate}, threads=3)
 defs = dg.Definitions.merge(
     build_definitions(resource=resource, selection="all", subsets=["wet"], shards=2),
-    dg.Definitions(executor=celery_executor.configured({{"broker": {redis!r}, "backend": {redis!r}}})),
+    dg.Definitions(
+        jobs=[dg.define_asset_job("both", "common_crawl/wet+")],
+        executor=celery_executor.configured({{"broker": {redis!r}, "backend": {redis!r}}}),
+    ),
 )
 
 def job():
-    return defs.resolve_job_def("common_crawl_wet_job")
+    return defs.resolve_job_def("both")
 
 if __name__ == "__main__":
     import sys
@@ -87,9 +90,7 @@ def redis(tmp_path):
 
 def test_a_sharded_crawl_survives_a_killed_worker(origin, bucket, postgres, redis, tmp_path, monkeypatch):
     module("dagster_celery")
-    keys = origin.add_crawl(CRAWL, files=90)
-    for number, key in enumerate(keys):
-        origin.put(key, noise(50_000, number))
+    keys = origin.add_crawl(CRAWL, files=90, documents=80)
     origin.fault_rule = lambda request: Fault(bytes_per_second=100_000)
     (tmp_path / "project.py").write_text(PROJECT.format(bucket=bucket, rate=RATE, redis=redis, crawl=CRAWL))
     (tmp_path / "dagster_celery_config.py").write_text(f"broker_url = result_backend = {redis!r}")
@@ -107,26 +108,8 @@ def test_a_sharded_crawl_survives_a_killed_worker(origin, bucket, postgres, redi
 
         def start_worker(name):
             own = {f"CC_DAGSTER_{kind}_DIR": str(tmp_path / name / kind) for kind in ("STATE", "STAGING")}
-            words = [
-                sys.executable,
-                "-m",
-                "celery",
-                "-A",
-                "dagster_celery.app",
-                "worker",
-            ]
-            words += [
-                "-n",
-                f"{name}@localhost",
-                "-Q",
-                "dagster",
-                "-c",
-                1,
-                "--prefetch-multiplier",
-                1,
-                "-l",
-                "info",
-            ]
+            worker = f"worker -n {name}@localhost -Q dagster -c 1 --prefetch-multiplier 1 -l info"
+            words = [sys.executable, "-m", "celery", "-A", "dagster_celery.app", *worker.split()]
             log = tmp_path / f"{name}.log"
             process = stack.enter_context(
                 running(words, log, env=os.environ | own | {"CC_DAGSTER_CONTACT": name}, cwd=tmp_path)
@@ -157,7 +140,8 @@ def test_a_sharded_crawl_survives_a_killed_worker(origin, bucket, postgres, redi
 
         start_worker("three")
         assert start_run(run.run_id).wait(PATIENCE) == 0, (tmp_path / "run.log").read_text()
-        (record,) = instance.fetch_materializations(dg.AssetKey(["common_crawl", "wet"]), 9).records
+        (record,) = instance.fetch_materializations(WET, 9).records
+        (documents,) = instance.fetch_materializations(DOCUMENTS, 9).records
 
     assert all(stored.get(key).bytes() == origin.get(key) for key in keys)
     rows = pq.read_table(
@@ -168,5 +152,10 @@ def test_a_sharded_crawl_survives_a_killed_worker(origin, bucket, postgres, redi
     times = sorted(request.time for request in origin.requests)
     # In any 5 s: the rate, and one more for each shard, whose turns are not in step.
     assert max(sum(start <= time < start + 5 for time in times) for start in times) <= 5 * RATE + 2
-    unsharded = fetch(CRAWL, "wet", tmp_path / "plain")
-    assert values(record.asset_materialization)["data_version"] == unsharded.data_version
+    origin.fault_rule = lambda request: None
+    unsharded = extract(CRAWL, "wet", tmp_path / "plain", selection=Selection())
+    assert values(record.asset_materialization)["data_version"] == unsharded.download.data_version
+    found = values(documents.asset_materialization)
+    assert (found["shards"], found["sources_extracted"], found["documents_kept"]) == (2, 90, 90 * 80)
+    assert found["content_version"] == unsharded.content_version
+    assert len(stored.list("snapshots").collect()) == 2  # of the sources, and of the documents

@@ -38,6 +38,12 @@ def test_a_default_run_never_shrinks_a_partition(origin, project, name, argument
     assert (again["data_version"], again["selection"]) == (raised["data_version"], "sample=4, seed=0")
 
 
+def test_turning_on_discard_sources_does_not_shrink_the_documents(built):
+    launch(built, sample=3)
+    launch(built, "documents")
+    assert launch(built, "documents", discard_sources=True)[0] == 3
+
+
 def test_any_other_selection_is_honoured_and_says_when_it_shrinks(built):
     assert launch(built, sample="all") == (6, "")
     files, warnings = launch(built, sample=4)

@@ -53,7 +53,7 @@ def documents_assets(
         arguments = configured_options(config).as_json() | {"allow_missing": config["allow_missing"]}
         if not config["discard_sources"]:
             return {**arguments, **_stored_sources(step, stored, download)}
-        selection = choose_selection(step, download.selection, download.subset)
+        selection = choose_selection(step, download.selection, download.subset, stored)
         return arguments | {"destination": step.store.root, "selection": selection_record(selection)}
 
     def make_work(step: Step, arguments: Arguments) -> ExtractWork:

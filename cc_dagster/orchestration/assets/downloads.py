@@ -8,7 +8,7 @@ from cc_dagster.crawls.selection import Selection, describe, selection_record
 from cc_dagster.crawls.series import MEAN_SIZES
 from cc_dagster.orchestration.assets.job_assets import Arguments, JobAsset, job_asset
 from cc_dagster.orchestration.assets.options import AssetOptions
-from cc_dagster.orchestration.config import selection_schema
+from cc_dagster.orchestration.config import allow_missing_schema, selection_schema
 from cc_dagster.orchestration.launchpad import choose_selection
 from cc_dagster.orchestration.namespace import DownloadSpec, Namespace
 from cc_dagster.orchestration.step import Step
@@ -31,14 +31,19 @@ def download_asset(
     namespace: Namespace, download: DownloadSpec, options: AssetOptions
 ) -> dg.AssetsDefinition:
     def decide(step: Step) -> Arguments:
-        return selection_record(choose_selection(step, download.selection, download.subset))
+        selection = choose_selection(step, download.selection, download.subset)
+        return {
+            "selection": selection_record(selection),
+            "allow_missing": step.context.op_config["allow_missing"],
+        }
 
-    def make_work(step: Step, selection: Arguments) -> FetchWork:
+    def make_work(step: Step, arguments: Arguments) -> FetchWork:
         return FetchWork(
             store=step.store,
             settings=step.settings,
             crawl_subset=CrawlSubset(step.crawl, download.subset),
-            selection=Selection(**selection),
+            selection=Selection(**arguments["selection"]),
+            allow_missing=arguments["allow_missing"],
             run_id=step.context.run_id,
         )
 
@@ -46,7 +51,7 @@ def download_asset(
         name=download.asset_name,
         description=f"{_CONTENTS[download.name][0]}. {describe_size(download)}",
         partitions=download.partitions,
-        config_schema=selection_schema(download.selection),
+        config_schema=selection_schema(download.selection) | allow_missing_schema(options.allow_missing),
         decide=decide,
         make_work=make_work,
     )

@@ -1,44 +1,94 @@
 """The asset check that rehashes stored files."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
 import dagster as dg
 
+from cc_dagster.api.inspection import verify_store
+from cc_dagster.api.presence import marked_damaged
 from cc_dagster.core.concurrency import run_blocking
-from cc_dagster.crawls.series import series_of
-from cc_dagster.mirror.verification import rehash_files
+from cc_dagster.core.errors import InputError, NewerFormat
+from cc_dagster.core.settings import Settings
 from cc_dagster.orchestration.failures import as_failure
 from cc_dagster.orchestration.metadata.values import failures_table
 from cc_dagster.orchestration.namespace import DownloadSpec, Namespace
 from cc_dagster.orchestration.partitions import crawl_of
+from cc_dagster.orchestration.recorded import Recorded, latest_materialization, recorded_target
 from cc_dagster.store import open_store
-from cc_dagster.store.manifest import all_manifests
+from cc_dagster.store.errors import storage_errors
+from cc_dagster.store.removals import was_removed
+from cc_dagster.store.snapshot_files import snapshot_path
 
 
-def files_check(namespace: Namespace, spec: DownloadSpec) -> dg.AssetChecksDefinition:
+@dataclass(frozen=True)
+class _Finding:
+    """What is known of one partition. `files_checked` is 0 if its files were not rehashed."""
+
+    files_checked: int = 0
+    damaged: Mapping[str, str] = field(default_factory=dict)
+
+
+def files_check(
+    namespace: Namespace, download: DownloadSpec, asset_name: str | None = None
+) -> dg.AssetChecksDefinition:
+    """The check of a download asset or, given its name, of the documents asset that reads it."""
+    asset = namespace.key(asset_name or download.asset_name)
+
     @dg.asset_check(
-        asset=namespace.key(spec.asset_name),
+        asset=asset,
         name="files_match_manifest",
-        description="Rehashes the run's partition, or all when run alone. The next run repairs damage.",
+        description="Rehashes the run's partition, or every partition when it runs alone. "
+        "It fails for as long as any partition is known to be damaged.",
         required_resource_keys={namespace.resource_key},
     )
     def check(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
-        resource, partition = namespace.resource(context), context.run.tags.get("dagster/partition")
+        instance, only = context.instance, context.run.tags.get("dagster/partition")
+        findings = {}
         with as_failure():
-            store = open_store(resource.destination, resource.settings())
-            manifests = {
-                crawl: manifest
-                for (crawl, subset), manifest in all_manifests(store, "tree").items()
-                if (subset, series_of(crawl)) == (spec.subset, spec.series)
-                and (partition is None or crawl == crawl_of(partition))
-            }
-            result = run_blocking(lambda emit: rehash_files(store, manifests.values()))
-        return dg.AssetCheckResult(
-            passed=not result.damaged,
-            metadata={
-                "crawls": ", ".join(manifests),
-                "files_checked": result.files_checked,
-                "files_damaged": len(result.damaged),
-                "damaged": failures_table(result.damaged),
-            },
-        )
+            settings = namespace.resource(context).settings()
+            for partition in download.partitions.get_partition_keys(dynamic_partitions_store=instance):
+                if recorded := latest_materialization(instance, asset, partition):
+                    rehash = only in (None, partition)
+                    findings[partition] = _examine(recorded, partition, download.subset, settings, rehash)
+        return _result(findings)
 
     return check
+
+
+def _examine(recorded: Recorded, partition: str, subset: str, settings: Settings, rehash: bool) -> _Finding:
+    store, version = open_store(recorded["destination"], settings), recorded["data_version"]
+    target = recorded_target(crawl_of(partition), subset, recorded)
+    with storage_errors(store):
+        if was_removed(store, target):
+            return _Finding()
+        if store.size(snapshot := snapshot_path("tree", version)) is None:
+            return _Finding(damaged={store.location(snapshot): "it is missing. Is the destination mounted?"})
+        try:
+            if not rehash:
+                return _Finding(damaged=marked_damaged(store, version))
+            found = run_blocking(
+                lambda emit: verify_store(store, snapshot=version, only=lambda one: one == target)
+            )
+        except NewerFormat:
+            raise
+        except InputError as error:  # a damaged record
+            return _Finding(damaged={store.location(snapshot): str(error)})
+    return _Finding(found.files_checked, found.damaged)
+
+
+def _result(findings: Mapping[str, _Finding]) -> dg.AssetCheckResult:
+    damaged = {path: why for finding in findings.values() for path, why in finding.damaged.items()}
+    unsound = ", ".join(partition for partition, finding in findings.items() if finding.damaged)
+    advice = f"Materialize {unsound} again to repair the files, or give them up with `cc-dagster remove`."
+    return dg.AssetCheckResult(
+        passed=not damaged,
+        description=advice if damaged else None,
+        metadata={
+            "crawls": ", ".join(crawl_of(key) for key, finding in findings.items() if finding.files_checked),
+            "files_checked": sum(finding.files_checked for finding in findings.values()),
+            "files_damaged": len(damaged),
+            "damaged_partitions": unsound,
+            "damaged": failures_table(damaged),
+        },
+    )

@@ -6,7 +6,8 @@ import dagster as dg
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cc_dagster.api.inspection import verify
+from cc_dagster.api.inspection import verify_store
+from cc_dagster.core.concurrency import run_blocking
 from cc_dagster.core.errors import IncompleteError
 from cc_dagster.core.reports.extraction import Extraction
 from cc_dagster.core.wording import human_duration, human_size, plural
@@ -82,7 +83,7 @@ def documents_preview(store: Store, files: pa.Table, version: str) -> dg.TableMe
                 batch = next(data.iter_batches(_PREVIEW_ROWS, columns=list(columns)), None)
                 rows = batch.to_pylist() if batch else []
         except (OSError, ValueError, pa.ArrowException):
-            if path not in verify(store.root, snapshot=version).damaged:
+            if path not in run_blocking(lambda emit: verify_store(store, snapshot=version)).damaged:
                 raise
             raise IncompleteError(
                 f"{store.location(path)} is damaged. Materialize this partition again to rebuild it."

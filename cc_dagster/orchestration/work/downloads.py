@@ -53,11 +53,24 @@ class FetchWork(_DownloadWork):
 
     async def run(self, emit: OnEvent) -> Report:
         return await fetch_into(
-            self.store, *self.crawl_subset, self.selection, self.settings, emit, run_id=self.run_id
+            self.store,
+            *self.crawl_subset,
+            self.selection,
+            self.settings,
+            emit,
+            allow_missing=self.allow_missing,
+            run_id=self.run_id,
         )
 
     def shardable(self) -> ShardedDownload:
-        return ShardedDownload(self.store, self.crawl_subset, self.selection, self.settings, self.run_id)
+        return ShardedDownload(
+            self.store,
+            self.crawl_subset,
+            self.selection,
+            self.settings,
+            self.run_id,
+            allow_missing=self.allow_missing,
+        )
 
     def opening(self, start: Progress | ShardPlan) -> str:
         return selection_in_words(start, self.selection, self.crawl_subset.subset)
@@ -77,6 +90,7 @@ class ListWork(_DownloadWork):
             self.store.root,
             selection=self.selection,
             settings=self.settings,
+            allow_missing=self.allow_missing,
             on_event=emit,
             **self.options,
         )
