@@ -84,6 +84,7 @@ class DownloadedSources:
             pinned=self.pinned,
             consumer=discarding(converter) if self.discard else None,
             writes_snapshot=self.writes_snapshot,
+            allow_missing=self.allow_missing,
             run_id=self.run_id,
         )
 

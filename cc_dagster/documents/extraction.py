@@ -3,7 +3,7 @@
 import copy
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -129,6 +129,7 @@ class _PartRun:
             if isinstance(event, Progress):
                 self._selected = max(self._selected, event.report.files_selected)
                 self._download = event.report if event.stage == "download" else self._download
+                event = replace(event, job_report=self.report())
             emit(event)
 
         part = self.part

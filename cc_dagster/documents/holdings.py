@@ -1,9 +1,11 @@
 """The documents that a destination holds, recipe by recipe, for status, verify, remove, feeds and corpora."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cc_dagster.core.errors import InputError
@@ -15,7 +17,6 @@ from cc_dagster.documents.schema import FORMAT
 from cc_dagster.mirror.recorder import COMPACT_PATIENCE
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.holdings import Holding, StoredFile, Summary, Target
-from cc_dagster.store.ledger import journal_folder
 from cc_dagster.store.manifest import Manifest, rows_of
 
 
@@ -112,13 +113,18 @@ class DocumentsHolding(Holding):
         self._outputs.index.compact(patience=COMPACT_PATIENCE)
 
     def records(self) -> Iterable[str]:
-        index = self._outputs.index.path
-        private = self._store.list(f"{PRIVATE}/{self.folder}")
+        index = self._outputs.index
         return [
             *self._outputs.sizes(),  # a killed run can leave a file that the index lacks
-            *self._store.list(journal_folder(index)),
-            *sorted(private, key=lambda path: path == index),
+            *self._store.list(f"{PRIVATE}/{self.folder}").keys() - {index.path},
+            *index.stored_paths(),
         ]
+
+    def forget(self, names: Collection[str]) -> None:
+        gone = pa.array(list(names), pa.string())
+        self._outputs.index.compact(
+            keep=lambda rows: rows.filter(pc.invert(pc.is_in(rows["path"], gone))), patience=COMPACT_PATIENCE
+        )
 
     def has_content_of(self, entry: Mapping[str, Any]) -> bool:
         if not entry.get("row_digest") or self._store.size(entry["path"]) is None:

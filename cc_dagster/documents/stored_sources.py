@@ -77,7 +77,7 @@ class StoredSources:
             others = {source: size for source, size in lacking.items() if source not in to_repair}
             await converter.convert_sources(others, files.num_rows)
             if to_repair and not converter.dry_run:
-                options = {"run_id": self.run_id}
+                options = {"run_id": self.run_id, "allow_missing": self.allow_missing}
                 repair = await fetch_again(converter, keys_to_repair, self.settings, emit, **options)
         finally:
             await offload(mark_damaged_sources, converter)
