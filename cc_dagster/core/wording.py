@@ -38,7 +38,7 @@ def human_size(size: float) -> str:
 
 
 def human_duration(seconds: float) -> str:
-    return humanize.naturaldelta(min(seconds, _LONGEST_DURATION), months=False)
+    return humanize.naturaldelta(min(max(seconds, 1), _LONGEST_DURATION), months=False)
 
 
 def describe_failures(failures: dict[str, str], noun: str, total: int) -> str:
