@@ -7,10 +7,12 @@ from cc_dagster.api.blocking import blocking, public
 from cc_dagster.api.holdings import all_holdings
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import InputError
+from cc_dagster.core.events import STUCK_AFTER
 from cc_dagster.core.settings import Settings
 from cc_dagster.core.user_files import open_user_file
 from cc_dagster.core.wording import printable
-from cc_dagster.mirror.status import Status, read_status
+from cc_dagster.mirror.inventory import read_status
+from cc_dagster.mirror.status import Status
 from cc_dagster.mirror.verification import Entries, Verification, verify_holdings
 from cc_dagster.store import Destination, open_store
 from cc_dagster.store.base import Store
@@ -21,11 +23,33 @@ from cc_dagster.store.snapshot_files import parse_snapshot, read_snapshot
 
 
 @public
-async def status_async(destination: Destination, *, settings: Settings | None = None) -> Status:
-    """What the manifests and snapshots of a destination say. Reads no data file."""
+async def status_async(
+    destination: Destination, *, settings: Settings | None = None, stuck_after: float = STUCK_AFTER
+) -> Status:
+    """Tell what a destination holds, and which runs are under way or in trouble.
+
+    It reads the records and the sizes of the files, but not their contents, and it changes nothing.
+
+    Args:
+        destination: A folder, or a bucket's URL.
+        settings: Used to reach a bucket.
+        stuck_after: The seconds without progress after which a run counts as stuck.
+
+    Returns:
+        The status. Its `problems` are empty if all is well.
+
+    Raises:
+        InputError: It is not a destination, or a later release wrote its records.
+        IncompleteError: Storage failed.
+    """
+    if not stuck_after > 0:
+        raise InputError(f"--stuck-after must be a number of seconds above 0, not {stuck_after}.")
     store = open_store(destination, settings)
     with storage_errors(store):
-        return await offload(read_status, store, await offload(layout_of_destination, store))
+        layout = await offload(layout_of_destination, store)
+        return await offload(
+            read_status, store, layout, await offload(all_holdings, store, layout), stuck_after
+        )
 
 
 @public
@@ -74,7 +98,7 @@ def _entries(store: Store, layout: Layout, snapshot: str) -> Entries:
             files = parse_snapshot(file.read(), file.name)[0]
     else:
         files = read_snapshot(store, layout, snapshot)[0]
-    columns = [name for name in files.column_names if name != "sources"]
+    columns = [name for name in files.column_names if name not in ("sources", "records")]
     entries = {entry["path"]: entry for entry in files.select(columns).to_pylist()}
     for path in entries:
         if not is_safe_path(path):

@@ -1,26 +1,24 @@
 """The commands that look: crawls, status and verify."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
 import click
 
 import cc_dagster
+from cc_dagster.cli.command import Command
 from cc_dagster.cli.options import destination_argument, json_option, setting_options, settings_from
 from cc_dagster.cli.outcome import print_json, reporting
-from cc_dagster.core.wording import human_size, plural, printable
+from cc_dagster.cli.status_text import describe_status
+from cc_dagster.core.events import STUCK_AFTER
+from cc_dagster.core.wording import plural, printable
+
+_JOBS_BY_FOLDER = {"documents": "extraction", "pages": "query", "corpora": "build of the corpus"}
 
 
-def _print_table(header: str, rows: Sequence[Sequence[object]]) -> None:
-    lines = [header.split(), *([printable(cell) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
-
-
-@click.command(short_help="List the crawls, newest first.")
+@click.command(cls=Command, short_help="List the crawls, newest first.")
 @click.option(
     "--refresh", is_flag=True, help="Ask the catalog now, even if it was asked in the last 8 hours."
 )
@@ -43,53 +41,48 @@ def crawls(refresh: bool, **options: Any) -> None:
         click.echo("\n".join(found))
 
 
-@click.command(short_help="Show what a destination holds.")
+@click.command(cls=Command, short_help="Show what a destination holds, and its runs.")
 @destination_argument
+@click.option(
+    "--check", is_flag=True, help="Exit with 1 if anything is failed, missing, blocked, stuck or dead."
+)
+@click.option(
+    "--stuck-after",
+    type=float,
+    default=STUCK_AFTER,
+    metavar="SECONDS",
+    help=f"A run is stuck after this long without progress. [default: {STUCK_AFTER:.0f}]",
+)
 @json_option
-def status(destination: str, **options: Any) -> None:
-    """Show the manifests and snapshots of DEST. It reads no data file; `verify` does.
+@setting_options("destination_profile")
+def status(destination: str, check: bool, stuck_after: float, **options: Any) -> None:
+    """Show what DEST holds, and the runs that are under way or in trouble.
+
+    It looks at the sizes of the files. `verify` reads their contents.
 
     \b
-    Example:
+    Examples:
       cc-dagster status ./data
+      cc-dagster status ./data --check --json
     """
     with reporting(options):
-        found = cc_dagster.status(destination)
+        found = cc_dagster.status(destination, settings=settings_from(options), stuck_after=stuck_after)
     if options["as_json"]:
         print_json(asdict(found))
-        return
-    click.echo(f"{found.destination} ({found.layout} layout)\n")
-    _print_table(
-        "CRAWL SUBSET COMPLETE FAILED PENDING DISCARDED SIZE",
-        [
-            (m.crawl, m.subset, m.complete, m.failed, m.pending, m.discarded, human_size(m.bytes))
-            for m in found.manifests
-        ],
-    )
-    if found.snapshots:
-        click.echo()
-        _print_table(
-            "SNAPSHOT CREATED CRAWL HOLDS FILES SIZE",
-            [
-                (
-                    s.data_version,
-                    s.created_at[:16],
-                    s.crawl or "(a list)",
-                    f"documents {s.recipe}" if s.recipe else s.subset or "files",
-                    f"{s.files:,} of {s.files_listed:,}",
-                    human_size(s.bytes),
-                )
-                for s in found.snapshots
-            ],
-        )
+    else:
+        click.echo(describe_status(found))
+    sys.exit(1 if check and found.problems else 0)
 
 
-@click.command(short_help="Rehash the stored files and name any that are damaged.")
+@click.command(cls=Command, short_help="Rehash the stored files and name any that are damaged.")
 @destination_argument
 @click.option("--snapshot", metavar="VERSION|FILE", help="Check against this snapshot, not the manifests.")
 @json_option
+@setting_options("destination_profile")
 def verify(destination: str, snapshot: str | None, **options: Any) -> None:
-    """Rehash the files in DEST. Damaged ones are marked, so that the next download repairs them.
+    """Rehash the downloads, documents, pages and corpora in DEST.
+
+    Damaged files are marked, so that the next run of their job repairs them.
 
     \b
     Examples:
@@ -97,18 +90,28 @@ def verify(destination: str, snapshot: str | None, **options: Any) -> None:
       cc-dagster verify ./data --snapshot 9f86d081
     """
     with reporting(options):
-        result = cc_dagster.verify(destination, snapshot=snapshot)
+        result = cc_dagster.verify(destination, snapshot=snapshot, settings=settings_from(options))
     if options["as_json"]:
         print_json(asdict(result))
     else:
         for path, problem in result.damaged.items():
-            click.echo(f"Damaged: {printable(path, 1024)}: {problem}")
+            click.echo(f"Damaged: {printable(path, 1024)}: {printable(problem, 1000)}")
         discarded = f", {result.files_discarded:,} discarded on purpose" if result.files_discarded else ""
         click.echo(
             f"{plural(result.files_checked, 'file')} checked, {len(result.damaged):,} damaged{discarded}."
         )
-        if any(path.startswith("documents/") for path in result.damaged):
-            click.echo("Delete the damaged documents files, then run the extraction again.")
-        elif result.damaged:
-            click.echo("Run the download again to repair them.")
+        for line in _advice(result):
+            click.echo(line)
     sys.exit(1 if result.damaged else 0)
+
+
+def _advice(result: "cc_dagster.Verification") -> Iterator[str]:
+    if result.not_marked:
+        yield f"The damage could not be recorded: {result.not_marked}"
+        yield "No run will repair it until you verify again with write access."
+        return
+    folders = {path.partition("/")[0] for path in result.damaged} - {"manifests", ".cc-dagster"}
+    for job in sorted({_JOBS_BY_FOLDER.get(folder, "download") for folder in folders}):
+        yield f"Run the {job} again to repair them."
+    if any("missing" in problem for problem in result.damaged.values()):
+        yield "If you deleted files on purpose, `cc-dagster remove DEST --missing` forgets them."

@@ -1,20 +1,27 @@
-"""What the manifests and snapshots of a destination say."""
+"""What `status` returns."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
-import pyarrow.compute as pc
-
-from cc_dagster.store.base import Store
-from cc_dagster.store.layout import Layout
-from cc_dagster.store.manifest import all_manifests
-from cc_dagster.store.snapshot_files import read_snapshot, stored_versions
+from cc_dagster.mirror.run_status import RunStatus
 
 
 @dataclass(frozen=True, kw_only=True)
 class ManifestStatus:
-    """File counts by status, and the bytes of the complete files."""
+    """The downloads of one crawl and subset. Each key is in exactly one of the counts.
+
+    Attributes:
+        crawl: The crawl, or "other" for keys of no crawl.
+        subset: The subset, or "other".
+        complete: Files that are there, with the size that was recorded.
+        failed: Keys that could not be downloaded, and files that were found damaged.
+        pending: Keys that a run has selected and not yet finished.
+        discarded: Sources that were deleted on purpose after extraction.
+        bytes: The size of the complete files.
+        missing: Files that were downloaded, and that something else has deleted since.
+        unavailable: Keys that the origin lacks, and that `allow_missing` left out.
+    """
 
     crawl: str
     subset: str
@@ -23,11 +30,58 @@ class ManifestStatus:
     pending: int
     discarded: int
     bytes: int
+    missing: int = 0
+    unavailable: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class HoldingStatus:
+    """The documents of one recipe and crawl, the pages of one query and crawl, or one version of a corpus.
+
+    Attributes:
+        crawl: The crawl, or None for a corpus.
+        subset: The subset that documents were extracted from.
+        name: The hash of the recipe or the query, or the name of the corpus.
+        version: The version of a corpus.
+        location: The folder's absolute path or URL.
+        description: The filters, the query or the steps, in words.
+        files: The sound files. Documents have one for each source that is done.
+        rows: The documents or pages in them.
+        bytes: The size of the sound files.
+        damaged: Files that `verify` marked, or that have another size than was recorded.
+        missing: Recorded files that are gone.
+        details: Further values, which depend on the kind.
+    """
+
+    crawl: str | None
+    subset: str | None
+    name: str | None
+    version: str | None
+    location: str
+    description: str
+    files: int
+    rows: int
+    bytes: int
+    damaged: int
+    missing: int
+    details: Mapping[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
 class SnapshotStatus:
-    """`crawl` and `subset` are None for a user's list; `recipe` is None unless the files are documents."""
+    """One stored snapshot.
+
+    Attributes:
+        data_version: Its name.
+        created_at: When a run first made exactly these files, in ISO 8601.
+        crawl: The crawl, or None for a user's list.
+        subset: The subset, or None for a user's list.
+        recipe: The recipe's hash if the files are documents. Several are joined by commas.
+        files: The number of files that it names.
+        files_listed: The number of keys in the list that they were selected from.
+        bytes: The size of its files.
+        files_lacking: Those of its files that were removed, or are missing or damaged.
+    """
 
     data_version: str
     created_at: str
@@ -37,36 +91,33 @@ class SnapshotStatus:
     files: int
     files_listed: int
     bytes: int
+    files_lacking: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Status:
+    """What a destination holds, and what is happening in it.
+
+    Attributes:
+        destination: Its absolute path or URL.
+        layout: "tree", "flat" or "numbered".
+        manifests: The downloads, by crawl and subset.
+        snapshots: The snapshots, oldest first.
+        documents: The documents, by crawl and recipe.
+        pages: The pages, by crawl and query.
+        corpora: The corpora, by version.
+        runs: Runs under way, and runs that failed or died and have not been repeated since.
+        unreadable: What is wrong with each damaged manifest, index or snapshot, by its path.
+        problems: A sentence for each thing that makes `status --check` fail. Empty if all is well.
+    """
+
     destination: str
     layout: str
     manifests: Sequence[ManifestStatus]
     snapshots: Sequence[SnapshotStatus]
-
-
-def read_status(store: Store, layout: Layout) -> Status:
-    manifests, snapshots = [], []
-    for (crawl, subset), manifest in all_manifests(store, layout).items():
-        table = manifest.read()
-        counts = Counter(table["status"].to_pylist())
-        size = pc.sum(table["size"].filter(pc.equal(table["status"], "complete"))).as_py() or 0
-        by_status = {name: counts[name] for name in ("complete", "failed", "pending", "discarded")}
-        manifests.append(ManifestStatus(crawl=crawl, subset=subset, bytes=size, **by_status))
-    for version in stored_versions(store, layout):
-        files, about = read_snapshot(store, layout, version)
-        snapshots.append(
-            SnapshotStatus(
-                **{
-                    name: about[name]
-                    for name in ("data_version", "created_at", "crawl", "subset", "files_listed")
-                },
-                recipe=about["recipe"] and about["recipe"]["hash"],
-                files=files.num_rows,
-                bytes=pc.sum(files["size"]).as_py() or 0,
-            )
-        )
-    snapshots.sort(key=lambda snapshot: snapshot.created_at)
-    return Status(destination=store.root, layout=layout, manifests=manifests, snapshots=snapshots)
+    documents: Sequence[HoldingStatus] = ()
+    pages: Sequence[HoldingStatus] = ()
+    corpora: Sequence[HoldingStatus] = ()
+    runs: Sequence[RunStatus] = ()
+    unreadable: Mapping[str, str] = field(default_factory=dict)
+    problems: Sequence[str] = ()

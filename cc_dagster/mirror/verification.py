@@ -7,12 +7,9 @@ from typing import Any
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import InputError, NewerFormat
 from cc_dagster.core.wording import printable
-from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.mirror.hashing import rehash
-from cc_dagster.mirror.holdings import DownloadHolding
 from cc_dagster.store.base import Store
 from cc_dagster.store.holdings import Holding, StoredFile
-from cc_dagster.store.manifest import Manifest
 
 Entries = dict[str, dict[str, Any]]  # the rows of a snapshot, by path
 
@@ -105,7 +102,3 @@ async def _verify_holding(
 
 def _expected(path: str, entry: Mapping[str, Any]) -> StoredFile:
     return StoredFile(path, entry["size"], entry["sha256"])
-
-
-async def rehash_files(store: Store, manifests: Iterable[Manifest]) -> Verification:
-    return await verify_holdings(store, [DownloadHolding(CrawlSubset("", ""), one) for one in manifests])

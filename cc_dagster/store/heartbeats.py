@@ -15,7 +15,7 @@ import psutil
 
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.formats import Format
-from cc_dagster.store.holdings import Kind
+from cc_dagster.store.holdings import Kind, Target
 
 State = Literal["running", "blocked", "stuck", "dead", "failed"]
 
@@ -56,6 +56,10 @@ class Heartbeat:
         return "stuck" if time.time() - self.last_progress_at > stuck_after else "running"
 
     @property
+    def targets(self) -> list[Target]:
+        return [Target(self.kind, crawl, subset, self.name) for crawl, subset in self.crawls]
+
+    @property
     def has_ended(self) -> bool:
         return self.state(stuck_after=0) in ("failed", "dead")
 
@@ -63,8 +67,7 @@ class Heartbeat:
         """Whether this run takes up the work of that one. Two shards of one division do not."""
         mine, theirs = ((beat.shard or "").partition("/") for beat in (self, earlier))
         are_siblings = mine[2] == theirs[2] and mine[0] != theirs[0]
-        overlap = {*map(tuple, self.crawls)} & {*map(tuple, earlier.crawls)}
-        return (self.kind, self.name) == (earlier.kind, earlier.name) and bool(overlap) and not are_siblings
+        return not (are_siblings or set(self.targets).isdisjoint(earlier.targets))
 
     def _process_is_gone(self) -> bool:
         if (self.host, self.pid_namespace) != this_machine():
@@ -89,6 +92,11 @@ def write_heartbeat(store: Store, name: str, heartbeat: Heartbeat) -> None:
 
 def delete_heartbeats(store: Store, names: Collection[str]) -> None:
     store.delete([f"{_FOLDER}/{name}.json" for name in names])
+
+
+def live_targets(store: Store) -> set[Target]:
+    beats = read_heartbeats(store).values()
+    return {target for beat in beats if not beat.has_ended for target in beat.targets}
 
 
 def read_heartbeats(store: Store) -> dict[str, Heartbeat]:

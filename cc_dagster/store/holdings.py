@@ -10,6 +10,8 @@ from typing import Any, Literal, NamedTuple
 
 Kind = Literal["download", "extract", "pages", "corpus"]
 
+KINDS_THAT_FORGET = ("download", "extract")  # the others can only be removed whole
+
 
 class Target(NamedTuple):
     """What a job works on and stores. `kind` is the job, and `name` a recipe, a query or a corpus."""

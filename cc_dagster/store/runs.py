@@ -170,7 +170,7 @@ class RunRecord:
     def _current_reports(self) -> Mapping[Target, AnyReport | None]:
         if self._reports and (reports := self._reports()):
             return reports
-        so_far = self._progress and self._progress.job_report
+        so_far = self._progress.job_report if self._progress else None
         if self._progress and not so_far and self._target.kind in _KINDS_THAT_REQUEST:
             so_far = self._progress.report
         return {self._target: self._result or so_far}

@@ -1,0 +1,107 @@
+"""The command that deletes: remove."""
+
+import sys
+from typing import Any
+
+import click
+
+from cc_dagster.cli.command import Command
+from cc_dagster.cli.options import (
+    complete_crawl,
+    complete_subset,
+    destination_argument,
+    json_option,
+    setting_options,
+    settings_from,
+)
+from cc_dagster.cli.outcome import print_json, reporting
+from cc_dagster.core.errors import InputError
+from cc_dagster.core.reports.removal import Removal
+from cc_dagster.core.wording import human_size, plural, printable
+
+_CHOICES = ("subset", "only", "recipe", "query", "corpus", "version", "keep_last", "partials", "missing")
+
+
+@click.command(cls=Command, short_help="Delete crawls, documents, pages, corpora or partial files.")
+@destination_argument
+@click.option(
+    "--crawl",
+    "crawls",
+    metavar="CRAWL",
+    multiple=True,
+    shell_complete=complete_crawl,
+    help="The files, documents and pages of this crawl, or of several: A,B or A..B.",
+)
+@click.option("--subset", metavar="SUBSET", shell_complete=complete_subset, help="Only this subset.")
+@click.option("--only", type=click.Choice(["files", "documents", "pages"]), help="Only this kind of data.")
+@click.option("--recipe", metavar="HASH", help="Only the documents of this recipe.")
+@click.option("--query", metavar="HASH", help="Only the pages of this query.")
+@click.option("--corpus", metavar="NAME", help="This corpus, with all its versions.")
+@click.option("--version", metavar="VERSION", help="Only this version of the corpus.")
+@click.option("--keep-last", type=int, metavar="N", help="All but the last N finished crawls.")
+@click.option("--partials", is_flag=True, help="Only partial files that no run is using.")
+@click.option("--missing", is_flag=True, help="Only forget keys that have no file, and failed or dead runs.")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask.")
+@click.option("--dry-run", is_flag=True, help="Say what would be deleted, and change nothing.")
+@json_option
+@setting_options("destination_profile")
+def remove(destination: str, crawls: tuple[str, ...], yes: bool, **options: Any) -> None:
+    """Delete from DEST what the options choose. They narrow each other.
+
+    It shows what it would free, and asks first. It deletes only files that cc-dagster recorded.
+
+    \b
+    Examples:
+      cc-dagster remove ./data --crawl CC-MAIN-2024-22
+      cc-dagster remove ./data --subset wet --only files
+      cc-dagster remove ./data --keep-last 3 --yes
+    """
+    from cc_dagster.api.removal import plan_removal
+    from cc_dagster.mirror.removal_choice import Choice
+    from cc_dagster.store import open_store
+    from cc_dagster.store.errors import storage_errors
+
+    as_json, dry_run = options["as_json"], options["dry_run"]
+    with reporting(options):
+        choice = Choice(crawls=crawls or None, **{name: options[name] for name in _CHOICES})
+        store = open_store(destination, settings := settings_from(options))
+        with storage_errors(store):
+            plan = plan_removal(store, choice, settings)
+            report, will_delete = plan.report(), not (dry_run or plan.is_empty)
+            if not as_json or (will_delete and not yes):
+                click.echo(_describe(report, "Will" if yes and will_delete else "Would"), err=as_json)
+            if will_delete:
+                if not yes:
+                    _ask()
+                plan.carry_out()
+    if as_json:
+        print_json(report.as_dict())
+    elif will_delete:
+        click.echo(f"Done. {human_size(report.bytes)} freed.")
+
+
+def _ask() -> None:
+    click.echo("Go ahead? [y/N] ", nl=False, err=True)
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not answer:
+        click.echo(err=True)
+        raise InputError("Nothing was removed, as there was nobody to ask. Add --yes to go ahead.")
+    if answer.strip().lower() not in ("y", "yes"):
+        click.echo("Nothing was removed.", err=True)
+        sys.exit(1)
+
+
+def _describe(report: Removal, verb: str) -> str:
+    lines = [f"  {printable(name)}: {human_size(size)}" for name, size in report.removed.items()]
+    if report.removed:
+        lines.insert(0, f"{verb} delete {plural(report.files, 'file')} and free {human_size(report.bytes)}:")
+    if report.keys_forgotten:
+        lines.append(f"{verb} forget {plural(report.keys_forgotten, 'key')} without a file.")
+    if report.runs_forgotten:
+        lines.append(f"{verb} forget {plural(report.runs_forgotten, 'run')} that failed or died.")
+    if report.broken_snapshots:
+        count = plural(len(report.broken_snapshots), "snapshot")
+        lines.append(f"{verb} break {count}, which can still serve to download the files again:")
+        lines += [f"  {version}" for version in report.broken_snapshots]
+    notes = [f"Keeping {name}: {reason}." for name, reason in report.spared.items()] + [*report.warnings]
+    return "\n".join([*(lines or ["There is nothing to remove."]), *map(printable, notes)])

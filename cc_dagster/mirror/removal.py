@@ -1,0 +1,162 @@
+"""Deleting holdings, whole or in part. Files go before their records, so a rerun can finish the work."""
+
+import contextlib
+import os
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cc_dagster.core.concurrency import stop_check
+from cc_dagster.core.errors import InputError
+from cc_dagster.core.reports.removal import Removal
+from cc_dagster.core.wording import printable
+from cc_dagster.mirror.holdings import DownloadHolding
+from cc_dagster.mirror.partials import idle_partials
+from cc_dagster.mirror.snapshots import readable_snapshots
+from cc_dagster.store.base import PRIVATE, Store
+from cc_dagster.store.heartbeats import delete_heartbeats, live_targets
+from cc_dagster.store.holdings import Holding, StoredFile, Target, is_safe_path
+from cc_dagster.store.layout import Layout, claim_layout
+from cc_dagster.store.removals import note_removed
+
+_FILES_PER_REQUEST = 1000
+
+
+@dataclass(frozen=True)
+class Cut:
+    """What goes from one holding: all of it, or only the files and keys in `names`."""
+
+    holding: Holding
+    files: list[StoredFile]  # those that are there, with the sizes that they have
+    names: Collection[str] | None = None
+
+    @classmethod
+    def of(cls, store: Store, holding: Holding, names: Collection[str] | None = None) -> "Cut":
+        files = [file for file in holding.files() if names is None or file.name in names]
+        _require_safe(holding, (file.path for file in files))
+        sizes = store.sizes([file.path for file in files])
+        return cls(holding, [f._replace(size=sizes[f.path]) for f in files if f.path in sizes], names)
+
+
+@dataclass
+class RemovalPlan:
+    store: Store
+    layout: Layout
+    cuts: list[Cut] = field(default_factory=list)
+    partials: dict[Path, int] = field(default_factory=dict)
+    heartbeats: list[str] = field(default_factory=list)
+    keys_forgotten: int = 0
+    spared: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.cuts or self.partials or self.heartbeats)
+
+    def add_partials(self, paths: Iterable[Path]) -> None:
+        for path in paths:
+            with contextlib.suppress(FileNotFoundError):
+                self.partials[path] = path.stat().st_size
+
+    def add_whole(self, holding: Holding) -> None:
+        self.cuts.append(Cut.of(self.store, holding))
+        if isinstance(holding, DownloadHolding):
+            self.add_partials(idle_partials(self.store, (row.path for row in holding.rows())))
+
+    def report(self) -> Removal:
+        removed = {str(cut.holding.target): sum(file.size for file in cut.files) for cut in self.cuts}
+        if self.partials:
+            removed["partial files"] = sum(self.partials.values())
+        return Removal(
+            removed=removed,
+            files=sum(len(cut.files) for cut in self.cuts) + sum(p.suffix != ".json" for p in self.partials),
+            bytes=sum(removed.values()),
+            keys_forgotten=self.keys_forgotten,
+            runs_forgotten=len(self.heartbeats),
+            broken_snapshots=self._broken_snapshots(),
+            spared=self.spared,
+            warnings=self.warnings,
+        )
+
+    def require_no_live_run(self) -> None:
+        live = live_targets(self.store)
+        for target in (cut.holding.target for cut in self.cuts):
+            if is_in_use(target, live):
+                raise InputError(
+                    f"A run is using {target}, so nothing was removed. Stop it or wait for its end; "
+                    "`cc-dagster status` shows it."
+                )
+
+    def carry_out(self, *, note_first: bool = True) -> None:
+        """With `note_first`, schedules learn of the removal before any file goes, and so repair nothing."""
+        if self.is_empty:
+            return
+        store = self.store
+        self.require_no_live_run()
+        store.prepare()
+        claim_layout(store, self.layout)
+        if note_first:
+            note_removed(store, (cut.holding.target for cut in self.cuts if cut.names is None))
+        for path in idle_partials(store):
+            if path in self.partials:
+                path.unlink(missing_ok=True)
+        delete_heartbeats(store, self.heartbeats)
+        for cut in self.cuts:
+            self._carry_out_cut(cut)
+
+    def _carry_out_cut(self, cut: Cut) -> None:
+        store, check_stop = self.store, stop_check()
+        paths = [file.path for file in cut.files]
+        for start in range(0, len(paths), _FILES_PER_REQUEST):
+            check_stop()
+            store.delete(paths[start : start + _FILES_PER_REQUEST])
+        if store.is_local:  # also those that a killed removal emptied
+            _remove_empty_folders(store, (file.path for file in cut.holding.files()))
+        if cut.names is not None:
+            cut.holding.forget(cut.names)
+            return
+        records = list(cut.holding.records())
+        _require_safe(cut.holding, records)
+        for path in records:
+            store.delete([path])
+        if store.is_local:
+            _remove_empty_folders(store, records)
+
+    def _broken_snapshots(self) -> list[str]:
+        names = pa.array([file.name for cut in self.cuts for file in cut.files], pa.string())
+        return [
+            version
+            for version, files, _ in (readable_snapshots(self.store, self.layout, {}) if len(names) else ())
+            if pc.any(pc.is_in(files["path"], names)).as_py()
+        ]
+
+
+def is_in_use(target: Target, live: Collection[Target]) -> bool:
+    """An extraction also uses the files or pages that it reads."""
+    return any(
+        run[:4] == target[:4]
+        or (run.kind == "extract" and target.kind == "download" and run[1:3] == target[1:3])
+        for run in live
+    )
+
+
+def _require_safe(holding: Holding, paths: Iterable[str]) -> None:
+    for path in paths:
+        if not is_safe_path(path):
+            raise InputError(
+                f"The records of {holding.target} name the unsafe path '{printable(path)}', so its removal "
+                "was stopped. Delete its files by hand."
+            )
+
+
+def _remove_empty_folders(store: Store, paths: Iterable[str]) -> None:
+    parents = {PurePosixPath(path).parent for path in paths if is_safe_path(path)}
+    folders = {folder for parent in parents for folder in (parent, *parent.parents)}
+    for folder in sorted(folders, key=lambda folder: -len(folder.parts)):
+        is_in_constant_use = folder.parts[:1] == (PRIVATE,) and len(folder.parts) <= 2
+        if folder.parts and not is_in_constant_use:
+            with contextlib.suppress(OSError):
+                os.rmdir(store.location(str(folder)))
