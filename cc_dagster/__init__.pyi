@@ -21,6 +21,7 @@ from .api.path_lists import (
     download_paths as download_paths,
     download_paths_async as download_paths_async,
 )
+from .api.removal import remove as remove, remove_async as remove_async
 from .core.errors import (
     BlockedError as BlockedError,
     CommonCrawlError as CommonCrawlError,
@@ -32,6 +33,7 @@ from .core.reports.corpus import Corpus as Corpus
 from .core.reports.download import Report as Report
 from .core.reports.extraction import Extraction as Extraction
 from .core.reports.pages import PagesReport as PagesReport
+from .core.reports.removal import Removal as Removal
 from .core.settings import Settings as Settings
 from .core.version import __version__ as __version__
 from .crawls.selection import Selection as Selection

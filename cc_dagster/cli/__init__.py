@@ -8,12 +8,13 @@ from cc_dagster.cli.downloads import download, fetch
 from cc_dagster.cli.extract import extract
 from cc_dagster.cli.inspection import crawls, status, verify
 from cc_dagster.cli.pages import pages
+from cc_dagster.cli.remove import remove
 from cc_dagster.cli.ui import ui
 from cc_dagster.core.version import __version__
 
 
 @click.group(
-    commands=[ui, fetch, download, download_paths, pages, extract, corpus, crawls, status, verify],
+    commands=[ui, fetch, download, download_paths, pages, extract, corpus, crawls, status, verify, remove],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, "-V", "--version", message="cc-dagster %(version)s")
