@@ -76,6 +76,7 @@ async def corpus_async(
             "--where and --dedup. For other steps, rebuild it first and then build again without --from."
         )
     require_extra()
+    from cc_dagster.api.corpus_rebuild import rebuild
     from cc_dagster.corpora.job import CorpusJob
 
     settings, emit = settings or Settings(), on_event or ignore
@@ -94,7 +95,7 @@ async def corpus_async(
     )
     if from_lock is None:
         return await job.run(emit, dry_run=dry_run)
-    return await job.rebuild(from_lock, emit, discard_sources=discard_sources, dry_run=dry_run)
+    return await rebuild(job, from_lock, emit, discard_sources=discard_sources, dry_run=dry_run)
 
 
 corpus = blocking(corpus_async)

@@ -22,12 +22,11 @@ from cc_dagster.corpora.crew import Crew
 from cc_dagster.corpora.database import connect
 from cc_dagster.corpora.exclusions import Exclusions
 from cc_dagster.corpora.inputs import Inputs
-from cc_dagster.corpora.lock import Lock
+from cc_dagster.corpora.lock import Lock, lists_of_pages, other_version
 from cc_dagster.corpora.minhash import ALGORITHM
 from cc_dagster.corpora.packs import Coverage, DamagedPack, find_packs
 from cc_dagster.corpora.picking import Picker, Picks
 from cc_dagster.corpora.reading import BATCH_BYTES, Input, in_batches
-from cc_dagster.corpora.rebuilding import lists_of_pages, other_version
 from cc_dagster.corpora.signatures import sign, signatures_folder
 from cc_dagster.corpora.steps import Steps
 from cc_dagster.corpora.takedowns import find_still_held
@@ -54,7 +53,7 @@ class Build:
     verdicts_key: str
     crew: Crew
     emit: OnEvent
-    expected: Lock | None = None
+    expected: Lock | None  # no other version than its own is published
     hashed: int = 0
 
     async def prepare(self, files: Sequence[Input]) -> tuple[Coverage, Coverage]:
@@ -69,9 +68,7 @@ class Build:
         arguments = folder, self.steps, self.exclusions if self.steps.filters else Exclusions()
         return signatures, (await self._cover("filtering", files, [folder], judge, *arguments))[0]
 
-    async def run(self, expected: Lock | None = None) -> Corpus:
-        """With a lock, it raises InputError rather than publish another version than the lock's."""
-        self.expected = expected
+    async def run(self) -> Corpus:
         await offload(self.store.prepare)
         self.crew.begin("waiting", 1, "steps", "another process is building this corpus")
         async with hold_lock(

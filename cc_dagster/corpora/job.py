@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import json
-import os
 import time
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
@@ -20,11 +19,10 @@ from cc_dagster.corpora.build import Build
 from cc_dagster.corpora.crew import Crew, with_crew
 from cc_dagster.corpora.exclusions import Exclusions
 from cc_dagster.corpora.inputs import Inputs, held_inputs, snapshot_inputs
-from cc_dagster.corpora.lock import Lock, read_lock
+from cc_dagster.corpora.lock import Lock
 from cc_dagster.corpora.minhash import ALGORITHM
 from cc_dagster.corpora.packs import DamagedPack
 from cc_dagster.corpora.reading import Input
-from cc_dagster.corpora.rebuilding import rebuild_documents, steps_of
 from cc_dagster.corpora.steps import Steps, check_name
 from cc_dagster.corpora.verdicts import check_where
 from cc_dagster.corpora.versions import Versions
@@ -58,6 +56,7 @@ class CorpusJob:
     recipes: Sequence[str] = ()
     snapshots: Sequence[str] | None = None
     exclude: FileLike | None = None
+    lock: Lock | None = None  # supplies the exclusions, and the version that must come out
     run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
 
     def __post_init__(self) -> None:
@@ -68,21 +67,9 @@ class CorpusJob:
     async def run(self, emit: OnEvent, *, dry_run: bool = False) -> Corpus:
         started = time.monotonic()
         plan = await offload(self._plan, emit)
-        return plan.inputs.report(self.name) if dry_run else await self._build(plan, emit, started)
-
-    async def rebuild(
-        self, lock_file: str | os.PathLike[str], emit: OnEvent, *, discard_sources: bool, dry_run: bool
-    ) -> Corpus:
-        """Download and extract what the lock file lists, and build its version with our own filters."""
-        started, lock = time.monotonic(), await offload(read_lock, lock_file)
-        job = replace(self, steps=steps_of(lock, self.steps.filters))
         if dry_run:
-            return lock.inputs.report(self.name)
-        snapshots = await rebuild_documents(
-            self.store, self.settings, lock, discard_sources, self.run_id, emit
-        )
-        plan = await offload(replace(job, snapshots=snapshots)._plan, emit, lock.exclusions)
-        return await job._build(plan, emit, started, expected=lock)
+            return plan.inputs.report(self.name)
+        return await self._recorded(plan, Build.run, emit, started)
 
     async def plan(self, emit: OnEvent) -> ShardPlan:
         plan = await offload(self._plan, emit)
@@ -109,19 +96,20 @@ class CorpusJob:
 
     async def gather(self, plan: ShardPlan, shards: Sequence[Counts], emit: OnEvent) -> Corpus:
         started = time.monotonic() - max((shard["seconds"] for shard in shards), default=0)
-        whole = await self._build(self._read(plan), emit, started)
+        whole = await self._recorded(self._read(plan), Build.run, emit, started)
         return replace(
             whole, documents_hashed=whole.documents_hashed + sum(s["documents_hashed"] for s in shards)
         )
 
-    def _plan(self, emit: OnEvent, exclusions: Exclusions | None = None) -> _Plan:
+    def _plan(self, emit: OnEvent) -> _Plan:
         with storage_errors(self.store):
             if self.snapshots is None:
                 inputs = held_inputs(self.store, self.crawls, self.recipes, emit)
             else:
                 inputs = snapshot_inputs(self.store, self.snapshots)
-        if exclusions is None:
-            exclusions = Exclusions() if self.exclude is None else Exclusions.read(self.exclude)
+        exclusions = Exclusions() if self.exclude is None else Exclusions.read(self.exclude)
+        if self.lock:
+            exclusions = self.lock.exclusions
         if self.exclude is not None and not len(exclusions):
             emit(Notice("The exclusion file names no domain and no page, so nothing is excluded."))
         steps = replace(self.steps, dedup="none").fingerprint()
@@ -143,11 +131,6 @@ class CorpusJob:
         inputs = Inputs([Input(*json.loads(item)) for item in plan.items], recipes)
         return _Plan(inputs, Exclusions.from_text(options["exclusions"]), options["verdicts_key"])
 
-    async def _build(
-        self, plan: _Plan, emit: OnEvent, started: float, expected: Lock | None = None
-    ) -> Corpus:
-        return await self._recorded(plan, lambda build: build.run(expected), emit, started)
-
     async def _recorded(
         self,
         plan: _Plan,
@@ -168,6 +151,7 @@ class CorpusJob:
                         steps=self.steps,
                         crew=crew,
                         emit=run.emit,
+                        expected=self.lock,
                         **vars(plan),
                     )
                 )

@@ -7,18 +7,25 @@ each source. Documents made from single pages add the list of those pages, under
 import io
 import os
 import zipfile
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import printable
 from cc_dagster.corpora.exclusions import Exclusions
 from cc_dagster.corpora.inputs import Inputs
+from cc_dagster.corpora.minhash import ALGORITHM
 from cc_dagster.corpora.reading import Input
+from cc_dagster.corpora.steps import Steps
 from cc_dagster.corpora.versions import LOCK
 from cc_dagster.documents.recipe import Recipe
+from cc_dagster.queries.snapshots import SUBSET, rows_for
+from cc_dagster.store.base import Store
 from cc_dagster.store.formats import Format
 
 _FORMAT = Format(version=1)
@@ -33,7 +40,7 @@ class Lock:
 
     version: str
     inputs: Inputs
-    pages: Mapping[str, bytes]
+    pages: Mapping[str, pa.Table]
     exclusions: Exclusions  # only those that matched a document
     where: str | None
     filters: Sequence[str]
@@ -48,9 +55,10 @@ class Lock:
             "exclusions": self.exclusions.as_text(),
         }
         documents = pa.table([*zip(*self.inputs.files, strict=True)], schema=_SCHEMA)
-        members = {_ABOUT: _FORMAT.to_json(about), _DOCUMENTS: _FORMAT.to_parquet(_SCHEMA, [documents], {})}
+        tables = {_DOCUMENTS: documents} | {f"{folder}.parquet": rows for folder, rows in self.pages.items()}
+        members = {name: _FORMAT.to_parquet(table.schema, [table], {}) for name, table in tables.items()}
         with zipfile.ZipFile(sink := io.BytesIO(), "w") as archive:
-            for name, data in (members | dict(self.pages)).items():
+            for name, data in ({_ABOUT: _FORMAT.to_json(about)} | members).items():
                 archive.writestr(
                     zipfile.ZipInfo(name), data
                 )  # with no date, so the same lock is the same bytes
@@ -71,10 +79,56 @@ def read_lock(given: str | os.PathLike[str]) -> Lock:
         raise InputError(f"{name} is no lock file of a corpus ({printable(error)}). {_REMEDY}") from None
 
 
+def steps_of(lock: Lock, filters: Mapping[str, Any]) -> Steps:
+    """Raises InputError, before anything is downloaded, if the same rows cannot come out."""
+    if lacking := [printable(name) for name in lock.filters if name not in filters]:
+        named = ", ".join(f'"{name}": ...' for name in lacking)
+        raise InputError(
+            f"The corpus was built with filters, which a lock file cannot hold. Supply {', '.join(lacking)} "
+            f"from Python: cc_dagster.corpus(DEST, NAME, from_lock=LOCK, filters={{{named}}})."
+        )
+    if extra := [name for name in filters if name not in lock.filters]:
+        raise InputError(f"The corpus was built without the filter {extra[0]}. Leave it out.")
+    if lock.minhash != ALGORITHM and (lock.dedup in ("near", "crawl") or len(lock.exclusions)):
+        raise InputError(
+            f"The corpus's duplicates were found by {printable(lock.minhash)}, and this machine has "
+            f"{ALGORITHM}. Install {_packages(lock)}."
+        )
+    return Steps(where=lock.where, filters={name: filters[name] for name in lock.filters}, dedup=lock.dedup)
+
+
+def other_version(lock: Lock, version: str) -> InputError:
+    filters = "Supply the very filters that it was built with, and use" if lock.filters else "Use"
+    return InputError(
+        f"The rebuilt corpus has the version {version}, and the lock file {printable(lock.version)}, so it "
+        f"was not written. {filters} {_packages(lock)}. The documents are kept."
+    )
+
+
+def _packages(lock: Lock) -> str:
+    return printable(" ".join(f"{name}=={version}" for name, version in lock.written_by.items()))
+
+
+def lists_of_pages(store: Store, inputs: Inputs) -> dict[str, pa.Table]:
+    """For each folder of documents that were made from single pages, the snapshot rows of those pages."""
+    wanted: dict[str, dict[str, str]] = defaultdict(dict)
+    for file in inputs.files:
+        if file.subset == SUBSET:
+            wanted[file.folder][file.source] = file.source_sha256
+    if not wanted:
+        return {}
+    rows = rows_for(store, {path: sha256 for files in wanted.values() for path, sha256 in files.items()})
+    return {folder: rows.filter(pc.field("path").isin([*files])) for folder, files in wanted.items()}
+
+
 def _parse(members: dict[str, bytes], name: str) -> Lock:
     about = _FORMAT.from_json(members.pop(_ABOUT), name) or {}
-    tables = _FORMAT.from_parquet(members.pop(_DOCUMENTS), name, _REMEDY)[0]
-    files = [Input(**row) for table in tables for row in table.to_pylist()]
+    tables = {
+        member: pa.concat_tables(_FORMAT.from_parquet(data, name, _REMEDY)[0])
+        for member, data in members.items()
+    }
+    files = [Input(**row) for row in tables.pop(_DOCUMENTS).to_pylist()]
+    pages = {file.folder: tables[f"{file.folder}.parquet"] for file in files if file.subset == SUBSET}
     recipes = {record["hash"]: Recipe.from_record(record) for record in about.pop("recipes")}
     exclusions = Exclusions.from_text(about.pop("exclusions"))
-    return Lock(inputs=Inputs(files, recipes), pages=members, exclusions=exclusions, **about)
+    return Lock(inputs=Inputs(files, recipes), pages=pages, exclusions=exclusions, **about)

@@ -1,0 +1,178 @@
+"""The benchmarks of corpora: speed beside datatrove, planted copies, and a million documents."""
+
+import contextlib
+import gzip
+import itertools
+import random
+import shutil
+import string
+import sys
+import uuid
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+import pyarrow.dataset
+
+import cc_dagster as cc
+from benchmarks.clients import CC_DAGSTER, OURS, Measure, measure, median, print_times
+from benchmarks.sandbox import Lab
+from cc_dagster.core.workers import default_workers
+from cc_dagster.testing import StandIn
+from cc_dagster.testing.archives import make_keys
+
+Words = list[str]
+
+_CRAWLS = ("CC-MAIN-2024-18", "CC-MAIN-2024-22")
+_PAIRS = 5000
+_DATATROVE = """
+import sys
+from datatrove.executor import LocalPipelineExecutor
+from datatrove.pipeline.dedup import minhash as m
+from datatrove.pipeline.readers import ParquetReader
+from datatrove.pipeline.writers import ParquetWriter
+
+source, work, cores = sys.argv[1], sys.argv[2], int(sys.argv[3])
+config = m.MinhashConfig(n_grams=5, num_buckets=14, hashes_per_bucket=8)
+stages = [
+    ([ParquetReader(source), m.MinhashDedupSignature(f"{work}/signatures", config)], cores),
+    ([m.MinhashDedupBuckets(f"{work}/signatures", f"{work}/pairs", config=config)], 14),
+    ([m.MinhashDedupCluster(f"{work}/pairs", f"{work}/remove", config=config)], 1),
+    ([ParquetReader(source), m.MinhashDedupFilter(f"{work}/remove"), ParquetWriter(f"{work}/data")], cores),
+]
+for number, (steps, tasks) in enumerate(stages):
+    logs = f"{work}/logs-{number}"
+    LocalPipelineExecutor(steps, tasks, min(tasks, cores), logs, start_method="fork").run()
+"""
+
+
+class _Writer:
+    """Generates texts from 50,000 made-up words, whose frequencies follow Zipf's law."""
+
+    def __init__(self) -> None:
+        self.rng = rng = random.Random(0)
+        words = ["".join(rng.choices(string.ascii_lowercase, k=rng.randint(2, 9))) for _ in range(50_000)]
+        self._pool = [word for rank, word in enumerate(words, 10) for _ in range(1 + 50_000 // rank)]
+
+    def words(self, count: int) -> Words:
+        return self.rng.choices(self._pool, k=count)
+
+    def with_copies(self, count: int, shortest: int, longest: int) -> Iterator[Words]:
+        """Of each ten texts, one is an exact copy of an earlier one, and two are copies with a word added."""
+        earlier: list[Words] = []
+        for number in range(count):
+            if number % 10 < 7:
+                earlier[number % 9973 : number % 9973 + 1] = [self.words(self.rng.randint(shortest, longest))]
+                yield earlier[min(number % 9973, len(earlier) - 1)]
+            else:
+                yield self.rng.choice(earlier) + self.words(number % 10 > 7)
+
+    def pair(self, lowest: float, highest: float) -> tuple[Words, Words]:
+        """Two texts whose 5-grams have a Jaccard similarity in this range. They differ in scattered words."""
+        while True:
+            first = self.words(self.rng.randint(100, 600))
+            changes = round(len(first) * (1 - (2 * lowest / (1 + lowest)) ** 0.2) * self.rng.uniform(0.8, 1))
+            second = first.copy()
+            for place, word in zip(
+                self.rng.sample(range(len(first)), changes), self.words(changes), strict=True
+            ):
+                second[place] = word
+            left, right = ({*zip(*(text[at:] for at in range(5)), strict=False)} for text in (first, second))
+            if lowest <= len(left & right) / len(left | right) <= highest:
+                return first, second
+
+
+def _extracted(folder: Path, texts: Iterable[Words], files: int, in_a_file: int) -> Path:
+    """A destination with the texts as documents of two crawls. Each URL ends in its text's number."""
+    numbered = enumerate(texts)
+    keys = [key for crawl in _CRAWLS for key in make_keys(crawl, "wet", files // len(_CRAWLS))]
+    with StandIn() as origin:
+        for key in keys:
+            records = (_record(*each) for each in itertools.islice(numbered, in_a_file))
+            origin.put(key, b"".join(gzip.compress(record, 0) for record in records))
+        cc.extract(keys, folder, discard_sources=True, settings=origin.settings())
+    return folder
+
+
+def _record(number: int, words: Sequence[str]) -> bytes:
+    text = " ".join(words)
+    url = f"https://site{number % 40_009}.example/{number}"
+    record_id = uuid.uuid5(uuid.NAMESPACE_URL, url).urn
+    return (
+        f"WARC/1.0\r\nWARC-Type: conversion\r\nWARC-Target-URI: {url}\r\n"
+        f"WARC-Date: 2024-05-18T01:58:10Z\r\nWARC-Record-ID: <{record_id}>\r\n"
+        f"Content-Type: text/plain\r\nContent-Length: {len(text)}\r\n\r\n{text}\r\n\r\n"
+    ).encode()
+
+
+def _build(destination: Path) -> Measure:
+    """From nothing but the documents, with no signature kept."""
+    kept = [*destination.glob(".cc-dagster/documents/*/*/*/signatures"), *destination.glob("**/corpora")]
+    for folder in kept:
+        shutil.rmtree(folder)
+    return _measure_all_processes([*CC_DAGSTER, "corpus", destination, "bench"], destination.parent)
+
+
+def _measure_all_processes(command: Sequence[object], folder: Path) -> Measure:
+    """The peak is that of the sum over the command's processes, looked at 20 times a second."""
+    others, peak = set(psutil.Process().children(recursive=True)), 0
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(measure, command, folder)
+        while wait([running], 0.05).not_done:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                own = set(psutil.Process().children(recursive=True)) - others
+                peak = max(peak, sum(process.memory_info().rss for process in own))
+    return replace(running.result(), peak_mb=max(peak / 1e6, running.result().peak_mb))
+
+
+def _kept_numbers(folder: Path) -> list[int]:
+    files = [str(path) for path in folder.glob("corpora/bench/*/data/*.parquet")]
+    urls = pyarrow.dataset.dataset(files).to_table(["url"])["url"].to_pylist()
+    return [int(url.rpartition("/")[2]) for url in urls]
+
+
+def beside_datatrove(lab: Lab) -> None:
+    """MinHash deduplication of 20,000 documents of 200 to 800 words, from Parquet to Parquet, on all cores"""
+    folder = lab.folder / "runs" / "beside"
+    destination = _extracted(folder / "dest", _Writer().with_copies(20_000, 200, 800), 8, 2500)
+    (script := folder / "with_datatrove.py").write_text(_DATATROVE)
+    theirs = [sys.executable, script, destination / "documents", folder / "datatrove", default_workers()]
+    results = defaultdict(list)
+    for _ in range(lab.rounds):
+        shutil.rmtree(folder / "datatrove", ignore_errors=True)
+        results[OURS].append(_build(destination))
+        results["datatrove"].append(_measure_all_processes(theirs, folder))
+    kept = (
+        len(_kept_numbers(destination)),
+        pyarrow.dataset.dataset(folder / "datatrove" / "data").count_rows(),
+    )
+    print(f"documents kept, of 14,000 that are no copies: {OURS} {kept[0]:,}, datatrove {kept[1]:,}")
+    if any(abs(count - 14_000) > 20 for count in kept):
+        sys.exit("The two did not do the same work.")
+    print_times(results, OURS)
+
+
+def planted_copies(lab: Lab) -> None:
+    """5,000 pairs of documents in each of two ranges of Jaccard similarity, and how many were merged"""
+    writer, ranges = _Writer(), [(0.9, 0.92), (0.27, 0.3)]
+    texts = (text for bounds in ranges for _ in range(_PAIRS) for text in writer.pair(*bounds))
+    _build(destination := _extracted(lab.folder / "runs" / "planted" / "dest", texts, 4, _PAIRS))
+    left = Counter(number // 2 for number in _kept_numbers(destination))
+    for index, (lowest, highest) in enumerate(ranges):
+        merged = sum(left[pair] < 2 for pair in range(index * _PAIRS, (index + 1) * _PAIRS))
+        print(f"similarity {lowest} to {highest}: {merged:,} merged, {merged / _PAIRS:.2%}")
+
+
+def million_documents(lab: Lab) -> None:
+    """A corpus from 100,000 and from 1,000,000 documents of 50 to 150 words, three in ten of them copies"""
+    results = {}
+    for count in (100_000, 1_000_000):
+        texts = _Writer().with_copies(count, 50, 150)
+        destination = _extracted(lab.folder / "runs" / str(count) / "dest", texts, count // 10_000, 10_000)
+        results[f"{count:,}"] = [_build(destination) for _ in range(lab.rounds)]
+        print(f"{len(_kept_numbers(destination)):,} of {count:,} kept", flush=True)
+    print_times(results, "100,000")
+    print(f"{1_000_000 / median(results['1,000,000']):,.0f} documents a second")
