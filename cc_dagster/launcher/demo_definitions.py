@@ -20,15 +20,10 @@ def _build() -> dg.Definitions:
         base_url=os.environ["CC_DAGSTER_BASE_URL"],  # required, so the demo can never reach the real service
         catalog_url=os.environ["CC_DAGSTER_CATALOG_URL"],
     )
-    built = build_definitions(resource=resource, selection={"sample": 10}, group_name="demo_generated_data")
-    assets = [
-        asset.map_asset_specs(_labelled)
-        for asset in built.assets or ()
-        if isinstance(asset, dg.AssetsDefinition)
-    ]
-    return dg.Definitions(
-        assets=assets, schedules=built.schedules, sensors=built.sensors, resources=built.resources
+    built = build_definitions(
+        resource=resource, selection={"sample": 10}, group_name="demo_generated_data", automation=True
     )
+    return built.map_asset_specs(func=_labelled)
 
 
 defs = _build()

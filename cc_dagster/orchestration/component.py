@@ -1,30 +1,55 @@
 """The factory as a Dagster component, for YAML."""
 
 import inspect
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import dagster as dg
 import pydantic
 
+from cc_dagster.core.errors import InputError
 from cc_dagster.orchestration.factory import build_definitions
 from cc_dagster.orchestration.resource import CommonCrawlResource, setting_fields
 
 _DEFAULTS = {name: given.default for name, given in inspect.signature(build_definitions).parameters.items()}
 
-_ResourceModel: Any = pydantic.create_model(
-    "CommonCrawlResourceModel",
-    __base__=dg.Model,
+
+class _Attributes(dg.Model, dg.Resolvable):
+    """Being Resolvable lets each field hold a template, whatever its type."""
+
+
+_Resource: Any = pydantic.create_model(
+    "CommonCrawlResource",
+    __base__=_Attributes,
     destination=(str, pydantic.Field(description="A folder, or an s3://, gs:// or az:// URL.")),
     **setting_fields(),
 )
 
 
-class _SelectionModel(dg.Model):
+class _Selection(_Attributes):
     segment: str | None = None
     part: str | None = None
-    sample: int | None = None
+    days: str | None = None
+    sample: int | Literal["all"] | None = None
     seed: int | None = None
-    limit: int | None = None
+    limit: int | Literal["all"] | None = None
+
+
+def _resolve_selection(context: dg.ResolutionContext, given: Any) -> Any:
+    """Dagster's own resolver for a union hides the errors of its members."""
+    if not isinstance(given, pydantic.BaseModel):
+        return given
+    written = given.model_dump(exclude_unset=True, exclude_none=True)
+    resolved = context.resolve_value(written)
+    for name in written:
+        if resolved[name] in (None, ""):  # which would mean the whole crawl
+            raise InputError(f"The selection's {name} is {written[name]}, which has no value. Set it.")
+    return resolved
+
+
+_SelectionOrAll = Annotated[
+    Literal["all"] | _Selection,
+    dg.Resolver(_resolve_selection, model_field_type=Literal["all"] | _Selection.model()),
+]
 
 
 class _Scaffolder(dg.Scaffolder[Any]):
@@ -39,15 +64,15 @@ class _Scaffolder(dg.Scaffolder[Any]):
 
 @dg.scaffold_with(_Scaffolder)
 class CommonCrawlComponent(dg.Component, dg.Model, dg.Resolvable):
-    """Common Crawl as partitioned assets, with a discovery sensor and schedules.
+    """Common Crawl as partitioned assets, with their schedules, sensors and checks.
 
     The keys are the arguments of `cc_dagster.build_definitions`.
     """
 
-    resource: _ResourceModel
-    selection: Literal["all"] | _SelectionModel
+    resource: _Resource
+    selection: _SelectionOrAll
     subsets: list[str] = pydantic.Field(default=list(_DEFAULTS["subsets"]))
-    news_selection: Literal["all"] | _SelectionModel | None = _DEFAULTS["news_selection"]
+    news_selection: _SelectionOrAll | None = _DEFAULTS["news_selection"]
     key_prefix: str = _DEFAULTS["key_prefix"]
     group_name: str = _DEFAULTS["group_name"]
     shards: int = _DEFAULTS["shards"]
@@ -56,6 +81,11 @@ class CommonCrawlComponent(dg.Component, dg.Model, dg.Resolvable):
     languages: list[str] = pydantic.Field(default=list(_DEFAULTS["languages"]))
     min_length: int = _DEFAULTS["min_length"]
     discard_sources: bool = _DEFAULTS["discard_sources"]
+    any_language: bool = _DEFAULTS["any_language"]
+    allow_missing: bool = _DEFAULTS["allow_missing"]
+    automation: bool = _DEFAULTS["automation"]
+    keep_last: int | None = _DEFAULTS["keep_last"]
+    warn_after_hours: float = _DEFAULTS["warn_after_hours"]
 
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
         arguments = self.model_dump(exclude_none=True)

@@ -1,5 +1,6 @@
 """Putting assets, checks, sensor and schedules together."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -10,18 +11,18 @@ from cc_dagster.core.wording import printable
 from cc_dagster.crawls.ids import parse_subset
 from cc_dagster.crawls.series import SUBSETS
 from cc_dagster.documents.recipe import check_filters
-from cc_dagster.orchestration.assets.catalog import catalog_asset
-from cc_dagster.orchestration.assets.documents import documents_assets
-from cc_dagster.orchestration.assets.downloads import download_asset
-from cc_dagster.orchestration.assets.file_check import files_check
 from cc_dagster.orchestration.assets.options import AssetOptions, DocumentOptions
+from cc_dagster.orchestration.automation.chain import automation_sensor
 from cc_dagster.orchestration.automation.discovery import discovery_sensor
+from cc_dagster.orchestration.automation.lateness import LatenessCheck
+from cc_dagster.orchestration.automation.retention import retention_sensor
 from cc_dagster.orchestration.automation.schedules import download_schedule
 from cc_dagster.orchestration.config import SelectionLike, to_selection
 from cc_dagster.orchestration.failures import retry_policy_for
-from cc_dagster.orchestration.io_manager import SnapshotIOManager
+from cc_dagster.orchestration.io_manager import snapshot_io_manager
 from cc_dagster.orchestration.namespace import DownloadSpec, Namespace
 from cc_dagster.orchestration.resource import CommonCrawlResource, check_literal_settings
+from cc_dagster.orchestration.wiring import Wiring
 
 
 def build_definitions(
@@ -38,53 +39,89 @@ def build_definitions(
     languages: Sequence[str] = (),
     min_length: int = 0,
     discard_sources: bool = False,
+    any_language: bool = False,
+    allow_missing: bool = False,
+    automation: bool = False,
+    keep_last: int | None = None,
+    warn_after_hours: float = 48,
 ) -> dg.Definitions:
-    """The catalog, an asset and a schedule for each subset, the documents assets, and the sensor.
+    """Build Common Crawl's assets, with their schedules, sensors and checks.
 
     Args:
         resource: The destination and the download settings.
-        selection: "all", a Selection, or its fields as a mapping. A whole crawl is up to 85 TiB.
-        subsets: Common Crawl's subsets, and "news".
-        news_selection: For news, in place of `selection`.
-        key_prefix: Of asset keys and all other names; slashes nest. Each instance needs its own.
+        selection: "all", a `Selection`, or its fields as a mapping. A whole crawl is up to 85 TiB.
+        subsets: The download assets to build: Common Crawl's subsets, and "news".
+        news_selection: The selection for news. By default it is `selection`.
+        key_prefix: The prefix of asset keys and all other names. Slashes nest. Each instance needs its own.
         group_name: The assets' group.
-        shards: Steps that share each partition's download, and its request rate.
-        check_files: Add an asset check that rehashes the stored files.
+        shards: The number of steps that share the work of a partition, and its request rate.
+        check_files: Add an asset check that rehashes the stored files after each run.
         cron_schedule: When the schedules look for work, in UTC. They are off until you turn them on.
-        languages: ISO 639-3 codes that documents must have as their first; empty keeps all.
-        min_length: Of documents, in characters.
+        languages: The languages of the documents to keep. By default all are kept.
+        min_length: The least length of a document, in characters.
         discard_sources: The documents assets download, extract and delete as they go.
+        any_language: Match any of a page's language labels, not only the first.
+        allow_missing: Finish a partition without the files that the origin lacks or serves damaged.
+        automation: Turn on the sensor that keeps documents and corpora up with their sources.
+        keep_last: Remove each asset's older crawls once it has this many newer ones. By default all stay.
+        warn_after_hours: How long a published crawl or news file may be missing, while its schedule is on,
+            before the check `schedules_keep_up` warns.
+
+    Returns:
+        Definitions to load as they are, or to join to your own with `dagster.Definitions.merge`.
+
+    Raises:
+        InputError: An argument or a setting of the resource is wrong.
     """
     prefix = tuple(key_prefix.split("/"))
     for name in (*prefix, group_name):
-        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
-            raise InputError(
-                f"'{printable(name)}' cannot be a key prefix or group. Use letters, digits and underscores."
-            )
-    if type(shards) is not int or shards < 1:
-        raise InputError(f"shards must be a whole number of at least 1, not '{printable(shards)}'.")
-    options = AssetOptions(shards=shards, retry_policy=retry_policy_for(check_literal_settings(resource)))
+        _require_name(name, "a key prefix or group")
+    _require_count(shards, "shards")
+    if type(warn_after_hours) not in (int, float) or not 0 < warn_after_hours < math.inf:
+        raise InputError(f"warn_after_hours must be a number above 0, not '{printable(warn_after_hours)}'.")
     namespace = Namespace(prefix, group_name, cron_schedule)
-    specs = _download_specs(subsets, selection, news_selection)
-    codes = check_filters(languages, min_length)
-    extracted = [name for name in ("wet" if "wet" in specs else "warc", "news") if name in specs]
-
-    documents = DocumentOptions(languages=codes, min_length=min_length, discard_sources=discard_sources)
-    assets: list[dg.AssetsDefinition | dg.AssetSpec] = [catalog_asset(namespace)]
-    schedules = []
-    for name, spec in specs.items():
-        assets.append(download_asset(namespace, spec, options))
-        if name in extracted:
-            assets += documents_assets(namespace, spec, options, documents)
-        downloader = spec.documents_name if discard_sources and name in extracted else spec.asset_name
-        schedules.append(download_schedule(namespace, spec, namespace.key(downloader)))
-    return dg.Definitions(
-        assets=assets,
-        asset_checks=[files_check(namespace, spec) for spec in specs.values() if check_files],
-        schedules=schedules,
-        sensors=[discovery_sensor(namespace)],
-        resources={namespace.resource_key: resource, namespace.io_manager_key: SnapshotIOManager()},
+    retry_policy = retry_policy_for(check_literal_settings(resource))
+    options = AssetOptions(shards=shards, allow_missing=allow_missing, retry_policy=retry_policy)
+    documents = DocumentOptions(
+        languages=check_filters(languages, min_length),
+        min_length=min_length,
+        any_language=any_language,
+        discard_sources=discard_sources,
     )
+
+    wiring = Wiring(namespace, options, check_files)
+    specs = _download_specs(subsets, selection, news_selection)
+    extracted = ("wet" if "wet" in specs else "warc", "news")
+    for name, spec in specs.items():
+        wiring.add_subset(spec, documents if name in extracted else None)
+
+    lateness = LatenessCheck(namespace, wiring.subscriptions, warn_after_hours)
+    sensors = [discovery_sensor(namespace), lateness.sensor()]
+    if wiring.followers:
+        sensors.append(automation_sensor(namespace, wiring.followers, automation))
+    if keep_last is not None:
+        _require_count(keep_last, "keep_last")
+        sensors.append(retention_sensor(namespace, wiring.products, wiring.followers, keep_last))
+    return dg.Definitions(
+        assets=wiring.assets,
+        asset_checks=[*wiring.checks, lateness.check()],
+        schedules=[download_schedule(namespace, one) for one in wiring.subscriptions],
+        sensors=sensors,
+        resources={
+            namespace.resource_key: resource,
+            namespace.io_manager_key: snapshot_io_manager(namespace.resource_key),
+        },
+    )
+
+
+def _require_name(name: object, role: str) -> None:
+    if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name)):
+        raise InputError(f"'{printable(name)}' cannot be {role}. Use letters, digits and underscores.")
+
+
+def _require_count(value: object, argument: str) -> None:
+    if type(value) is not int or value < 1:
+        raise InputError(f"{argument} must be a whole number of at least 1, not '{printable(value)}'.")
 
 
 def _download_specs(
@@ -96,4 +133,6 @@ def _download_specs(
         raise InputError("subsets is empty. Name at least one, such as wet.")
     for_crawls = to_selection(selection)
     for_news = for_crawls if news_selection is None else to_selection(news_selection)
+    if for_crawls.days and {*names} - {"news"}:
+        raise InputError("Only news can be chosen by day. Move `days` from `selection` to `news_selection`.")
     return {name: DownloadSpec(name, for_news if name == "news" else for_crawls) for name in names}

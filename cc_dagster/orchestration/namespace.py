@@ -15,6 +15,10 @@ POOL = "common_crawl"
 CODE_VERSION = "1"
 
 
+def partitions_of(series: Series) -> dg.PartitionsDefinition[str]:
+    return crawl_partitions if series.is_in_catalog else news_partitions
+
+
 @dataclass(frozen=True)
 class Namespace:
     prefix: tuple[str, ...]
@@ -61,7 +65,7 @@ class DownloadSpec:
 
     @property
     def partitions(self) -> dg.PartitionsDefinition[str]:
-        return crawl_partitions if self.series.is_in_catalog else news_partitions
+        return partitions_of(self.series)
 
     @property
     def documents_name(self) -> str:

@@ -1,81 +1,111 @@
-"""Users' own projects: the example, and the component under `dg`."""
+"""Users' own projects: the component, and the manual's examples."""
 
-import json
+import inspect
 import os
 import re
-import runpy
 import subprocess
 import sys
 from pathlib import Path
 
-import pyarrow.parquet as pq
 import pytest
 
-from cc_dagster import download
-from cc_dagster_tests.helpers import CRAWL, REPOSITORY, assert_mirrored
-from cc_dagster_tests.orchestration.conftest import Project, failure, values
+from cc_dagster import CommonCrawlComponent, CommonCrawlResource, InputError, build_definitions
+from cc_dagster_tests.helpers import CRAWL, REPOSITORY, assert_mirrored, manifest, posix_only
+from cc_dagster_tests.orchestration.conftest import Project
 from cc_dagster_tests.services import module
 
 
-def test_the_training_set_example(origin, instance, tmp_path):
-    example = runpy.run_path(str(REPOSITORY / "examples" / "training_set.py"))
-    first, second = (origin.add_crawl(crawl, files=2) for crawl in example["CRAWLS"])
-    origin.put(second[0], origin.get(first[0]))
-    project = Project(instance, example["defs"])
-    project.run("catalog")
-    for crawl in example["CRAWLS"]:
-        assert project.run("wet", "documents", partition=crawl).success
-    result = project.run("/training_set")
-    assert result.success, failure(result)
-    found = values(result.get_asset_materialization_events()[0].materialization)
-    texts = pq.read_table(found["path"])["text"].to_pylist()
-    assert len(texts) == len(set(texts)) == 3 * 4
-    assert download(found["lock_file"], tmp_path / "rebuilt").files_downloaded == 4
+def component(text):
+    return CommonCrawlComponent.resolve_from_yaml(text)
+
+
+def test_templates_resolve_in_every_field(origin, instance, dest, monkeypatch):
+    keys = origin.add_crawl(CRAWL)
+    for name, value in {"DATA": str(dest), "N": "2", "ALL": "all", "PREFIX": "web"}.items():
+        monkeypatch.setenv(name, value)
+    text = """
+        resource: {destination: "{{ env.DATA }}", threads: "{{ env.N }}"}
+        selection: {limit: "{{ env.N }}", sample: "{{ env.ALL }}"}
+        news_selection: "{{ env.ALL }}"
+        key_prefix: "{{ env.PREFIX }}"
+        min_length: "{{ env.N }}"
+    """
+    defs = component(text).build_defs(None)
+    assert defs.resources["web"].settings().threads == 2
+    assert Project(instance, defs).materialize("web/wet", CRAWL)["files_selected"] == 2
+    assert_mirrored(origin, dest, keys[:2])
+    monkeypatch.setenv("ALL", "")
+    with pytest.raises(Exception, match=r"sample is .* no value"):
+        component(text)
+
+
+def test_the_component_and_the_manual_have_every_argument_of_the_factory():
+    arguments = inspect.signature(build_definitions).parameters.keys()
+    assert CommonCrawlComponent.model_fields.keys() == arguments
+    table = (REPOSITORY / "docs/own-project.md").read_text().partition("## Arguments")[2]
+    assert [name for name in arguments if f"`{name}`" not in table] == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        ({"selection": {"days": "last:2"}}, "news_selection"),
+        ({"keep_last": 0}, "at least 1"),
+        ({"warn_after_hours": 0}, "above 0"),
+    ],
+)
+def test_bad_arguments_are_refused_while_loading(dest, arguments, advice):
+    with pytest.raises(InputError, match=advice):
+        build_definitions(
+            resource=CommonCrawlResource(destination=str(dest)), **{"selection": "all"} | arguments
+        )
+
+
+def blocks_of(page):
+    return re.findall(r"```(\w+)\n(.*?)```", (REPOSITORY / "docs" / page).read_text(), re.S)
+
+
+def test_the_asset_in_the_automation_page(origin, project):
+    month, example = "2024-05", {}
+    origin.add_crawl(f"CC-NEWS-{month}", "warc", files=1)
+    ((_, code),) = blocks_of("automation.md")
+    exec(code, example)
+    result = project(example["article_files"], subsets=["news"]).run(
+        "news", "news_documents", "/article_files", partition=month
+    )
+    assert result.output_for_node("article_files") == 1
 
 
 @pytest.mark.slow
-def test_the_component_in_a_new_project(origin, tmp_path, dest, monkeypatch):
+@posix_only
+def test_the_manual_builds_a_project(origin, tmp_path, monkeypatch):
     module("dagster_dg_cli")
-    keys = origin.add_crawl(CRAWL)
-    root, home = tmp_path / "mine", tmp_path / "home"
-    for folder in (root / "mine" / "defs", home):
-        folder.mkdir(parents=True)
-    (home / "dagster.yaml").write_text("telemetry: {enabled: false}")
-    (root / "mine" / "__init__.py").touch()
-    (root / "mine" / "defs" / "__init__.py").touch()
-    (root / "mine" / "definitions.py").write_text(
-        "import pathlib, dagster\n"
-        "defs = dagster.load_from_defs_folder(path_within_project=pathlib.Path(__file__))"
-    )
-    (root / "pyproject.toml").write_text(
-        '[project]\nname = "mine"\nversion = "0"\n[tool.dg]\ndirectory_type = "project"\n'
-        '[tool.dg.project]\nroot_module = "mine"\n'
-    )
-    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([os.environ["PYTHONPATH"], str(root)]))
-    monkeypatch.setenv("DAGSTER_HOME", str(home))
+    module("create_dagster")
+    origin.add_crawl(CRAWL)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    root = tmp_path / "mine"
 
-    def dg(*words, succeeds=True):
-        done = subprocess.run(
-            [Path(sys.executable).with_name("dg"), *words], cwd=root, capture_output=True, text=True
-        )
-        assert (done.returncode == 0) == succeeds, done.stdout + done.stderr
-        return done.stdout + done.stderr * (not succeeds)
+    def shell(code, succeeds=True):
+        folder = root if root.exists() else tmp_path
+        done = subprocess.run(["bash", "-ec", code], cwd=folder, capture_output=True, text=True)
+        assert (done.returncode == 0) == succeeds, code + done.stdout + done.stderr
+        return done.stdout + done.stderr
 
-    assert "cc_dagster.CommonCrawlComponent" in dg("list", "components", "--json")
-    dg("scaffold", "defs", "cc_dagster.CommonCrawlComponent", "scaffolded")
-    documented = re.search(
-        r"```yaml\n(type: .*?)```", (REPOSITORY / "docs/own-project.md").read_text(), re.S
-    )[1]
-    second = root / "mine" / "defs" / "documented" / "defs.yaml"
-    second.parent.mkdir()
-    second.write_text(documented.replace("/data/common-crawl", json.dumps(str(dest))))
-    dg("check", "defs")
-    listed = dg("list", "defs", "--json")
-    assert all(
-        name in listed for name in ("common_crawl/wet", "web/wet", "web/documents", "web_wet_schedule")
-    )
-    dg("launch", "--assets", "web/catalog")
-    dg("launch", "--assets", "web/wet", "--partition", CRAWL)
-    assert_mirrored(origin, dest, keys)
-    second.write_text(documented.partition("  selection")[0])
-    assert "selection" in dg("check", "defs", succeeds=False)
+    printed = ""
+    for language, code in blocks_of("own-project.md"):
+        if language == "sh":
+            printed += shell(code)
+            if "dg scaffold" in code:
+                printed += shell("dg check yaml; dg list components --json")
+        else:
+            (root / code.splitlines()[0].removeprefix("# ")).write_text(code)
+
+    assert "The crawl has 2 files here." in printed
+    assert all(name in printed for name in ("web/documents", "web_wet_schedule", "icelandic_keep_last"))
+    assert '"cc_dagster.CommonCrawlComponent"' in printed
+    keys = list(manifest(root / "data"))
+    assert len(keys) == 2
+    assert_mirrored(origin, root / "data", keys)
+    yaml = root / "src/mine/defs/web/defs.yaml"
+    yaml.write_text(yaml.read_text().partition("  selection")[0])
+    assert "selection" in shell("dg check defs", succeeds=False)

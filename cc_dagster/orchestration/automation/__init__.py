@@ -1,1 +1,1 @@
-"""What starts runs without a click: the sensor and the schedules."""
+"""What runs without a click: the schedules and the sensors."""

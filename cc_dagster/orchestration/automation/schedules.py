@@ -1,128 +1,144 @@
 """The schedules that download new crawls and news."""
 
-import asyncio
+import random
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import takewhile
+from datetime import datetime
 
 import dagster as dg
 
-from cc_dagster.core.concurrency import run_blocking
-from cc_dagster.core.errors import CommonCrawlError
-from cc_dagster.core.settings import Settings
-from cc_dagster.crawls.selection import describe, select
-from cc_dagster.mirror.fetching import list_files
-from cc_dagster.orchestration.assets.catalog import discover
-from cc_dagster.orchestration.io_manager import materializations
-from cc_dagster.orchestration.namespace import DownloadSpec, Namespace
-from cc_dagster.orchestration.partitions import crawl_of, news_partitions
+from cc_dagster.crawls.catalog import Catalog
+from cc_dagster.crawls.selection import describe
+from cc_dagster.orchestration.assets.catalog import add_partitions, describe_catalog, read_catalog
+from cc_dagster.orchestration.automation.messages import grouped_by_reason
+from cc_dagster.orchestration.automation.runs import reason_to_wait
+from cc_dagster.orchestration.automation.start import Start
+from cc_dagster.orchestration.automation.survey import TICK_SECONDS, State, Subscription, Survey
+from cc_dagster.orchestration.internals import is_preview
+from cc_dagster.orchestration.namespace import Namespace
+from cc_dagster.orchestration.partitions import news_partitions
 
-_SECONDS_FOR_LISTS = 30  # Dagster gives a tick 60
-_NEWS_MONTHS = 3
-_HISTORY = 50
+_OPEN_MONTHS = 3  # a month's list can gain files after the month has ended
+_SECONDS_FOR_OLDER = 10
 
 
-def download_schedule(namespace: Namespace, spec: DownloadSpec, asset: dg.AssetKey) -> dg.ScheduleDefinition:
-    """`asset` is the one that downloads `spec`: itself, or its documents if they discard it."""
-    name = namespace.name(f"{spec.asset_name}_schedule")
+def open_months(now: datetime | None = None) -> list[str]:
+    return list(news_partitions.get_partition_keys(now)[-_OPEN_MONTHS:])
+
+
+def download_schedule(namespace: Namespace, subscription: Subscription) -> dg.ScheduleDefinition:
+    follows_catalog = subscription.product.series.is_in_catalog
 
     @dg.schedule(
-        name=name,
-        job=dg.define_asset_job(namespace.name(f"{spec.asset_name}_job"), [asset]),
+        name=subscription.schedule,
+        job=dg.define_asset_job(subscription.job, [subscription.product.asset]),
         cron_schedule=namespace.cron_schedule,
         execution_timezone="UTC",
-        description="Tops up this month and the two before it."
-        if spec.series.lists_grow
-        else "Downloads the newest crawl, and each one that appears from then on.",
+        description=_description(subscription),
         required_resource_keys={namespace.resource_key},
     )
     def schedule(context: dg.ScheduleEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
-        if spec.series.lists_grow:
-            partitions = news_partitions.get_partition_keys(context.scheduled_execution_time)[-_NEWS_MONTHS:]
+        tick = _Tick(context, namespace, subscription)
+        if follows_catalog:
+            tick.follow_catalog(read_catalog(namespace.resource(context).settings()))
         else:
-            partitions = _since_turned_on(
-                context.instance, name, discover(context, namespace.resource(context))
-            )
-        tick = _Tick(context.instance, namespace.resource(context).settings(), spec, asset)
-        reasons = {partition: tick.reason_to_skip(partition) for partition in reversed(partitions)}
-        due = [
-            dg.RunRequest(run_key=partition, partition_key=partition)
-            for partition, reason in reasons.items()
-            if not reason
-        ]
-        return due or dg.SkipReason(" ".join(f"{key}: {why}" for key, why in list(reasons.items())[:5]))
+            tick.follow_news()
+        if tick.requests:
+            context.log.info(tick.message())  # a tick that starts runs has no message of its own
+        return tick.requests or dg.SkipReason(tick.message())
 
     return schedule
 
 
-def _since_turned_on(instance: dg.DagsterInstance, schedule: str, crawls: Sequence[str]) -> list[str]:
-    """The crawl that was newest when the schedule was last turned on, and all after it.
+def _description(subscription: Subscription) -> str:
+    if not subscription.product.series.is_in_catalog:
+        action = "Fetches new files of this month and the two before it."
+        return f"{action} {_cap_on_news(subscription)}".strip()
+    selection = f" Selection: {describe(subscription.selection)}." if subscription.selection else ""
+    return f"Fetches the crawl that is newest at its first tick, and each later one.{selection}"
 
-    Schedules have no cursor of their own, so that crawl is noted in the instance's key-value store.
-    """
-    states = [state for state in instance.all_instigator_state() if state.instigator_name == schedule]
-    turned_on = max(
-        (getattr(state.instigator_data, "start_timestamp", 0) or 0 for state in states), default=0
+
+def _cap_on_news(subscription: Subscription) -> str:
+    selection = subscription.selection
+    if not (selection and (selection.limit or selection.sample)):
+        return ""
+    most = min(filter(None, (selection.limit, selection.sample)))
+    return (
+        f"Each month is capped at {most:,} of its files ({describe(selection)}). To lift the cap, set "
+        "`news_selection` to `all`, or start `cc-dagster ui` with `CC_DAGSTER_SAMPLE=all`, which takes "
+        "whole crawls too."
     )
-    key = f"cc_dagster/v1/{schedule}/{turned_on}"
-    if not (first := instance.daemon_cursor_storage.get_cursor_values({key}).get(key)):
-        first = crawls[-1]
-        instance.daemon_cursor_storage.set_cursor_values({key: first})
-    return [crawl for crawl in crawls if crawl >= first]
 
 
-@dataclass
 class _Tick:
-    instance: dg.DagsterInstance
-    settings: Settings
-    spec: DownloadSpec
-    asset: dg.AssetKey
-    started: float = field(default_factory=time.monotonic)
+    def __init__(
+        self, context: dg.ScheduleEvaluationContext, namespace: Namespace, subscription: Subscription
+    ) -> None:
+        self._context, self._subscription = context, subscription
+        deadline = time.monotonic() + TICK_SECONDS
+        self._survey = Survey(context.instance, namespace.resource(context), subscription, deadline)
+        self._opening = self._closing = ""
+        self._reasons: dict[str, str] = {}
+        self._tags: dict[str, str] = {}
+        self.requests: list[dg.RunRequest] = []
 
-    def reason_to_skip(self, partition: str) -> str | None:
-        selection = self.spec.selection
-        history = materializations(self.instance, self.asset, partition, _HISTORY)
-        done = next((run for run in history if run.get("selection") == describe(selection)), None)
-        if done and not self.spec.series.lists_grow:
-            return "done."
-        if reason := self._reason_in_runs(partition):
-            return reason
-        try:
-            listed = self._list(partition)
-            selected = select(listed, selection)
-        except CommonCrawlError as error:
-            return str(error)
-        except TimeoutError:
-            return "the list did not come in time; the next tick tries again."
-        if done and len(listed) <= done["files_listed"]:
-            return "the list has not grown."
-        if done and not selection.sample and len(selected) == done["files_selected"]:
-            return "the list has no new file for this selection."
-        return None
+    def message(self) -> str:
+        return " ".join(filter(None, (self._opening, grouped_by_reason(self._reasons), self._closing)))
 
-    def _reason_in_runs(self, partition: str) -> str | None:
-        records = self.instance.get_run_records(
-            dg.RunsFilter(tags={"dagster/partition": partition}), limit=500
+    def follow_news(self) -> None:
+        months = open_months(self._context.scheduled_execution_time)
+        self._closing = _cap_on_news(self._subscription)
+        self._consider(months)
+
+    def follow_catalog(self, catalog: Catalog) -> None:
+        instance, is_real = self._context.instance, not is_preview(self._context)
+        start = Start(instance, self._subscription.schedule)
+        if catalog.trouble:
+            self._opening = describe_catalog(catalog)
+            # The last known crawl may be a year old, and a start there would take every crawl since.
+            if catalog.age is None or not start.crawl:
+                self._closing = "Nothing is requested until the catalog answers."
+                return
+        else:
+            self._closing = describe_catalog(catalog)
+        first = start.crawl or start.fix(catalog.crawls[-1], keep=is_real)
+        self._tags = start.tags
+        if is_real:
+            add_partitions(self._context, catalog)
+
+        since = [crawl for crawl in catalog.crawls if crawl >= first]
+        self._consider(
+            [crawl for crawl in since if crawl == since[-1] or crawl not in self._survey.histories]
         )
-        ours = [record for record in records if self._targets_asset(record.dagster_run)]
-        if any(not record.dagster_run.is_finished for record in ours):
-            return "a run is under way."
-        failures = len(list(takewhile(lambda record: not record.dagster_run.is_success, ours)))
-        pause = min(2 ** (failures - 2), 24) * 3600 if failures > 1 else 0
-        if pause and time.time() < (ours[0].end_time or 0) + pause:
-            return f"{failures} runs failed in a row; the next is {pause // 3600} h after the last."
-        return None
 
-    def _targets_asset(self, run: dg.DagsterRun) -> bool:
-        if run.asset_selection is not None:
-            return self.asset in run.asset_selection
-        planned = self.instance.all_logs(run.run_id, dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED)
-        return any(entry.dagster_event and entry.dagster_event.asset_key == self.asset for entry in planned)
+    def _consider(self, wanted: Sequence[str]) -> None:
+        """Starts runs for the wanted partitions alone, and names the others that have fallen behind."""
+        for partition in reversed(wanted):
+            if reason := self._reason_to_skip(partition):
+                self._reasons[partition] = reason
+            else:
+                self.requests.append(
+                    dg.RunRequest(run_key=partition, partition_key=partition, tags=self._tags)
+                )
+        self._name_outdated([key for key in self._survey.histories if key not in wanted])
 
-    def _list(self, partition: str) -> list[str]:
-        brief = replace(self.settings, retries=min(self.settings.retries, 2), max_blocked=0)
-        seconds = self.started + _SECONDS_FOR_LISTS - time.monotonic()
-        listing = partial(list_files, crawl_of(partition), self.spec.subset, brief)
-        return run_blocking(lambda emit: asyncio.wait_for(listing(emit), seconds))
+    def _reason_to_skip(self, partition: str) -> str | None:
+        instance, asset = self._context.instance, self._subscription.product.asset
+        if reason := reason_to_wait(instance, asset, partition):
+            return reason
+        finding = self._survey.examine(partition, may_ask_origin=True)
+        return None if finding.state in (State.MISSING, State.OUTDATED) else finding.reason
+
+    def _name_outdated(self, older: list[str]) -> None:
+        survey = self._survey
+        findings = {key: survey.examine(key, may_ask_origin=False, look_at_files=False) for key in older}
+        # Looking at the files of many whole crawls outlasts a tick, so each tick takes them in a new order.
+        survey.deadline = min(survey.deadline, time.monotonic() + _SECONDS_FOR_OLDER)
+        for key in random.sample(older, len(older)):
+            if findings[key].state is State.HELD:
+                findings[key] = survey.examine(key, may_ask_origin=False)
+        for key, finding in reversed(findings.items()):
+            if finding.state is State.OUTDATED:
+                self._reasons[key] = f"{finding.reason} An older partition is fetched again only by hand."
+            elif finding.state is State.UNKNOWN:
+                self._reasons[key] = finding.reason

@@ -136,6 +136,8 @@ def test_a_backfill_from_the_browser(origin, dest, home, tmp_path, page):
         wait_for_partitions(instance, 3)
         assert origin.data_requests == []
         partitions = f"{site(url)}/assets/common_crawl/wet?view=partitions"
+        page.goto(url)
+        page.get_by_text(" TB").first.wait_for()  # the size of a whole crawl
         page.goto(partitions)
         page.get_by_role("button", name="Materialize").first.click()
         page.get_by_role("button", name="All", exact=True).click()
@@ -171,7 +173,10 @@ def test_a_backfill_from_the_browser(origin, dest, home, tmp_path, page):
         assert page.get_by_role("link", name="click", exact=True).count() == 0
         instance.event_log_storage.set_concurrency_slots("common_crawl", 3)
     with ui(tmp_path), dg.DagsterInstance.get() as instance:
-        assert [pool.limit for pool in instance.event_log_storage.get_pool_limits()] == [3]
+        assert {pool.name: pool.limit for pool in instance.event_log_storage.get_pool_limits()} == {
+            "common_crawl": 3,
+            "common_crawl_extraction": 1,
+        }
         assert instance.get_runs_count() == 3
 
 
@@ -199,6 +204,15 @@ def test_terminate_kill_and_resume(origin, dest, home, tmp_path):
             Status.FAILURE,
             Status.SUCCESS,
         ]
+
+        origin.script(stalled := origin.add_crawl(CRAWL, files=13)[-1], Fault(stall_after=100))
+        origin.put(keys[0], noise(400_000))
+        last = launch(url, CRAWL, everything)
+        wait_for(lambda: ranges(origin, stalled), PATIENCE)
+    with dg.DagsterInstance.get() as instance:  # after Ctrl-C
+        assert instance.get_run_by_id(last).status == Status.CANCELED
+        messages = " ".join(entry.message for entry in instance.all_logs(last))
+        assert messages.endswith("Re-execute this run to resume.") and "unexpectedly" not in messages
     assert ranges(origin, keys[0]) == [None, "bytes=100000-", "bytes=200000-"]
     assert_mirrored(origin, dest, keys)
 
@@ -218,42 +232,6 @@ def test_a_restart_stops_what_a_killed_ui_left_running(origin, home, tmp_path):
             process.kill()
 
 
-def test_the_daemon_materializes_a_new_crawl_exactly_once(origin, dest, home, tmp_path):
-    origin.add_crawl("CC-MAIN-2024-10")
-    origin.add_crawl(CRAWL)
-    (home / "dagster.yaml").write_text("telemetry: {enabled: false}")
-    (tmp_path / "mine.py").write_text(
-        "from cc_dagster import *\n"
-        f"defs = build_definitions(resource=CommonCrawlResource(destination={str(dest)!r}), "
-        "selection='all', subsets=['wet'], cron_schedule='* * * * *')"
-    )
-    dagster, target = [sys.executable, "-m", "dagster"], ["-f", tmp_path / "mine.py"]
-    subprocess.run(
-        [*dagster, "schedule", "start", "common_crawl_wet_schedule", *target], check=True, cwd=tmp_path
-    )
-    daemon = [sys.executable, "-m", "dagster._daemon", "run", *target]
-    with running(daemon, tmp_path / "log", cwd=tmp_path), dg.DagsterInstance.get() as instance:
-        wait_for(instance.get_runs_count, PATIENCE)
-        keys = origin.add_crawl(CRAWLS[1])
-        (cache,) = state_dir().glob("catalog*/*.json")
-        os.utime(cache, (0, 0))  # eight hours pass
-        last_end = finished(instance, 2)[-1].end_time
-        (state,) = [state for state in instance.all_instigator_state() if "schedule" in state.instigator_name]
-
-        def skipped_since():
-            ticks = instance.get_ticks(state.instigator_origin_id, state.selector_id, after=last_end)
-            return any(tick.status.value == "SKIPPED" for tick in ticks)
-
-        wait_for(skipped_since, PATIENCE)
-        assert [(run.tags["dagster/partition"], run.status) for run in instance.get_runs()] == [
-            (CRAWLS[1], Status.SUCCESS),
-            (CRAWL, Status.SUCCESS),
-        ]
-    assert_mirrored(origin, dest, keys)
-    assert len(origin.data_requests) == 6
-    assert sum(request.key == "collinfo.json" for request in origin.requests) <= 3
-
-
 def test_the_demo_runs_from_a_wheel_and_touches_nothing_real(origin, dest, home, tmp_path, monkeypatch):
     module("hatchling")
     subprocess.run(
@@ -268,6 +246,7 @@ def test_the_demo_runs_from_a_wheel_and_touches_nothing_real(origin, dest, home,
         ui(tmp_path, "--demo"),
         dg.DagsterInstance.from_config(str(state_dir() / "demo" / "home")) as instance,
     ):
+        assert instance.fetch_materializations(WET, 1).records  # before the address is printed
         assert {record.dagster_run.status for record in finished(instance, 3)} == {Status.SUCCESS}
         runs = [
             values(record.asset_materialization) for record in instance.fetch_materializations(WET, 9).records

@@ -1,0 +1,70 @@
+"""What earlier runs say about starting another."""
+
+import time
+from collections.abc import Iterator
+from itertools import takewhile
+
+import dagster as dg
+
+from cc_dagster.orchestration.internals import run_materializes
+
+SCHEDULE_TAG = "dagster/schedule_name"
+
+_HOUR = 3600
+_LONGEST_PAUSE_HOURS = 24
+_MOST_RUNS_READ = 500
+_Status = dg.DagsterRunStatus
+_UNDER_WAY = [_Status.QUEUED, _Status.NOT_STARTED, _Status.STARTING, _Status.STARTED, _Status.CANCELING]
+
+
+def runs_under_way(
+    instance: dg.DagsterInstance, asset: dg.AssetKey, partition: str | None = None
+) -> Iterator[dg.RunRecord]:
+    return _runs(instance, asset, partition, _UNDER_WAY)
+
+
+def reason_to_wait(instance: dg.DagsterInstance, asset: dg.AssetKey, partition: str | None) -> str | None:
+    if any(runs_under_way(instance, asset, partition)):
+        return "a run is under way."
+    ended = _runs(instance, asset, partition, [_Status.SUCCESS, _Status.FAILURE])
+    failures = list(takewhile(lambda record: not record.dagster_run.is_success, ended))
+    if len(failures) > 1:
+        hours = min(2 ** (len(failures) - 2), _LONGEST_PAUSE_HOURS)
+        if time.time() < _end_of(failures[0]) + hours * _HOUR:
+            return f"{len(failures)} runs failed in a row; the next is {hours} h after the last."
+    return None
+
+
+def was_just_cancelled(instance: dg.DagsterInstance, asset: dg.AssetKey, partition: str | None) -> bool:
+    """True for an hour after the latest run was cancelled, so that a sensor does not undo a Terminate."""
+    latest = next(_runs(instance, asset, partition), None)
+    if not latest or latest.dagster_run.status != _Status.CANCELED:
+        return False
+    return time.time() < _end_of(latest) + _HOUR
+
+
+def schedule_has_run(instance: dg.DagsterInstance, schedule: str) -> bool:
+    return bool(instance.get_run_records(dg.RunsFilter(tags={SCHEDULE_TAG: schedule}), limit=1))
+
+
+def start_of_run(instance: dg.DagsterInstance, run_id: str) -> float | None:
+    """None for an event without a run, or if the run was deleted."""
+    records = instance.get_run_records(dg.RunsFilter(run_ids=[run_id])) if run_id else []
+    return next((record.start_time for record in records), None)
+
+
+def _end_of(record: dg.RunRecord) -> float:
+    return record.end_time or record.update_timestamp.timestamp()
+
+
+def _runs(
+    instance: dg.DagsterInstance,
+    asset: dg.AssetKey,
+    partition: str | None,
+    statuses: list[dg.DagsterRunStatus] | None = None,
+) -> Iterator[dg.RunRecord]:
+    """Newest first."""
+    wanted = dg.RunsFilter(statuses=statuses, tags={"dagster/partition": partition} if partition else None)
+    for record in instance.get_run_records(wanted, limit=_MOST_RUNS_READ):
+        if run_materializes(instance, record.dagster_run, asset):
+            yield record

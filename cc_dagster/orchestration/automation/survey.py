@@ -1,0 +1,183 @@
+"""Comparing what is published with what an asset holds, within the time of one tick."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cached_property
+from typing import TypeVar
+
+import dagster as dg
+import pyarrow.compute as pc
+
+from cc_dagster.api.presence import absent_files, marked_damaged
+from cc_dagster.core.concurrency import run_blocking
+from cc_dagster.core.errors import BlockedError, CommonCrawlError, InputError
+from cc_dagster.core.wording import printable
+from cc_dagster.crawls.selection import Selection, select
+from cc_dagster.mirror.fetching import list_files
+from cc_dagster.orchestration.automation.products import Materialization, Product
+from cc_dagster.orchestration.partitions import crawl_of
+from cc_dagster.orchestration.recorded import default_run_selection, recorded_selection
+from cc_dagster.orchestration.resource import CommonCrawlResource
+from cc_dagster.store import open_store
+from cc_dagster.store.base import Store
+from cc_dagster.store.holdings import Target
+from cc_dagster.store.removals import removed_targets
+from cc_dagster.store.snapshot_files import read_snapshot
+from cc_dagster.transfer.budget import blocked_until
+
+T = TypeVar("T")
+
+TICK_SECONDS = 40  # Dagster allows 60
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subscription:
+    """What one schedule keeps up.
+
+    list_subset: the subset whose list shows that a crawl is published.
+    is_as_configured: whether a materialization has the asset's present filters or query.
+    """
+
+    product: Product
+    schedule: str
+    job: str
+    list_subset: str
+    selection: Selection | None = None
+    is_as_configured: Callable[[Store, Materialization], bool] = lambda store, made: True
+
+
+class State(Enum):
+    HELD = auto()
+    MISSING = auto()  # published, and never fetched
+    OUTDATED = auto()  # fetched, but not as configured now, or no longer all there
+    NOT_WANTED = auto()  # removed, or not published
+    UNKNOWN = auto()  # the origin or the destination did not answer
+
+
+@dataclass(frozen=True)
+class Finding:
+    state: State
+    reason: str
+    first_missing_key: str = ""
+
+
+class Survey:
+    def __init__(
+        self,
+        instance: dg.DagsterInstance,
+        resource: CommonCrawlResource,
+        subscription: Subscription,
+        deadline: float,
+    ) -> None:
+        self._wanted, self._settings, self.deadline = subscription, resource.settings(), deadline
+        self._store = open_store(resource.destination, self._settings)
+        self._lists: dict[str, list[str]] = {}
+        self.histories = subscription.product.histories(instance)
+
+    def examine(self, partition: str, *, may_ask_origin: bool, look_at_files: bool = True) -> Finding:
+        """Without `may_ask_origin`, a partition that was never fetched is taken to be published."""
+        try:
+            return self._in_time(lambda: self._examine(partition, may_ask_origin, look_at_files))
+        except TimeoutError:
+            return Finding(State.UNKNOWN, "not looked at in this tick's time.")
+        except BlockedError:
+            until = blocked_until(self._settings.base_url)
+            when = f" until at least {until:%H:%M} UTC" if until else ""
+            return Finding(State.UNKNOWN, f"the origin's firewall blocks this address{when}.")
+        except InputError as error:
+            return Finding(State.NOT_WANTED, str(error))
+        except CommonCrawlError as error:
+            return Finding(State.UNKNOWN, str(error))
+        except OSError as error:
+            return Finding(State.UNKNOWN, f"the destination cannot be read ({printable(error)}).")
+
+    def _examine(self, partition: str, may_ask_origin: bool, look_at_files: bool) -> Finding:
+        history = self.histories.get(partition, [])
+        if self._wanted.product.is_among(self._removed, partition, history[0] if history else None):
+            return Finding(State.NOT_WANTED, "removed, so it is not fetched again.")
+        if history:
+            finding = self._compare(partition, history, may_ask_origin, look_at_files)
+        else:
+            finding = Finding(State.MISSING, "not fetched yet.")
+        if finding.state is not State.HELD and may_ask_origin:
+            select(self._list(partition), self._wanted.selection or Selection())  # would a run fail here?
+        return finding
+
+    def _compare(
+        self, partition: str, history: Sequence[Materialization], may_ask_origin: bool, look_at_files: bool
+    ) -> Finding:
+        latest, wanted = history[0], self._wanted
+        if latest.destination != self._store.root:
+            return Finding(State.OUTDATED, "stored in another destination.")
+        if look_at_files and self._lacks_files(latest):
+            return Finding(State.OUTDATED, "stored files are gone or damaged.")
+
+        def made_with(selection: Selection | None) -> Materialization | None:
+            same = (one for one in history if recorded_selection(one.metadata) == selection)
+            return next((one for one in same if wanted.is_as_configured(self._store, one)), None)
+
+        selection, grows = wanted.selection, wanted.product.series.lists_grow
+        if selection and may_ask_origin and (grows or not made_with(selection)):
+            selection = default_run_selection(
+                selection, recorded_selection(latest.metadata), self._list(partition)
+            )
+        if not (done := made_with(selection)):
+            return Finding(State.OUTDATED, "made with another selection, other filters or another query.")
+        if selection and may_ask_origin and grows:
+            return self._compare_with_list(self._list(partition), selection, done)
+        return Finding(State.HELD, "done.")
+
+    def _compare_with_list(self, listed: list[str], selection: Selection, done: Materialization) -> Finding:
+        if len(listed) <= done.metadata["files_listed"]:
+            return Finding(State.HELD, "the list has not grown.")
+        held = self._keys_of(done)
+        if missing := [key for key in select(listed, selection) if key not in held]:
+            return Finding(State.MISSING, "the list has new files.", missing[0])
+        return Finding(State.HELD, "the list has no new file for this selection.")
+
+    def _lacks_files(self, made: Materialization) -> bool:
+        try:
+            return bool(absent_files(self._store, made.version) or marked_damaged(self._store, made.version))
+        except InputError:  # the snapshot itself is gone or damaged
+            return True
+
+    def _keys_of(self, made: Materialization) -> set[str]:
+        try:
+            files = read_snapshot(self._store, "tree", made.version)[0]
+        except InputError:
+            return set()
+        if "sources" in files.column_names:
+            return {*pc.struct_field(pc.list_flatten(files["sources"]), "path").to_pylist()}
+        return {*files["path"].to_pylist()}
+
+    @cached_property
+    def _removed(self) -> set[Target]:
+        return removed_targets(self._store)
+
+    def _list(self, partition: str) -> list[str]:
+        if partition not in self._lists:
+            # With max_blocked=0, a known block raises BlockedError and sends nothing.
+            brief = replace(self._settings, retries=min(self._settings.retries, 2), max_blocked=0)
+            crawl, subset = crawl_of(partition), self._wanted.list_subset
+            self._lists[partition] = run_blocking(
+                lambda emit: asyncio.wait_for(list_files(crawl, subset, brief, emit), self._seconds_left)
+            )
+        return self._lists[partition]
+
+    @property
+    def _seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    def _in_time(self, work: Callable[[], T]) -> T:
+        """In a thread, because a slow bucket or a hung mount cannot be interrupted."""
+        if self._seconds_left <= 0:
+            raise TimeoutError
+        worker = ThreadPoolExecutor(1)
+        try:
+            return worker.submit(work).result(self._seconds_left)
+        finally:
+            worker.shutdown(wait=False)

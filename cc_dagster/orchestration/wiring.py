@@ -1,0 +1,75 @@
+"""Collecting one namespace's assets, and what each of them needs from the schedules and sensors."""
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any
+
+import dagster as dg
+
+from cc_dagster.core.errors import InputError
+from cc_dagster.orchestration.assets.catalog import catalog_asset
+from cc_dagster.orchestration.assets.documents import documents_assets
+from cc_dagster.orchestration.assets.downloads import download_asset
+from cc_dagster.orchestration.assets.file_check import files_check
+from cc_dagster.orchestration.assets.options import AssetOptions, DocumentOptions
+from cc_dagster.orchestration.automation.chain import Collector, Follower
+from cc_dagster.orchestration.automation.products import Materialization, Product
+from cc_dagster.orchestration.automation.survey import Subscription
+from cc_dagster.orchestration.namespace import DownloadSpec, Namespace
+from cc_dagster.store.base import Store
+from cc_dagster.store.snapshot_files import read_snapshot
+
+
+class Wiring:
+    def __init__(self, namespace: Namespace, options: AssetOptions, check_files: bool) -> None:
+        self._namespace, self._options, self._check_files = namespace, options, check_files
+        self.assets: list[dg.AssetsDefinition | dg.AssetSpec] = [catalog_asset(namespace)]
+        self.checks: list[dg.AssetChecksDefinition] = []
+        self.products: list[Product] = []
+        self.subscriptions: list[Subscription] = []
+        self.followers: list[Follower | Collector] = []
+
+    def add_subset(self, spec: DownloadSpec, documents: DocumentOptions | None) -> None:
+        namespace = self._namespace
+        files = Product(namespace.key(spec.asset_name), spec.series, "download", spec.subset)
+        self._add(files, [download_asset(namespace, spec, self._options)])
+        if self._check_files:
+            self.checks.append(files_check(namespace, spec))
+        subscribe = partial(
+            self._subscribe, spec.asset_name, list_subset=spec.subset, selection=spec.selection
+        )
+        if documents is None:
+            subscribe(product=files)
+            return
+
+        text = Product(namespace.key(spec.documents_name), spec.series, "extract", spec.subset)
+        self._add(text, documents_assets(namespace, spec, self._options, documents))
+        if self._check_files:
+            self.checks.append(files_check(namespace, spec, spec.documents_name))
+        if documents.discard_sources:
+            subscribe(product=text, is_as_configured=partial(_has_filters, documents))
+        else:
+            subscribe(product=files)
+            self.followers.append(Follower(text, files))
+
+    def _add(self, product: Product, assets: Iterable[dg.AssetsDefinition | dg.AssetSpec]) -> None:
+        self.products.append(product)
+        self.assets += assets
+
+    def _subscribe(self, name: str, **fields: Any) -> None:
+        schedule, job = self._namespace.name(f"{name}_schedule"), self._namespace.name(f"{name}_job")
+        self.subscriptions.append(Subscription(schedule=schedule, job=job, **fields))
+
+
+def _has_filters(wanted: DocumentOptions, store: Store, made: Materialization) -> bool:
+    """The extractor is not compared: an upgrade must not download discarded sources again."""
+    try:
+        # The first release recorded its filters only in the snapshot.
+        found = made.metadata.get("filter_values") or read_snapshot(store, "tree", made.version)[1]["recipe"]
+    except InputError:
+        return False
+    return _filters(found) == _filters(vars(wanted))
+
+
+def _filters(values: Mapping[str, Any]) -> tuple[object, ...]:
+    return sorted(values["languages"]), values["min_length"], bool(values.get("any_language"))

@@ -1,0 +1,171 @@
+import time
+
+import dagster as dg
+
+from cc_dagster import (
+    CommonCrawlResource,
+    build_definitions,
+    download,
+    fetch,
+    news_partitions,
+    on_content_change,
+    remove,
+)
+from cc_dagster_tests.helpers import CRAWL, assert_mirrored
+from cc_dagster_tests.orchestration.automation.conftest import (
+    MONTHS,
+    NEW,
+    OLD,
+    Sensor,
+    add_run,
+    publish,
+    tick,
+    turn_on,
+)
+from cc_dagster_tests.orchestration.conftest import Project, values
+
+Status = dg.DagsterRunStatus
+LAST_MONTH, THIS_MONTH = MONTHS[-2:]
+
+
+def publish_news(origin, month, files):
+    return origin.add_crawl(f"CC-NEWS-{month}", "warc", files=files, documents=2)
+
+
+def test_automation_is_off_until_turned_on(project):
+    for arguments, status in (({}, "STOPPED"), ({"automation": True}, "RUNNING")):
+        sensor = project(**arguments).defs.resolve_sensor_def("common_crawl_automation")
+        assert sensor.default_status.value == status
+
+
+def test_a_project_may_have_its_own_sensor_for_all_assets(project):
+    mine = dg.Definitions(sensors=[dg.AutomationConditionSensorDefinition("mine", target="*")])
+    assert dg.Definitions.merge(project().defs, mine).resolve_sensor_def("mine")
+
+
+def test_documents_follow_each_changed_partition_and_no_other(origin, project, dest):
+    for month in MONTHS[1:]:
+        publish_news(origin, month, 1)
+    built = project(subsets=["news"])
+    built.materialize("news", MONTHS[1])
+    sensor = Sensor(built, "automation")
+    assert f"news_documents {MONTHS[1]}: the source is from before" in sensor.tick().skip_message
+
+    built.materialize("news", LAST_MONTH)
+    assert built.run("news", "news_documents", partition=THIS_MONTH).success
+    assert sensor.run_what_is_due() == [LAST_MONTH]
+    built.materialize("news", LAST_MONTH)
+    assert sensor.run_what_is_due() == []
+
+    publish_news(origin, LAST_MONTH, 2)
+    built.materialize("news", LAST_MONTH)
+    assert [request.partition_key for request in sensor.tick().run_requests] == [LAST_MONTH]
+    run = add_run(built, "automation_news_documents", LAST_MONTH, Status.STARTED)
+    assert "under way" in sensor.tick().skip_message
+    built.instance.report_run_canceled(run)
+    assert "cancelled" in sensor.tick().skip_message
+    add_run(built, "automation_news_documents", LAST_MONTH, Status.FAILURE)
+    assert len(sensor.tick().run_requests) == 1
+
+    remove(dest, crawl=f"CC-NEWS-{LAST_MONTH}")
+    assert not sensor.tick().run_requests
+
+
+def test_the_exported_condition_fires_once_for_each_change(instance):
+    versions = {}
+
+    @dg.asset(partitions_def=news_partitions)
+    def source(context):
+        return dg.MaterializeResult(data_version=dg.DataVersion(versions[context.partition_key]))
+
+    @dg.asset(deps=[source], partitions_def=news_partitions, automation_condition=on_content_change())
+    def mine():
+        pass
+
+    cursor = None
+
+    def requested():
+        nonlocal cursor
+        result = dg.evaluate_automation_conditions([source, mine], instance, cursor=cursor)
+        cursor = result.cursor
+        return result.get_requested_partitions(mine.key)
+
+    def after(month, version, *others):
+        versions[month] = version
+        assert (
+            Project(instance, dg.Definitions([source, mine])).run("/source", *others, partition=month).success
+        )
+        return requested()
+
+    assert requested() == set()
+    assert after(LAST_MONTH, "a") == {LAST_MONTH}
+    assert after(LAST_MONTH, "b") == {LAST_MONTH}  # right after the request for the change before
+    assert after(LAST_MONTH, "b") == set()
+    assert after(THIS_MONTH, "a", "/mine") == set()
+
+
+def test_the_check_warns_of_what_stays_missing_while_its_schedule_is_on(origin, project, monkeypatch):
+    for crawl in (OLD, CRAWL):
+        origin.add_crawl(crawl, files=1)
+    publish_news(origin, LAST_MONTH, 1)
+    built = project(subsets=["wet", "news"], warn_after_hours=2)
+    sensor, real_time, hours = Sensor(built, "lateness"), time.time, 0
+    monkeypatch.setattr(time, "time", lambda: real_time() + hours * 3600)
+
+    def verdicts():
+        return [(event.passed, values(event)["late_partitions"]) for event in sensor.tick().asset_events]
+
+    assert verdicts() == [(True, 0)]
+    hours += 3
+    assert verdicts() == []
+    turn_on(built)
+    turn_on(built, "news")
+    assert verdicts() == []
+    hours += 3
+    (event,) = sensor.tick().asset_events
+    assert (event.passed, event.severity) == (False, dg.AssetCheckSeverity.WARN)
+    assert values(event)["summary"].startswith(f"wet {CRAWL}, news {LAST_MONTH}: not fetched yet.")
+
+    built.materialize("wet", CRAWL)
+    built.materialize("news", LAST_MONTH)
+    publish_news(origin, LAST_MONTH, 2)
+    assert verdicts() == [(True, 0)]
+    hours += 3
+    assert verdicts() == [(False, 1)]
+
+
+def test_keep_last_removes_older_crawls_and_nothing_brings_them_back(origin, project, dest, instance):
+    keys = origin.add_crawl(CRAWL, files=2, documents=2)
+    download(keys[1:], dest)
+    built = project(selection={"limit": 1}, keep_last=1)
+    sensor, automation = Sensor(built, "keep_last"), Sensor(built, "automation")
+    assert tick(built) == [CRAWL]
+    assert built.run("wet", "documents", partition=CRAWL).success
+    newer = publish(origin, NEW, files=1, documents=2)
+    assert not sensor.run_what_is_due()
+
+    built.materialize("wet", NEW)
+    assert sensor.run_what_is_due()
+    assert [(dest / key).exists() for key in keys + newer] == [False, True, True]
+    assert len(list(dest.glob(f"documents/*{CRAWL}/**/*.parquet"))) == 1
+    built.materialize("documents", NEW)
+    assert sensor.run_what_is_due()
+    assert not list(dest.glob(f"documents/*{CRAWL}/**/*.parquet"))
+    assert not (tick(built) or automation.tick().run_requests or sensor.tick().run_requests)
+
+    built.materialize("wet", CRAWL)  # by hand, so it stays for now
+    assert not sensor.tick().run_requests
+
+
+def test_keep_last_leaves_what_others_fetched_or_use(origin, project, dest, instance):
+    keys = [origin.add_crawl(crawl, files=1)[0] for crawl in (OLD, CRAWL, NEW)]
+    fetch(OLD, "wet", dest)
+    time.sleep(1)  # a snapshot's date is in whole seconds
+    built = project(keep_last=1)
+    for crawl in (OLD, CRAWL, NEW):
+        built.materialize("wet", crawl)
+    resource = CommonCrawlResource(destination=str(dest))
+    other = build_definitions(resource=resource, selection="all", subsets=["wet"], key_prefix="other")
+    Project(instance, other).materialize("other/wet", CRAWL)
+    assert Sensor(built, "keep_last").run_what_is_due()
+    assert_mirrored(origin, dest, keys)
