@@ -1,4 +1,4 @@
-"""Handing a materialization's Snapshot to downstream assets."""
+"""Handing a materialization's Snapshot, or its Corpus, to downstream assets."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, get_origin
@@ -6,6 +6,7 @@ from typing import Any, get_origin
 import dagster as dg
 
 from cc_dagster.core.errors import InputError
+from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.settings import Settings
 from cc_dagster.orchestration.failures import as_failure
 from cc_dagster.orchestration.partitions import crawl_of
@@ -15,6 +16,7 @@ from cc_dagster.orchestration.recorded import (
     materializations as materializations,
     require_sound_files,
 )
+from cc_dagster.orchestration.work.corpus import load_corpus
 from cc_dagster.store.snapshot import Snapshot, combine, snapshot_of_run
 
 
@@ -33,10 +35,10 @@ class SnapshotIOManager(dg.IOManager):
     def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
         """The snapshot is stored already, and the materialization's metadata says where."""
 
-    def load_input(self, context: dg.InputContext) -> Snapshot | dict[str, Snapshot]:
+    def load_input(self, context: dg.InputContext) -> Snapshot | dict[str, Snapshot] | Corpus:
         with as_failure():
             if not context.has_asset_partitions:
-                return self._load_whole(context.instance, context.asset_key)
+                return self._load_corpus(context.instance, context.asset_key)
             snapshots = self._load_partitions(context)
             wanted = context.dagster_type.typing_type
             if (get_origin(wanted) or wanted) in (dict, Mapping):
@@ -45,11 +47,10 @@ class SnapshotIOManager(dg.IOManager):
                 return snapshots.popitem()[1]
             return combine(list(snapshots.values())) if wanted is Snapshot else snapshots
 
-    def _load_whole(self, instance: dg.DagsterInstance, asset: dg.AssetKey) -> Snapshot:
+    def _load_corpus(self, instance: dg.DagsterInstance, asset: dg.AssetKey) -> Corpus:
         if not (found := latest_materialization(instance, asset, None)):
             raise InputError(f"{asset.to_user_string()} is not materialized. Materialize it first.")
-        require_sound_files(asset, None, found, settings := self._make_settings())
-        return Snapshot(found["destination"], found["data_version"], settings=settings)
+        return load_corpus(asset, found, self._make_settings())
 
     def _load_partitions(self, context: dg.InputContext) -> dict[str, Snapshot]:
         asset, settings, snapshots = context.asset_key, self._make_settings(), {}

@@ -55,9 +55,7 @@ def recorded_target(crawl: str, subset: str, recorded: Recorded) -> Target:
     return Target("download", crawl, subset)
 
 
-def require_sound_files(
-    asset: dg.AssetKey, partition: str | None, recorded: Recorded, settings: Settings
-) -> None:
+def require_sound_files(asset: dg.AssetKey, partition: str, recorded: Recorded, settings: Settings) -> None:
     """Raises InputError if a file of the materialization is gone or marked as damaged. Reads no data file."""
     store, version = open_store(recorded["destination"], settings), recorded["data_version"]
     try:
@@ -69,11 +67,11 @@ def require_sound_files(
         problems = {f"the snapshot {version[:12]}": "it was removed, or its records are damaged"}
     if problems:
         name, (path, problem) = asset.to_user_string(), min(problems.items())
-        what = f"The partition {partition} of {name}" if partition else name
         more = f", and {len(problems) - 1:,} more" if len(problems) > 1 else ""
         raise InputError(
-            f"{what} is no longer whole in {store.root}: {path} ({problem}){more}. "
-            f"Materialize {partition or 'it'} again, and then this asset."
+            f"The partition {partition} of {name} is no longer whole in {store.root}: "
+            f"{path} ({problem}){more}. "
+            f"Materialize {partition} again, and then this asset."
         )
 
 

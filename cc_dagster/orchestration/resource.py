@@ -1,21 +1,25 @@
 """The resource: a destination, the download settings, and methods that run a job inside a step."""
 
+import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 import pydantic
 
 from cc_dagster.core.errors import InputError
+from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.settings import SPECS, Settings
 from cc_dagster.core.wording import printable, suggestion
+from cc_dagster.corpora.steps import Steps, require_extra
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.selection import Selection
 from cc_dagster.mirror.discovery import resolve
 from cc_dagster.mirror.user_lists import Paths
 from cc_dagster.orchestration.step import Context, Step
 from cc_dagster.orchestration.work.base import Work
+from cc_dagster.orchestration.work.corpus import CorpusWork
 from cc_dagster.orchestration.work.documents import DocumentOptions, ExtractWork, StoredSources
 from cc_dagster.orchestration.work.downloads import FetchWork, ListWork
 from cc_dagster.store.snapshot import Snapshot
@@ -211,6 +215,63 @@ class CommonCrawlResource(_WithSettings):
                 allow_missing=allow_missing,
                 run_id=step.context.run_id,
             )
+
+        return self._materialize(context, asset_key, make_work)
+
+    def corpus(
+        self,
+        context: Context,
+        name: str,
+        *,
+        documents: Sequence[Snapshot] = (),
+        crawls: str | None = None,
+        recipes: Sequence[str] = (),
+        exclude: str | os.PathLike[str] | None = None,
+        where: str | None = None,
+        filters: Mapping[str, Any] | None = None,
+        dedup: str = "near",
+        asset_key: dg.AssetKey | None = None,
+    ) -> dg.MaterializeResult[Corpus]:
+        """Build a deduplicated corpus from the destination's documents, as `cc_dagster.corpus` does.
+
+        Args:
+            context: The context of your asset or op.
+            name: The corpus's name.
+            documents: Snapshots of documents in this destination, such as inputs from upstream assets.
+            crawls: Without `documents`, the crawls to read, such as "A,B" or "last:6". By default, all.
+            recipes: Without `documents`, the hashes of the recipes to read, if there are several.
+            exclude: A file of domains, URLs and record ids to leave out.
+            where: An SQL condition that each document must meet.
+            filters: Filters by name, applied in order.
+            dedup: "near", "crawl", "exact" or "none".
+            asset_key: The asset that this materializes. Only a multi-asset needs to say.
+
+        Returns:
+            The materialization. Its value is the `Corpus`.
+
+        Raises:
+            dagster.Failure: The work failed. A RetryPolicy retries it only if the cause can pass.
+        """
+
+        def make_work(step: Step) -> CorpusWork:
+            require_extra()
+            from cc_dagster.corpora.job import CorpusJob  # needs that extra
+
+            snapshots = [documents] if isinstance(documents, Snapshot) else documents
+            if snapshots and (crawls or recipes):
+                raise InputError("`documents` already says what to read. Leave out `crawls` and `recipes`.")
+            job = CorpusJob(
+                store=step.store,
+                settings=step.settings,
+                name=name,
+                steps=Steps(where=where, filters=filters or {}, dedup=dedup),
+                snapshots=[snapshot.data_version for snapshot in snapshots] or None,
+                crawls=crawls if crawls is None or isinstance(crawls, str) else ",".join(crawls),
+                recipes=[recipes] if isinstance(recipes, str) else recipes,
+                exclude=exclude,
+                run_id=step.context.run_id,
+            )
+            return CorpusWork(job)
 
         return self._materialize(context, asset_key, make_work)
 

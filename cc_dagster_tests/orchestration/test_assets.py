@@ -17,8 +17,8 @@ from cc_dagster import (
 from cc_dagster.testing import Fault
 from cc_dagster.testing.archives import make_file
 from cc_dagster_tests.cli.test_commands import REPORT_KEYS
-from cc_dagster_tests.helpers import CRAWL, assert_mirrored, flipped, manifest, place
-from cc_dagster_tests.orchestration.conftest import WET, failure, rows, values
+from cc_dagster_tests.helpers import CRAWL, assert_mirrored, manifest
+from cc_dagster_tests.orchestration.conftest import WET, failure, launchpad, rows
 from cc_dagster_tests.orchestration.test_metadata import read_chart
 
 LATER = "CC-MAIN-2024-26"
@@ -161,18 +161,15 @@ def test_downstream_assets_get_snapshots(origin, project, dest):
     assert "SpecificPartitionsPartitionMapping" in failure(built.run("mine/unpinned"))
 
 
-def test_the_check_finds_damage_and_the_next_run_repairs_it(origin, project, dest):
+@pytest.mark.parametrize(
+    ("name", "arguments"), [("wet", {}), ("wet", {"shards": 2}), ("documents", {"discard_sources": True})]
+)
+def test_allow_missing_finishes_and_names_what_is_missing(origin, project, name, arguments):
     keys = origin.add_crawl(CRAWL)
-    built = project(check_files=True)
-
-    def passes():
-        (evaluation,) = built.run("wet", partition=CRAWL).get_asset_check_evaluations()
-        assert values(evaluation)["files_checked"] == 3
-        return evaluation.passed
-
-    assert passes()
-    place(dest / keys[0], flipped(origin.get(keys[0]), 99))
-    assert [passes(), passes()] == [False, True]
+    origin.remove(keys[1])
+    found = project(**arguments).materialize(name, CRAWL, config=launchpad(name, allow_missing=True))
+    assert found["coverage"] == "2 of 3 files; 1 missing at the origin"
+    assert [path for path, _ in rows(found["missing"])] == [keys[1]]
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from cc_dagster import CommonCrawlResource, Selection, Snapshot, crawl_partition
 from cc_dagster.testing import Fault, StandIn
 from cc_dagster_tests.helpers import CRAWL, assert_mirrored
 from cc_dagster_tests.orchestration.conftest import observations, values
+from cc_dagster_tests.services import module
 
 
 def test_own_assets_fetch_and_extract(origin, instance, dest, tmp_path):
@@ -28,6 +29,24 @@ def test_own_assets_fetch_and_extract(origin, instance, dest, tmp_path):
     assert (values(downloaded)["coverage"], values(downloaded)["retries"]) == ("2 of 3 files", 1)
     assert values(extracted)["documents_kept"] == 4
     assert extracted.tags["dagster/data_version"] == result.output_for_node("texts").data_version
+
+
+def test_an_own_asset_builds_a_corpus(origin, dest):
+    module("duckdb"), module("rensa")
+    origin.add_crawl(CRAWL, files=2)
+    cc = CommonCrawlResource(destination=str(dest), workers=1)
+
+    @dg.asset
+    def training(context: dg.AssetExecutionContext):
+        both = cc.extract(context, "wet", crawl=CRAWL, selection=Selection()).value
+        first = cc.extract(context, "wet", crawl=CRAWL, selection=Selection(limit=1)).value
+        assert len(both) == 2
+        return cc.corpus(context, "mine", documents=[first], where="language = 'isl'", dedup="exact")
+
+    result = dg.materialize([training])
+    found = values(result.get_asset_materialization_events()[0].materialization)
+    assert (found["documents_read"], found["documents_kept"]) == (8, 2)
+    assert result.output_for_node("training").data_version == found["data_version"]
 
 
 def test_an_own_asset_that_fails_keeps_its_stats(origin, instance, dest):
