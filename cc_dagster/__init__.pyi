@@ -40,6 +40,7 @@ from .crawls.selection import Selection as Selection
 from .documents.document import Document as Document
 from .mirror.status import Status as Status
 from .mirror.verification import Verification as Verification
+from .orchestration.automation.condition import on_content_change as on_content_change
 from .orchestration.component import CommonCrawlComponent as CommonCrawlComponent
 from .orchestration.factory import build_definitions as build_definitions
 from .orchestration.partitions import crawl_partitions as crawl_partitions, news_partitions as news_partitions
