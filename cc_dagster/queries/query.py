@@ -90,9 +90,9 @@ class Query:
 
 
 def query_record(query: Query) -> dict[str, Any]:
-    """The query as JSON values, from which `Query(**record)` makes it again."""
+    """The fields that are set, as JSON values, from which `Query(**record)` makes the query again."""
     values = {item.name: getattr(query, item.name) for item in fields(query)}
-    return {name: list(value) if name in _LISTS else value for name, value in values.items()}
+    return {name: list(value) if name in _LISTS else value for name, value in values.items() if value}
 
 
 def conditions_of(query: Query) -> Conditions:

@@ -1,0 +1,133 @@
+"""The assets of a named query: its pages, and their documents."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+import dagster as dg
+
+from cc_dagster.api.page_documents import PagesExtraction
+from cc_dagster.core.errors import InputError
+from cc_dagster.core.wording import printable, suggestion
+from cc_dagster.documents.filters import FilterOptions
+from cc_dagster.orchestration.assets.documents import documents_code_version
+from cc_dagster.orchestration.assets.job_assets import Arguments, JobAsset, job_asset
+from cc_dagster.orchestration.assets.options import EXTRACTION_POOL, AssetOptions, DocumentOptions
+from cc_dagster.orchestration.config import allow_missing_schema, extraction_schema
+from cc_dagster.orchestration.namespace import CODE_VERSION, Namespace
+from cc_dagster.orchestration.partitions import crawl_partitions
+from cc_dagster.orchestration.recorded import latest_materializations, removed_partition
+from cc_dagster.orchestration.step import Step
+from cc_dagster.orchestration.work.pages import PageDocumentsWork, PagesWork
+from cc_dagster.queries.jobs import QueryJob
+from cc_dagster.queries.query import Query, query_record
+from cc_dagster.queries.snapshots import SUBSET
+from cc_dagster.store import open_store
+from cc_dagster.store.errors import storage_errors
+from cc_dagster.store.holdings import Target
+from cc_dagster.store.removals import was_removed
+
+_OWN_FIELDS = ("extract", "min_length")
+
+
+@dataclass(frozen=True)
+class PagesSpec:
+    """A query, and whether it gets an asset of documents."""
+
+    query: Query
+    extract: bool = True
+    min_length: int = 0
+
+
+def pages_spec(given: Query | Mapping[str, Any]) -> PagesSpec:
+    """A mapping has the fields of Query, and may add `extract` and `min_length`. Raises InputError."""
+    if isinstance(given, Query):
+        return PagesSpec(given)
+    if not isinstance(given, Mapping):
+        raise InputError(f"Give a query such as {{domains: [example.org]}}, not '{printable(given)}'.")
+    known = [*(item.name for item in fields(Query)), *_OWN_FIELDS]
+    for name in given.keys() - set(known):
+        raise InputError(
+            f"A query has no '{printable(name)}'.{suggestion(str(name), known)} Its fields are {', '.join(known)}."
+        )
+    values = {name: value for name, value in given.items() if value is not None}
+    own = {name: values.pop(name) for name in _OWN_FIELDS if name in values}
+    spec = PagesSpec(Query(**values), **own)
+    FilterOptions(min_length=spec.min_length).checked()
+    if type(spec.extract) is not bool:
+        raise InputError(f"extract must be true or false, not '{printable(spec.extract)}'.")
+    if spec.min_length and not spec.extract:
+        raise InputError("min_length applies to documents. Leave it out, or leave out `extract: false`.")
+    return spec
+
+
+def pages_assets(namespace: Namespace, name: str, spec: PagesSpec, options: AssetOptions) -> list[dg.AssetsDefinition]:
+    """`<name>_pages` and, unless the spec says otherwise, `<name>_documents`."""
+    assets = [_pages(name, spec.query, options)]
+    if spec.extract:
+        assets.append(_documents(name, namespace.key(assets[0].name), DocumentOptions(min_length=spec.min_length)))
+    return [job_asset(namespace, asset, options) for asset in assets]
+
+
+def _pages(name: str, query: Query, options: AssetOptions) -> JobAsset:
+    def make_work(step: Step, arguments: Arguments) -> PagesWork:
+        return PagesWork(
+            QueryJob(
+                store=step.store,
+                settings=step.settings,
+                crawl=step.crawl,
+                query=query,
+                allow_missing=arguments["allow_missing"],
+                run_id=step.context.run_id,
+            )
+        )
+
+    # The query's files are not read here, since one that is absent must not stop the definitions loading.
+    written = json.dumps(query_record(query), ensure_ascii=False)
+    return JobAsset(
+        name=f"{name}_pages",
+        description="Single pages from the index, as WARC records. A partition takes up to one request a "
+        f"page, which is 18,000 pages an hour. The query is `{printable(written.replace('`', '%60'), 600)}`.",
+        partitions=crawl_partitions,
+        code_version=f"{CODE_VERSION} {hashlib.sha256(written.encode()).hexdigest()[:12]}",
+        config_schema=allow_missing_schema(options.allow_missing),
+        make_work=make_work,
+    )
+
+
+def _documents(name: str, pages: dg.AssetKey, default: DocumentOptions) -> JobAsset:
+    def decide(step: Step) -> Arguments:
+        found = latest_materializations(step.context.instance, pages, [step.partition])[step.partition]
+        with storage_errors(store := open_store(found["destination"], step.settings)):
+            if was_removed(store, Target("pages", step.crawl, None, found["query"])):
+                raise removed_partition(pages, step.partition)
+        return {name: found[name] for name in ("destination", "query", "data_version")} | step.context.op_config
+
+    def make_work(step: Step, arguments: Arguments) -> PageDocumentsWork:
+        return PageDocumentsWork(
+            PagesExtraction(
+                store=open_store(arguments["destination"], step.settings),
+                settings=step.settings,
+                crawl=step.crawl,
+                query=arguments["query"],
+                source_version=arguments["data_version"],
+                filters=FilterOptions(min_length=arguments["min_length"]),
+                run_id=step.context.run_id,
+            )
+        )
+
+    return JobAsset(
+        name=f"{name}_documents",
+        description=f"Text in Parquet ({default.filters.describe()}) from the HTML among {name}_pages, with "
+        "the index's languages. It downloads nothing.",
+        partitions=crawl_partitions,
+        deps=[pages],
+        pool=EXTRACTION_POOL,
+        code_version=documents_code_version(SUBSET, default),
+        config_schema={"min_length": extraction_schema(default)["min_length"]},
+        kinds=frozenset({"parquet"}),
+        decide=decide,
+        make_work=make_work,
+    )
