@@ -1,6 +1,5 @@
 """The `pages` command."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
@@ -14,7 +13,7 @@ from cc_dagster.cli.options import (
     complete_crawl,
     destination_argument,
     json_option,
-    selection_from,
+    parse_shard,
     setting_options,
     settings_from,
 )
@@ -67,8 +66,7 @@ def pages(crawls: str, destination: str, **options: Any) -> None:
     """
     with reporting(options):
         query = cc_dagster.Query(**{item.name: options[item.name] for item in fields(cc_dagster.Query)})
-        selection = selection_from(defaultdict(lambda: None, shard=options["shard"]))
-        shard = selection.shard if selection else None
+        shard = None if options["shard"] is None else parse_shard(options["shard"])
 
     def run(crawl: str, display: Display) -> PagesReport:
         own = {name: options[name] for name in ("extract", "min_length", "allow_missing", "dry_run")}

@@ -20,7 +20,7 @@ from cc_dagster.core.wording import printable
 from cc_dagster.queries.hits import HITS, KEYED_HITS, Hit, digest_of, hits_of, table_of
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.formats import Format
-from cc_dagster.store.holdings import StoredFile, Target
+from cc_dagster.store.holdings import Target
 
 ROWS_FORMAT = Format(version=1)
 _NOTES_FORMAT = Format(version=1)
@@ -54,6 +54,13 @@ class Found:
     top_hosts: Mapping[str, int]
 
 
+class FileNote(NamedTuple):
+    path: str
+    size: int
+    sha256: str
+    damage: str | None = None
+
+
 @dataclass(frozen=True)
 class StoredPart:
     """`digest` is that of the hits that it holds, which are fewer than those wanted if some failed."""
@@ -61,8 +68,8 @@ class StoredPart:
     digest: str
     pages: int
     wrong_digests: int
-    records: StoredFile
-    rows: StoredFile
+    records: FileNote
+    rows: FileNote
 
     def is_sound(self, sizes: Mapping[str, int]) -> bool:
         return all(
@@ -149,8 +156,8 @@ class QueryFolder:
     def stored(self, number: int) -> StoredPart | None:
         try:
             values = self._read_note(f"done/part-{number:05}.json") or {}
-            values["records"] = StoredFile(self.records_path(number), *values["records"][1:])
-            values["rows"] = StoredFile(self.rows_path(number), *values["rows"][1:])
+            values["records"] = FileNote(self.records_path(number), *values["records"][1:])
+            values["rows"] = FileNote(self.rows_path(number), *values["rows"][1:])
             return StoredPart(**values)
         except (LookupError, TypeError):
             return None
@@ -162,9 +169,9 @@ class QueryFolder:
 
     def publish(self, number: int, staged: Path, sha256: str, pages: Sequence[Page]) -> StoredPart:
         """The note comes last, so that a part is never taken for done while its two files disagree."""
-        records = StoredFile(self.records_path(number), staged.stat().st_size, sha256)
+        records = FileNote(self.records_path(number), staged.stat().st_size, sha256)
         data = _rows_as_parquet(pages, records.path.rpartition("/")[2], self.description())
-        rows = StoredFile(self.rows_path(number), len(data), hashlib.sha256(data).hexdigest())
+        rows = FileNote(self.rows_path(number), len(data), hashlib.sha256(data).hexdigest())
         self.withdraw(number)
         self.store.publish(staged, records.path)
         self.store.write(rows.path, data)

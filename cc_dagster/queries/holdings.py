@@ -1,6 +1,6 @@
 """The pages that a destination holds, query by query, for status, verify and remove."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from cc_dagster.queries.folder import IN_FOLDER, QueryFolder
 from cc_dagster.queries.index_files import cache_folder
@@ -24,11 +24,16 @@ class PagesHolding(Holding):
 
     def files(self) -> Iterator[StoredFile]:
         for _, part in self._folder.all_stored():
-            yield from (part.records, part.rows)
+            yield from (StoredFile(*part.records), StoredFile(*part.rows))
 
     def mark_damaged(self, problems: Mapping[str, str]) -> None:
         self._folder.store.prepare()
         self._folder.mark_damaged(problems)
+
+    def forget(self, names: Collection[str]) -> None:
+        for number, part in self._folder.all_stored():
+            if part.records.path in names:
+                self._folder.withdraw(number)
 
     def records(self) -> Iterator[str]:
         """The crawl's cached index goes too. Finished queries do not need it."""

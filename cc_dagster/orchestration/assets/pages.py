@@ -18,16 +18,13 @@ from cc_dagster.orchestration.assets.options import EXTRACTION_POOL, AssetOption
 from cc_dagster.orchestration.config import allow_missing_schema, extraction_schema
 from cc_dagster.orchestration.namespace import CODE_VERSION, Namespace
 from cc_dagster.orchestration.partitions import crawl_partitions
-from cc_dagster.orchestration.recorded import latest_materializations, removed_partition
+from cc_dagster.orchestration.recorded import latest_materializations, require_sound_files
 from cc_dagster.orchestration.step import Step
 from cc_dagster.orchestration.work.pages import PageDocumentsWork, PagesWork
 from cc_dagster.queries.jobs import QueryJob
 from cc_dagster.queries.query import Query, query_record
 from cc_dagster.queries.snapshots import SUBSET
 from cc_dagster.store import open_store
-from cc_dagster.store.errors import storage_errors
-from cc_dagster.store.holdings import Target
-from cc_dagster.store.removals import was_removed
 
 _OWN_FIELDS = ("extract", "min_length")
 
@@ -50,7 +47,8 @@ def pages_spec(given: Query | Mapping[str, Any]) -> PagesSpec:
     known = [*(item.name for item in fields(Query)), *_OWN_FIELDS]
     for name in given.keys() - set(known):
         raise InputError(
-            f"A query has no '{printable(name)}'.{suggestion(str(name), known)} Its fields are {', '.join(known)}."
+            f"A query has no '{printable(name)}'.{suggestion(str(name), known)} "
+            f"Its fields are {', '.join(known)}."
         )
     values = {name: value for name, value in given.items() if value is not None}
     own = {name: values.pop(name) for name in _OWN_FIELDS if name in values}
@@ -63,11 +61,15 @@ def pages_spec(given: Query | Mapping[str, Any]) -> PagesSpec:
     return spec
 
 
-def pages_assets(namespace: Namespace, name: str, spec: PagesSpec, options: AssetOptions) -> list[dg.AssetsDefinition]:
+def pages_assets(
+    namespace: Namespace, name: str, spec: PagesSpec, options: AssetOptions
+) -> list[dg.AssetsDefinition]:
     """`<name>_pages` and, unless the spec says otherwise, `<name>_documents`."""
     assets = [_pages(name, spec.query, options)]
     if spec.extract:
-        assets.append(_documents(name, namespace.key(assets[0].name), DocumentOptions(min_length=spec.min_length)))
+        assets.append(
+            _documents(name, namespace.key(assets[0].name), DocumentOptions(min_length=spec.min_length))
+        )
     return [job_asset(namespace, asset, options) for asset in assets]
 
 
@@ -100,10 +102,9 @@ def _pages(name: str, query: Query, options: AssetOptions) -> JobAsset:
 def _documents(name: str, pages: dg.AssetKey, default: DocumentOptions) -> JobAsset:
     def decide(step: Step) -> Arguments:
         found = latest_materializations(step.context.instance, pages, [step.partition])[step.partition]
-        with storage_errors(store := open_store(found["destination"], step.settings)):
-            if was_removed(store, Target("pages", step.crawl, None, found["query"])):
-                raise removed_partition(pages, step.partition)
-        return {name: found[name] for name in ("destination", "query", "data_version")} | step.context.op_config
+        require_sound_files(pages, step.partition, found, step.settings)
+        recorded = {name: found[name] for name in ("destination", "query", "data_version")}
+        return {**recorded, **step.context.op_config}
 
     def make_work(step: Step, arguments: Arguments) -> PageDocumentsWork:
         return PageDocumentsWork(

@@ -36,7 +36,11 @@ class PagesWork(Work[PagesReport]):
     def opening(self, start: Progress | ShardPlan) -> str | None:
         if isinstance(start, Progress) and start.stage == "index":
             return f"Reading the index of {self.job.crawl}."
-        pages = start.report.files_listed if isinstance(start, Progress) else start.options["scan"]["files_listed"]
+        pages = (
+            start.report.files_listed
+            if isinstance(start, Progress)
+            else start.options["scan"]["files_listed"]
+        )
         return f"The index of {self.job.crawl} has {plural(pages, 'page')} for this query."
 
     def stats(self, result: PagesReport) -> Metadata:
