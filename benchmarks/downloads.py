@@ -11,11 +11,13 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.clients import CLIENTS, OFFICIAL, OURS, Measure, Run, median, print_times
+from benchmarks.floor import print_floor
 from benchmarks.sandbox import Lab
 from cc_dagster.testing import Fault, Request, StandIn
 
 _SEEDS = 25
 _FAULT_RUN_LIMIT = 240
+_STAGGER_SECONDS = 1  # so that 25 interpreters do not start on the same cores at once
 
 
 def noise(size: int) -> Iterator[bytes]:
@@ -26,16 +28,18 @@ def noise(size: int) -> Iterator[bytes]:
 
 def small_files(lab: Lab) -> None:
     """300 files of 100 kB, at each client's default request rate"""
-    keys, sha256 = lab.publish("small", 300, noise(100_000))
-    results = {}
-    for client in CLIENTS:
-        runs, before = [Run(lab, client, keys) for _ in range(lab.rounds)], len(lab.requests())
-        # The paced clients mostly sleep, so their rounds can run side by side.
-        with ThreadPoolExecutor(lab.rounds if client in (OURS, OFFICIAL) else 1) as pool:
-            results[client] = list(pool.map(Run.go, runs))
-        for run in runs:
+    published = {client: lab.publish(f"small-{client}", 300, noise(100_000)) for client in CLIENTS}
+    runs = {client: [Run(lab, client, published[client][0]) for _ in range(lab.rounds)] for client in CLIENTS}
+    paced = (OURS, OFFICIAL)
+    results = {client: [run.go() for run in runs[client]] for client in CLIENTS if client not in paced}
+    with ThreadPoolExecutor(len(paced) * lab.rounds) as pool:  # they mostly sleep, so all run side by side
+        started = {client: pool.map(Run.go, runs[client]) for client in paced}
+        results = {client: list(measures) for client, measures in started.items()} | results
+    for client, (_, sha256) in published.items():
+        for run in runs[client]:
             run.check_and_remove(sha256)
-        print(f"{client:24} {(len(lab.requests()) - before) / lab.rounds:.0f} requests")
+        requests = sum(f"/small-{client}." in path for path in lab.requests())
+        print(f"{client:24} {requests / lab.rounds:.0f} requests")
     print_times(results, OFFICIAL)
 
 
@@ -47,38 +51,37 @@ def large_files(lab: Lab) -> None:
         for client in CLIENTS:
             results[client].append(Run(lab, client, keys).once(sha256))
     print_times(results, OFFICIAL)
+    print_floor(lab, keys)
 
 
 def half_refused(lab: Lab) -> None:
     """60 files, half of all requests answered with 503, 25 seeds side by side"""
-    body, results, requests = b"".join(noise(10_000)), {}, {}
-    for client in (OURS, OFFICIAL):
-        with StandIn() as origin:
-            dice = {str(seed): random.Random(seed) for seed in range(_SEEDS)}
+    body, clients = b"".join(noise(10_000)), (OURS, OFFICIAL)
+    dice = {f"{client}-{seed}": random.Random(seed) for client in clients for seed in range(_SEEDS)}
 
-            def refuse_half(request: Request, dice: dict[str, random.Random] = dice) -> Fault | None:
-                return Fault.slow_down() if dice[request.key.split("/")[1]].random() < 0.5 else None
+    def refuse_half(request: Request) -> Fault | None:
+        return Fault.slow_down() if dice[request.key.split("/")[1]].random() < 0.5 else None
 
-            origin.fault_rule, runs = refuse_half, []
-            for seed in dice:
-                keys = [f"faults/{seed}/{number}.gz" for number in range(60)]
-                for key in keys:
-                    origin.put(key, body)
-                runs.append(Run(lab, client, keys))
-            lab.serve(f"location /faults/ {{ proxy_pass {origin.base_url.rstrip('/')}; }}")
+    def run_one(client: str, seed: int) -> Measure:
+        keys = [f"faults/{client}-{seed}/{number}.gz" for number in range(60)]
+        for key in keys:
+            origin.put(key, body)
+        run = Run(lab, client, keys)
+        time.sleep(seed * _STAGGER_SECONDS)
+        result = run.go(_FAULT_RUN_LIMIT)
+        if not result.timed_out:
+            run.check_and_remove(hashlib.sha256(body).hexdigest())
+        return result
 
-            def start(index: int, runs: list[Run] = runs) -> Measure:
-                time.sleep(index)  # so that 25 interpreters do not start on the same cores at once
-                return runs[index].go(_FAULT_RUN_LIMIT)
-
-            with ThreadPoolExecutor(_SEEDS) as pool:
-                results[client] = list(pool.map(start, range(_SEEDS)))
-            for run, result in zip(runs, results[client], strict=True):
-                if not result.timed_out:
-                    run.check_and_remove(hashlib.sha256(body).hexdigest())
-            requests[client] = statistics.median(
-                Counter(request.key.split("/")[1] for request in origin.requests).values()
-            )
+    with StandIn() as origin, ThreadPoolExecutor(len(dice)) as pool:
+        origin.fault_rule = refuse_half
+        lab.serve(f"location /faults/ {{ proxy_pass {origin.base_url.rstrip('/')}; }}")
+        started = {client: pool.map(run_one, [client] * _SEEDS, range(_SEEDS)) for client in clients}
+        results = {client: list(measures) for client, measures in started.items()}
+    counts = Counter(request.key.split("/")[1] for request in origin.requests)
+    requests = {
+        client: statistics.median(counts[f"{client}-{seed}"] for seed in range(_SEEDS)) for client in clients
+    }
     for client, count in requests.items():
         stopped = sum(result.timed_out for result in results[client])
         print(
@@ -89,27 +92,24 @@ def half_refused(lab: Lab) -> None:
 
 
 def tiny_files(lab: Lab) -> None:
-    """10,000 and 100,000 files of 500 bytes with no rate limit, and a rerun of the 100,000"""
+    """10,000 and 100,000 files of 500 bytes with no rate limit, and a rerun of the 100,000; one round"""
     keys, sha256 = lab.publish("tiny", 100_000, noise(500))
-    results, rerun_requests = defaultdict(list), 0
-    for _ in range(lab.rounds):
-        results["10,000"].append(Run(lab, OURS, keys[:10_000], "--rate", 0).once(sha256))
-        run = Run(lab, OURS, keys, "--rate", 0)
-        os.sync()
-        results["100,000"].append(run.go())
-        before = len(lab.requests())
-        results["rerun"].append(run.go())
-        rerun_requests += len(lab.requests()) - before
-        run.check_and_remove(sha256)
+    results = {"10,000": [Run(lab, OURS, keys[:10_000], "--rate", 0).once(sha256)]}
+    run = Run(lab, OURS, keys, "--rate", 0)
+    os.sync()
+    results["100,000"] = [run.go()]
+    before = len(lab.requests())
+    results["rerun"] = [run.go()]
+    run.check_and_remove(sha256)
     print_times(results, "10,000")
-    print(f"requests in the reruns: {rerun_requests}")
+    print(f"requests in the rerun: {len(lab.requests()) - before}")
 
 
 def memory_by_file_size(lab: Lab) -> None:
-    """Peak memory with 10 files of 100 MB and of 1 GB, with no rate limit, so that all are in flight"""
+    """Peak memory with 10 files of 100 MB and of 1 GB, all in flight, with no rate limit; one round"""
     results = {}
     for name, size in (("100MB", 10**8), ("1GB", 10**9)):
         keys, sha256 = lab.publish(name, 10, noise(size))
-        results[name] = [Run(lab, OURS, keys, "--rate", 0).once(sha256) for _ in range(lab.rounds)]
+        results[name] = [Run(lab, OURS, keys, "--rate", 0).once(sha256)]
     print_times(results, "100MB")
     print(f"memory ratio: {median(results['1GB'], 'peak_mb') / median(results['100MB'], 'peak_mb'):.2f}")

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
+import psutil
 import trustme
 
 HOST = "data.commoncrawl.org"  # fixed in cc-downloader
@@ -125,6 +126,10 @@ class Lab:
 
     def requests(self) -> Sequence[str]:
         return (self.folder / "access.log").read_text().split()
+
+    def server_cpu_seconds(self) -> float:
+        assert self._nginx
+        return sum(sum(worker.cpu_times()[:2]) for worker in psutil.Process(self._nginx.pid).children())
 
     def clear(self) -> None:
         self._stop_nginx()

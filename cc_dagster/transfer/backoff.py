@@ -10,7 +10,7 @@ LONG_WAIT = 30.0
 
 _BACKOFF_SETTINGS = frozenset({"backoff_base", "backoff_min", "backoff_max"})
 _SECONDS_PER_SLEEPER = 8.0
-_FADING_SECONDS = 150.0
+_FADING_SECONDS = 70.0
 _MOST_BAD_LUCK = 20  # more errors in a row mean that the key has a problem of its own
 
 

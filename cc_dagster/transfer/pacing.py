@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 _STRETCH = 1.25
-_SHRINK = 1.5
+_SHRINK = 1.4
 _SLOWEST_GAP = 1.0
 _FIRST_STRETCHED_GAP = 0.002  # with no rate limit there is no gap to multiply
 _PROBE_DELAYS = (360.0, 720.0, 1440.0)
