@@ -135,9 +135,9 @@ def _kept_numbers(folder: Path) -> list[int]:
 
 
 def beside_datatrove(lab: Lab) -> None:
-    """MinHash deduplication of 20,000 documents of 200 to 800 words, from Parquet to Parquet, on all cores"""
+    """MinHash deduplication of 6,000 documents of 200 to 800 words, from Parquet to Parquet, on all cores"""
     folder = lab.folder / "runs" / "beside"
-    destination = _extracted(folder / "dest", _Writer().with_copies(20_000, 200, 800), 8, 2500)
+    destination = _extracted(folder / "dest", _Writer().with_copies(6000, 200, 800), 8, 750)
     (script := folder / "with_datatrove.py").write_text(_DATATROVE)
     theirs = [sys.executable, script, destination / "documents", folder / "datatrove", default_workers()]
     results = defaultdict(list)
@@ -149,8 +149,8 @@ def beside_datatrove(lab: Lab) -> None:
         len(_kept_numbers(destination)),
         pyarrow.dataset.dataset(folder / "datatrove" / "data").count_rows(),
     )
-    print(f"documents kept, of 14,000 that are no copies: {OURS} {kept[0]:,}, datatrove {kept[1]:,}")
-    if any(abs(count - 14_000) > 20 for count in kept):
+    print(f"documents kept, of 4,200 that are no copies: {OURS} {kept[0]:,}, datatrove {kept[1]:,}")
+    if any(abs(count - 4200) > 20 for count in kept):
         sys.exit("The two did not do the same work.")
     print_times(results, OURS)
 

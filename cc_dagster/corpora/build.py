@@ -23,7 +23,7 @@ from cc_dagster.corpora.database import connect
 from cc_dagster.corpora.exclusions import Exclusions
 from cc_dagster.corpora.inputs import Inputs
 from cc_dagster.corpora.lock import Lock, lists_of_pages, other_version
-from cc_dagster.corpora.minhash import ALGORITHM
+from cc_dagster.corpora.minhash import ALGORITHM, BANDS
 from cc_dagster.corpora.packs import Coverage, DamagedPack, find_packs
 from cc_dagster.corpora.picking import Picker, Picks
 from cc_dagster.corpora.reading import BATCH_BYTES, Input, in_batches
@@ -111,7 +111,9 @@ class Build:
 
     async def _attempt(self) -> Corpus:
         signatures, verdicts = await self.prepare(self.inputs.files)
-        self.crew.begin("finding duplicates", 1, "steps")
+        packs = {slot.pack for coverage in (signatures, verdicts) for slot in coverage.values()}
+        passes = (1 + BANDS) * (2 if len(self.exclusions) else 1)
+        self.crew.begin("finding duplicates", len(packs) + passes, "steps")
         picks = await offload(self._pick, signatures, verdicts)
         report = await offload(self._report, picks)
         latest = await offload(self.versions.latest)
@@ -136,7 +138,7 @@ class Build:
         spill.parent.mkdir(parents=True, exist_ok=True)
         try:
             with connect(self.crew.size, spill) as database:
-                picker = Picker(self.store, database, self.inputs.files)
+                picker = Picker(self.store, database, self.inputs.files, self.crew.advance)
                 return picker.pick(signatures, verdicts, self.exclusions, self.steps)
         except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
             raise OSError(f"DuckDB ran out of room in {spill}, or of memory: {printable(error)}") from None

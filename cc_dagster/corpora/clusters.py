@@ -1,11 +1,10 @@
 """Clusters of documents that are linked, directly or through others, by a hash that they share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cc_dagster.core.concurrency import stop_check
 from cc_dagster.corpora.database import Database
 
 Numbers = NDArray[np.int64]
@@ -14,15 +13,13 @@ Numbers = NDArray[np.int64]
 class Clusters:
     """A union-find over the documents' numbers. DuckDB finds the links, one column at a time."""
 
-    def __init__(self, database: Database, documents: int) -> None:
-        self._database = database
+    def __init__(self, database: Database, documents: int, on_column: Callable[[], None]) -> None:
+        self._database, self._on_column = database, on_column
         self._parents = np.arange(documents, dtype=np.int64)
 
     def link(self, columns: Iterable[str], *, table: str = "documents", within_crawl: bool = False) -> None:
         """Join the rows of the table that have the same value in any of these columns."""
-        check = stop_check()
         for column in columns:
-            check()
             key = f"{column}, crawl" if within_crawl else column
             links = self._database.execute(
                 f"""SELECT number, lowest FROM {table} JOIN (
@@ -30,6 +27,7 @@ class Clusters:
                     ) USING ({key}) WHERE number > lowest"""
             ).fetchnumpy()
             self._join(np.asarray(links["number"]), np.asarray(links["lowest"]))
+            self._on_column()
 
     def roots(self) -> Numbers:
         """For each document, the lowest number in its cluster."""

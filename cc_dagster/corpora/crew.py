@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
-from cc_dagster.core.concurrency import offload, run_together
+from cc_dagster.core.concurrency import offload, run_together, stop_check
 from cc_dagster.core.errors import IncompleteError
 from cc_dagster.core.events import PROGRESS_EVERY, OnEvent, Progress
 from cc_dagster.core.reports.download import Report
@@ -31,6 +31,8 @@ class Crew:
         self._started = time.monotonic()
 
     def advance(self, done: int = 1, size: int = 0) -> None:
+        """In a thread whose caller has been cancelled, this also ends the work."""
+        stop_check()()
         self._done, self._bytes = self._done + done, self._bytes + size
 
     async def each(

@@ -4,6 +4,7 @@ A pickle will not do: it names a function without its code, and the order of a s
 processes. Installed libraries count by name only, and so does whatever has no attributes to look at.
 """
 
+import contextlib
 import functools
 import hashlib
 import re
@@ -17,21 +18,23 @@ from enum import Enum
 from pathlib import PurePath
 
 _PLAIN = (str, bytes, int, float, complex, type(None), range, date, timedelta, Decimal, Enum, PurePath)
-_MOST_DEPTH = 12
+_MOST_DEPTH = 30
 
 
 def fingerprint(value: object) -> str:
-    return _digest(value, ())
+    seen: dict[int, tuple[object, str]] = {}  # holding each object keeps its id from being reused
 
+    def digest(value: object, depth: int) -> str:
+        if isinstance(value, _PLAIN):
+            return repr(value)
+        if id(value) not in seen:
+            seen[id(value)] = value, "within itself"
+            parts = [digest(part, depth + 1) for part in _parts(value)] if depth < _MOST_DEPTH else []
+            words = [type(value).__qualname__, *(sorted(parts) if isinstance(value, Set) else parts)]
+            seen[id(value)] = value, hashlib.sha256(ascii(words).encode()).hexdigest()
+        return seen[id(value)][1]
 
-def _digest(value: object, above: tuple[int, ...]) -> str:
-    if isinstance(value, _PLAIN):
-        return repr(value)
-    if id(value) in above or len(above) > _MOST_DEPTH:
-        return "..."
-    parts = [_digest(part, (*above, id(value))) for part in _parts(value)]
-    ordered = sorted(parts) if isinstance(value, Set) else parts
-    return hashlib.sha256("\0".join([type(value).__qualname__, *ordered]).encode()).hexdigest()
+    return digest(value, 0)
 
 
 def _parts(value: object) -> Iterator[object]:
@@ -51,7 +54,8 @@ def _parts(value: object) -> Iterator[object]:
         case types.ModuleType():
             yield value.__name__
         case types.FunctionType():
-            yield from (cell.cell_contents for cell in value.__closure__ or ())
+            with contextlib.suppress(ValueError):  # a variable that has no value yet
+                yield from (cell.cell_contents for cell in value.__closure__ or ())
             if _is_installed(value.__code__.co_filename):
                 yield value.__qualname__
             else:
@@ -66,6 +70,7 @@ def _parts(value: object) -> Iterator[object]:
                 yield from (value.__bases__, {name: getattr(value, name, None) for name in public})
         case _ if type(value).__module__.partition(".")[0] not in ("logging", "loguru", "os", "_io"):
             yield from (type(value), getattr(value, "__dict__", None))
+            yield from (getattr(value, name, None) for name in getattr(type(value), "__slots__", ()))
 
 
 def _names(code: types.CodeType) -> Iterator[str]:

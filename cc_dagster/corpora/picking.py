@@ -6,7 +6,7 @@ Only a few numbers for each document stay in memory.
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,7 +14,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cc_dagster.core.concurrency import stop_check
 from cc_dagster.corpora.clusters import Clusters, Numbers
 from cc_dagster.corpora.database import Database
 from cc_dagster.corpora.exclusions import Exclusions
@@ -62,7 +61,11 @@ def first_numbers(inputs: Sequence[Input]) -> Numbers:
 class Picker:
     """The table `documents` loses rows step by step, and what is left of it is the corpus."""
 
-    def __init__(self, store: Store, database: Database, inputs: Sequence[Input]) -> None:
+    def __init__(
+        self, store: Store, database: Database, inputs: Sequence[Input], on_step: Callable[[], None]
+    ) -> None:
+        """`on_step` is called after each pack and each pass over the signatures."""
+        self._on_step = on_step
         self._store, self._database, self._inputs = store, database, inputs
         self._firsts = first_numbers(inputs)
         self._count = int(self._firsts[-1])
@@ -110,7 +113,7 @@ class Picker:
     def _exclude(self, on_sites: Any, pages: Any) -> pa.Array:
         """Copies are sought among all documents, whatever the other steps would make of them."""
         self._drop(EXCLUDE, np.flatnonzero(on_sites | pages), keep_rows=True)
-        clusters = Clusters(self._database, self._count)
+        clusters = Clusters(self._database, self._count, self._on_step)
         clusters.link(["text_hash", *BAND_COLUMNS] if pages.any() else [])
         roots = clusters.roots()
         copies = np.flatnonzero(np.isin(roots, roots[pages]) & self._is_kept)
@@ -155,7 +158,7 @@ class Picker:
         """Returns, for each document, the number of other documents in its cluster."""
         if mode == "none":
             return np.zeros(self._count, np.int64)
-        clusters, within_crawl = Clusters(self._database, self._count), mode == "crawl"
+        clusters, within_crawl = Clusters(self._database, self._count, self._on_step), mode == "crawl"
         self._database.execute(
             """CREATE VIEW texts AS SELECT number, crawl, text_hash FROM documents UNION ALL
                SELECT number, crawl, edits.text_hash FROM documents JOIN edits USING (number)"""
@@ -178,11 +181,11 @@ class Picker:
     def _numbered(self, coverage: Coverage) -> Iterator[tuple[Numbers, pa.Table]]:
         """The packs' rows for our inputs, with the columns `number` and `crawl`, which is its rank."""
         ranks = {crawl: rank for rank, crawl in enumerate(sorted({file.crawl for file in self._inputs}))}
-        wanted, damage, check = defaultdict[Pack, dict[int, int]](dict), None, stop_check()
+        wanted, damage = defaultdict[Pack, dict[int, int]](dict), None
         for index, file in enumerate(self._inputs):
             wanted[coverage[file.sha256].pack][coverage[file.sha256].number] = index
         for pack, inputs in wanted.items():
-            check()
+            self._on_step()
             try:
                 rows = read_pack(self._store, pack)
             except DamagedPack as error:

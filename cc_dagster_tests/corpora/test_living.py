@@ -126,6 +126,20 @@ def test_verify_finds_a_damaged_file_and_a_rerun_replaces_only_that(held):
     assert not cc.verify(held).damaged
 
 
+def test_status_shows_versions_and_remove_deletes_them(held):
+    older, newer = cc.corpus(held, "web", dedup="none"), cc.corpus(held, "web", where="language = 'eng'")
+    listed = repr(cc.status(held))
+    assert older.data_version in listed and newer.data_version in listed
+    cc.remove(held, corpus="web", version=older.data_version[:12])
+    assert versions(held, "web") == {newer.data_version} and Path(newer.sample_file).exists()
+    with pytest.raises(cc.InputError, match="dropped every document"):
+        cc.corpus(held, "web", where="false")
+    cc.remove(held, corpus="web")
+    cc.remove(held, only="documents")
+    left = [path.relative_to(held).as_posix() for path in held.rglob("*") if path.is_file()]
+    assert not [path for path in left if "corpora" in path or "signatures" in path]
+
+
 def test_a_version_that_lost_its_record_or_its_folder_is_taken_back(held):
     first = cc.corpus(held, "web")
     before = stamps(first.location)

@@ -63,5 +63,5 @@ def test_a_chain_of_links_is_one_cluster():
         database.register(
             "documents", pa.table({"number": numbers, "a": place // 2, "b": (place + 1) // 2 + cut})
         )
-        (clusters := Clusters(database, 2000)).link(["a", "b"])
+        (clusters := Clusters(database, 2000, lambda: None)).link(["a", "b"])
     assert clusters.roots()[numbers].tolist() == [min(numbers[:1500])] * 1500 + [min(numbers[1500:])] * 500
