@@ -15,7 +15,7 @@ from cc_dagster.mirror.job import Consumer, Job
 from cc_dagster.mirror.run import run_recorded_job
 from cc_dagster.store.base import Store
 from cc_dagster.store.holdings import Target
-from cc_dagster.store.runs import record_run
+from cc_dagster.store.runs import count_list_requests, record_run
 from cc_dagster.transfer.clock import Clock
 from cc_dagster.transfer.origin import Origin
 from cc_dagster.transfer.retrying import Traffic
@@ -49,10 +49,7 @@ async def fetch_into(
         record_run(store, target, emit, run_id=run_id, shard=selection.shard, dry_run=dry_run) as record,
         connect(settings, emit, selection) as origin,
     ):
-        try:
-            listed = listed or await _fetch_list_with_progress(origin, crawl_subset, record.emit)
-        finally:
-            record.list_requests = origin.requests_sent
+        listed = listed or await _fetch_list_with_progress(origin, crawl_subset, record.emit)
         job = Job(
             store=store,
             listed=listed,
@@ -105,5 +102,8 @@ async def _fetch_list_with_progress(origin: Origin, crawl_subset: CrawlSubset, e
                     )
                 )
 
-    await run_together(fetch(), chores=[send_progress()])
+    try:
+        await run_together(fetch(), chores=[send_progress()])
+    finally:
+        count_list_requests(origin.requests_sent)
     return keys

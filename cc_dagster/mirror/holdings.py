@@ -18,6 +18,7 @@ class DownloadHolding(Holding):
     def __init__(self, crawl_subset: CrawlSubset, manifest: Manifest) -> None:
         self.crawl_subset, self.manifest = crawl_subset, manifest
         self.target, self.folder = Target("download", *crawl_subset), manifest.path.rpartition("/")[0]
+        self._newest_seen = 0
 
     def rows(self) -> Iterator[Row]:
         return chain.from_iterable(map(rows_of, self.manifest.batches()))
@@ -27,6 +28,7 @@ class DownloadHolding(Holding):
 
     def files(self) -> Iterator[StoredFile]:
         for row in self.rows():
+            self._newest_seen = max(self._newest_seen, row.finished_at or 0)
             if row.sha256 and row.status != "discarded":
                 damage = None if row.status == "complete" else row.error or "it is marked as damaged"
                 yield StoredFile(row.local_path, row.size or 0, row.sha256, damage, row.path)
@@ -35,14 +37,23 @@ class DownloadHolding(Holding):
         return {row.path: row.sha256 or "" for row in self.rows() if row.status == "discarded"}
 
     def mark_damaged(self, problems: Mapping[str, str]) -> None:
-        rows = [row for row in self.rows() if row.local_path in problems and row.status == "complete"]
-        if rows:
+        """Not those that another process has repaired since `files` was read."""
+        named = (row for row in self.rows() if row.local_path in problems and row.status == "complete")
+        if rows := [row for row in named if (row.finished_at or 0) <= self._newest_seen]:
             self.manifest.store.prepare()
             self.manifest.append([row.damaged(problems[row.local_path]) for row in rows], durable=True)
             self.manifest.compact(patience=COMPACT_PATIENCE)
 
     def forget(self, names: Collection[str]) -> None:
         self.manifest.drop([row for row in self.rows() if row.path in names], patience=COMPACT_PATIENCE)
+
+    def record_as_discarded(self) -> None:
+        """For files whose documents stay: their hashes spare the next extraction a new download."""
+        rows = list(self.rows())
+        self.manifest.drop([row for row in rows if not row.sha256], patience=COMPACT_PATIENCE)
+        if kept := [row.with_status("discarded") for row in rows if row.sha256 and row.status != "discarded"]:
+            self.manifest.append(kept, durable=True)
+            self.manifest.compact(patience=COMPACT_PATIENCE)
 
     def records(self) -> Iterable[str]:
         shares = self.manifest.store.list(shares_folder(self.crawl_subset))

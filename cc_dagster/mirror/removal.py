@@ -2,8 +2,9 @@
 
 import contextlib
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path, PurePosixPath
 
 import pyarrow as pa
@@ -45,8 +46,10 @@ class Cut:
 class RemovalPlan:
     store: Store
     layout: Layout
+    holdings: Sequence[Holding]  # all that the destination has
     cuts: list[Cut] = field(default_factory=list)
     partials: dict[Path, int] = field(default_factory=dict)
+    staged_by: list[Holding] = field(default_factory=list)  # those whose `staged_files` are among them
     heartbeats: list[str] = field(default_factory=list)
     keys_forgotten: int = 0
     spared: dict[str, str] = field(default_factory=dict)
@@ -61,8 +64,14 @@ class RemovalPlan:
             with contextlib.suppress(FileNotFoundError):
                 self.partials[path] = path.stat().st_size
 
+    def add_staged_files(self, holding: Holding) -> None:
+        if paths := list(holding.staged_files()):
+            self.add_partials(paths)
+            self.staged_by.append(holding)
+
     def add_whole(self, holding: Holding) -> None:
         self.cuts.append(Cut.of(self.store, holding))
+        self.add_staged_files(holding)
         if isinstance(holding, DownloadHolding):
             self.add_partials(idle_partials(self.store, (row.path for row in holding.rows())))
 
@@ -83,7 +92,7 @@ class RemovalPlan:
 
     def require_no_live_run(self) -> None:
         live = live_targets(self.store)
-        for target in (cut.holding.target for cut in self.cuts):
+        for target in (one.target for one in [*(cut.holding for cut in self.cuts), *self.staged_by]):
             if is_in_use(target, live):
                 raise InputError(
                     f"A run is using {target}, so nothing was removed. Stop it or wait for its end; "
@@ -100,7 +109,7 @@ class RemovalPlan:
         claim_layout(store, self.layout)
         if note_first:
             note_removed(store, (cut.holding.target for cut in self.cuts if cut.names is None))
-        for path in idle_partials(store):
+        for path in chain(idle_partials(store), *(one.staged_files() for one in self.staged_by)):
             if path in self.partials:
                 path.unlink(missing_ok=True)
         delete_heartbeats(store, self.heartbeats)
@@ -118,12 +127,22 @@ class RemovalPlan:
         if cut.names is not None:
             cut.holding.forget(cut.names)
             return
+        if isinstance(cut.holding, DownloadHolding) and self._keeps_documents_of(cut.holding.target):
+            cut.holding.record_as_discarded()
+            return
         records = list(cut.holding.records())
         _require_safe(cut.holding, records)
         for path in records:
             store.delete([path])
         if store.is_local:
             _remove_empty_folders(store, records)
+
+    def _keeps_documents_of(self, download: Target) -> bool:
+        going = [cut.holding for cut in self.cuts if cut.names is None]
+        return any(
+            one.target[:3] == ("extract", download.crawl, download.subset) and one not in going
+            for one in self.holdings
+        )
 
     def _broken_snapshots(self) -> list[str]:
         names = pa.array([file.name for cut in self.cuts for file in cut.files], pa.string())

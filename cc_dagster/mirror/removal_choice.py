@@ -87,7 +87,7 @@ class Choice:
 
 
 def plan_choice(store: Store, layout: Layout, holdings: Sequence[Holding], choice: Choice) -> RemovalPlan:
-    plan, live = RemovalPlan(store, layout), live_targets(store)
+    plan, live = RemovalPlan(store, layout, holdings), live_targets(store)
     chosen = [holding for holding in holdings if choice.matches(holding.target)]
     ended = {
         name: beat
@@ -98,7 +98,7 @@ def plan_choice(store: Store, layout: Layout, holdings: Sequence[Holding], choic
         raise _nothing_matches(store, holdings)
     if choice.keep_last:
         chosen = _older_than_last(store, layout, chosen, choice.keep_last)
-        chosen = spare_sources_of_corpora(plan, holdings, chosen)
+        chosen = spare_sources_of_corpora(plan, chosen)
         ended = {n: beat for n, beat in ended.items() if any(one.target in beat.targets for one in chosen)}
     if choice.keep_last or choice.missing or choice.partials:
         busy = [holding for holding in chosen if is_in_use(holding.target, live)]
@@ -106,24 +106,24 @@ def plan_choice(store: Store, layout: Layout, holdings: Sequence[Holding], choic
         chosen = [holding for holding in chosen if holding not in busy]
         if choice.partials:
             _plan_partials(plan, chosen if choice.narrows else None, busy)
+            for holding in chosen:
+                plan.add_staged_files(holding)
     if choice.missing:
         for holding in chosen:
             _plan_missing(plan, holding)
     elif not choice.partials:
         for holding in chosen:
             plan.add_whole(holding)
-        _warn_of_corpora(plan, holdings, chosen)
+        _warn_of_corpora(plan, chosen)
     if choice.missing or not choice.partials:
         plan.heartbeats += ended
     plan.require_no_live_run()
     return plan
 
 
-def spare_sources_of_corpora(
-    plan: RemovalPlan, holdings: Sequence[Holding], chosen: Sequence[Holding]
-) -> list[Holding]:
+def spare_sources_of_corpora(plan: RemovalPlan, chosen: Sequence[Holding]) -> list[Holding]:
     """Those of `chosen` that no stored corpus was built from."""
-    corpora = _corpora_by_source(holdings)
+    corpora = _corpora_by_source(plan.holdings)
     for holding in chosen:
         if holding.folder in corpora:
             plan.spared[str(holding.target)] = f"the corpus {corpora[holding.folder]} was built from them"
@@ -134,9 +134,9 @@ def _corpora_by_source(holdings: Sequence[Holding]) -> dict[str, str | None]:
     return {folder: holding.target.name for holding in holdings for folder in holding.built_from()}
 
 
-def _warn_of_corpora(plan: RemovalPlan, holdings: Sequence[Holding], chosen: Sequence[Holding]) -> None:
+def _warn_of_corpora(plan: RemovalPlan, chosen: Sequence[Holding]) -> None:
     if any(holding.target.kind == "extract" for holding in chosen):
-        corpora = _corpora_by_source(holdings)
+        corpora = _corpora_by_source(plan.holdings)
         plan.warnings += [
             f"The corpus {corpora[one.folder]} was built from {one.target}. It stays, but its next version "
             "will lack those documents."

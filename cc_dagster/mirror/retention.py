@@ -20,12 +20,12 @@ def remove_snapshots(
     store: Store, holdings: Sequence[Holding], targets: Collection[Target], versions: Collection[str]
 ) -> Removal:
     """The snapshots go last, so that a rerun can finish a removal that was killed."""
-    plan, live = RemovalPlan(store, "tree"), live_targets(store)
+    plan, live = RemovalPlan(store, "tree", holdings), live_targets(store)
     chosen = [holding for holding in holdings if holding.target in targets]
     for holding in chosen:
         if is_in_use(holding.target, live):
             plan.spared[str(holding.target)] = "a run is using it"
-    chosen = spare_sources_of_corpora(plan, holdings, chosen)
+    chosen = spare_sources_of_corpora(plan, chosen)
     if plan.spared:
         return plan.report()
     names = {

@@ -6,6 +6,7 @@ Each of those packages subclasses `Holding`, and has a function `find_holdings(s
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 Kind = Literal["download", "extract", "pages", "corpus"]
@@ -86,6 +87,10 @@ class Holding(ABC):
 
     def forget(self, names: Collection[str]) -> None:  # noqa: B027
         """Drop these deleted files from the records, when `remove` takes only a part of the holding."""
+
+    def staged_files(self) -> Iterable[Path]:
+        """Its partial files on the local disk, which `remove` deletes only while no run is using it."""
+        return ()
 
     def built_from(self) -> Collection[str]:
         """The folders of the holdings that `keep_last` must spare while this one is kept."""

@@ -7,6 +7,7 @@ import os
 import time
 import uuid
 from collections.abc import AsyncIterator, Callable, Mapping
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any, Protocol, TypeVar
 
@@ -33,6 +34,7 @@ _BEAT_EVERY_ON_DISK, _BEAT_EVERY_IN_BUCKET = 3.0, 10.0
 _LAST_WRITE_PATIENCE = 30.0
 # Other jobs get their files through a download, which has a row of its own.
 _KINDS_THAT_REQUEST = ("download", "pages")
+_current: ContextVar["RunRecord | None"] = ContextVar("run_record", default=None)
 
 
 class AnyReport(Protocol):
@@ -63,17 +65,26 @@ async def record_run(
         yield record
         return
     beating, failure = asyncio.create_task(record._keep_beating()), None
+    outer = _current.get()
+    _current.set(record)
     try:
         yield record
     except BaseException as error:
         failure = error
         raise
     finally:
+        _current.set(outer)
         beating.cancel()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_LAST_WRITE_PATIENCE):
                 await asyncio.wait([beating])
                 await record._end(failure)
+
+
+def count_list_requests(count: int) -> None:
+    """Add them to the innermost run that is being recorded, if there is one."""
+    if record := _current.get():
+        record.list_requests += count
 
 
 class RunRecord:
@@ -153,7 +164,13 @@ class RunRecord:
             return
         if not self._has_written:
             store.prepare()
-        write_rows(store, self._layout, self._name, rows)
+        try:
+            write_rows(store, self._layout, self._name, rows)
+        finally:  # on a full disk, what can be deleted still must be
+            self._update_state(heartbeat, rows, keep_heartbeat)
+
+    def _update_state(self, heartbeat: Heartbeat, rows: list[dict[str, Any]], keep_heartbeat: bool) -> None:
+        store = self._store
         if not self._has_written or rows[0]["finished_at"]:
             earlier = read_heartbeats(store).items()
             delete_heartbeats(store, [n for n, beat in earlier if heartbeat.repeats(beat) and beat.has_ended])
