@@ -4,6 +4,7 @@ import json
 import os
 import random
 import socket
+import ssl
 import subprocess
 import sys
 import time
@@ -13,6 +14,7 @@ from unittest import mock
 
 import pyarrow.dataset
 import pytest
+import trustme
 
 from cc_dagster import Settings, download
 from cc_dagster.transfer.clock import Clock
@@ -50,6 +52,14 @@ def wait_for(condition, seconds=60):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
+
+
+def server_tls(authority_file, host="127.0.0.1"):
+    """A context for a server, with a certificate from a new authority that is written to the file."""
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert(host).configure_cert(tls)
+    authority.cert_pem.write_to_path(authority_file)
+    return tls
 
 
 def noise(size, seed=0):

@@ -113,6 +113,15 @@ async def run_together(*work: Work, chores: Sequence[Work] = ()) -> None:
         raise errors.exceptions[0] from errors.exceptions[0].__cause__
 
 
+def _new_event_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    with contextlib.suppress(ImportError):  # it is a dependency only on Linux, where it was measured
+        import aiofastnet
+
+        aiofastnet.patch_loop(loop)  # asyncio's TLS runs Python code for each 16 kB, and copies it twice more
+    return loop
+
+
 def run_blocking(start: Callable[[OnEvent], Awaitable[T]], on_event: OnEvent | None = None) -> T:
     """Run `start(emit)` on a loop in a new thread, handing its events to `on_event` in this one.
 
@@ -131,7 +140,7 @@ def run_blocking(start: Callable[[OnEvent], Awaitable[T]], on_event: OnEvent | N
         # The loop is made here too: on Windows, one made in the main thread takes over the signal
         # wake-up descriptor, and only the main thread could give that back.
         try:
-            with contextlib.closing(asyncio.new_event_loop()) as loop:
+            with contextlib.closing(_new_event_loop()) as loop:
                 running.set_result(task := loop.create_task(main()))
                 loop.run_until_complete(asyncio.wait([task]))
                 loop.run_until_complete(loop.shutdown_asyncgens())

@@ -47,7 +47,7 @@ class FileTask:
         self.failure: FileFailed | None = None
         self.size: int | None = None
 
-    async def run(self, lock: filelock.BaseFileLock | None = None) -> FileDone:
+    async def run(self, lock: filelock.BaseFileLock) -> FileDone:
         """`lock` is the key's lock, which the caller holds."""
         try:
             return FileDone(path=self._key, outcome=await self._obtain_despite_cleaners(lock))
@@ -58,7 +58,7 @@ class FileTask:
         await self._record(previous if previous and previous.status == "failed" else row, error)
         return FileDone(path=self._key, outcome="failed", error=error)
 
-    async def _obtain_despite_cleaners(self, lock: filelock.BaseFileLock | None) -> Outcome:
+    async def _obtain_despite_cleaners(self, lock: filelock.BaseFileLock) -> Outcome:
         while True:
             try:
                 return await self._obtain()
@@ -69,9 +69,8 @@ class FileTask:
                     raise
             finally:
                 self._download.close()
-            if lock:  # if its file was deleted too, another process may have the key now
-                lock.release()
-                await acquire_lock(lock)
+            lock.release()  # if its file was deleted too, another process may have the key by now
+            await acquire_lock(lock)
             self.partial.clear()
             lost = f"something deleted or changed {self.partial.path} during the download"
             await self._download.retrier.wait_after(Retryable("staged_file_lost", lost))

@@ -14,7 +14,7 @@ import filelock
 
 from cc_dagster.core.concurrency import read_blocks
 from cc_dagster.core.errors import InputError
-from cc_dagster.core.files import DISK_FULL as DISK_FULL, move_into_place, require_file_locks
+from cc_dagster.core.files import DISK_FULL, move_into_place, require_file_locks
 from cc_dagster.core.wording import printable
 from cc_dagster.store.base import PRIVATE, Store
 

@@ -146,9 +146,6 @@ class Budget:
             await self._sync(_no_change)
         return self.clock.now() - self.pace.last_success
 
-    def waiting(self) -> str | None:
-        return "blocked by the firewall" if self.pace.blocked else None
-
     async def close(self) -> None:
         """Shares the last answers."""
         if self._sharing:

@@ -13,7 +13,7 @@ from cc_dagster.core.errors import require_known_format
 from cc_dagster.transfer.checks import Hashes, ObjectVersion
 
 _FORMAT_VERSION = 1
-_MAX_PENDING_BYTES = 1 << 20
+_MAX_PENDING_BYTES = 2 << 20
 _WRITE_BACK_EVERY = 16 << 20
 
 

@@ -4,20 +4,18 @@ import contextlib
 import select
 import socket
 import socketserver
-import ssl
 import subprocess
 import sys
 import threading
 from urllib.parse import urlsplit
 
 import pytest
-import trustme
 
 from cc_dagster import IncompleteError, InputError, Notice, Settings, download, fetch
 from cc_dagster.core.object_stores import url_signer
 from cc_dagster.store import open_store
 from cc_dagster.testing import Fault, StandIn
-from cc_dagster_tests.helpers import CRAWL, assert_mirrored, manifest, noise
+from cc_dagster_tests.helpers import CRAWL, assert_mirrored, manifest, noise, server_tls
 from cc_dagster_tests.services import S3_KEYS, objects
 
 
@@ -238,10 +236,7 @@ def test_an_unusable_profile_is_named(profiles, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("variable", ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"])
 def test_the_certificate_variables_reach_buckets(tmp_path, monkeypatch, variable):
-    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    authority.issue_cert("127.0.0.1").configure_cert(tls)
-    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    with StandIn(tls=tls) as server:
+    with StandIn(tls=server_tls(tmp_path / "ca.pem")) as server:
         server.fault_rule = lambda request: Fault(status=200, body=b"<ListBucketResult></ListBucketResult>")
         monkeypatch.setenv("AWS_ENDPOINT_URL", server.base_url.rstrip("/"))
         with pytest.raises(InputError, match="certificate is not trusted"):

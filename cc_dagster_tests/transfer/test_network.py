@@ -1,27 +1,72 @@
-import ssl
+import contextlib
+import select
+import socket
+import socketserver
+import threading
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pyarrow.parquet
 import pytest
-import trustme
 
 from cc_dagster import IncompleteError, InputError, Settings, download
 from cc_dagster.testing import Fault, StandIn
-from cc_dagster_tests.helpers import CRAWL, assert_mirrored, cli, free_port, manifest
+from cc_dagster_tests.helpers import CRAWL, assert_mirrored, cli, free_port, manifest, noise, server_tls
 
 
 @pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"])
 def test_certificates_are_checked_against_the_ca_variables(tmp_path, dest, monkeypatch, variable):
-    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    authority.issue_cert("127.0.0.1").configure_cert(tls)
-    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    with StandIn(tls=tls) as origin:
+    with StandIn(tls=server_tls(tmp_path / "ca.pem")) as origin:
         keys = origin.add_crawl(CRAWL)
         with pytest.raises(IncompleteError, match=r"never answered.*certificate"):
             download(keys, dest, settings=origin.settings())
         monkeypatch.setenv(variable, str(tmp_path / "ca.pem"))
         download(keys, dest, settings=origin.settings())
         assert_mirrored(origin, dest, keys)
+
+
+def test_a_certificate_for_another_host_is_refused(tmp_path, dest, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    with StandIn(tls=server_tls(tmp_path / "ca.pem", "other.invalid")) as origin:
+        with pytest.raises(IncompleteError, match=r"never answered.*certificate"):
+            download(origin.add_crawl(CRAWL), dest, settings=origin.settings())
+        assert not origin.requests
+
+
+class Tunnel(socketserver.BaseRequestHandler):
+    """A proxy that answers CONNECT, and leads only to the test's origin."""
+
+    def handle(self):
+        self.server.asked.append(self.request.recv(4096).split()[0])
+        self.request.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+        with contextlib.suppress(OSError), socket.create_connection(self.server.target) as upstream:
+            while True:
+                (source, *_), _, _ = select.select([self.request, upstream], [], [])
+                if not (data := source.recv(1 << 16)):
+                    return
+                (upstream if source is self.request else self.request).sendall(data)
+
+
+@pytest.mark.parametrize("through_proxy", [False, True])
+def test_faults_over_tls(tmp_path, dest, monkeypatch, through_proxy):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    with (
+        StandIn(tls=server_tls(tmp_path / "ca.pem")) as origin,
+        socketserver.ThreadingTCPServer(("127.0.0.1", 0), Tunnel) as proxy,
+    ):
+        proxy.daemon_threads, proxy.asked = True, []
+        proxy.target = "127.0.0.1", urlsplit(origin.base_url).port
+        threading.Thread(target=proxy.serve_forever, args=(0.02,), daemon=True).start()
+        if through_proxy:
+            monkeypatch.setenv("https_proxy", f"http://127.0.0.1:{proxy.server_address[1]}")
+            monkeypatch.delenv("no_proxy")
+        origin.put("a/b.gz", noise(12 << 20))
+        origin.script("a/b.gz", Fault(drop=True), Fault(cut_after=6 << 20), Fault.slow_down())
+        report = download(["a/b.gz"], dest, settings=origin.settings())
+        proxy.shutdown()
+        assert report.retries_by_reason == {"connection": 1, "cut": 1, "http_503": 1}
+        assert report.bytes_resumed > 0 and set(proxy.asked) == ({b"CONNECT"} if through_proxy else set())
+        assert_mirrored(origin, dest, ["a/b.gz"])
 
 
 def test_proxy_variables(origin, dest, monkeypatch):
