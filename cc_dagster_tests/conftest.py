@@ -1,6 +1,8 @@
 import os
+import re
 import runpy
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -86,3 +88,20 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("needs real Common Crawl files in ../shared/data; see docs/development.md")
     return folder
+
+
+@pytest.fixture
+def run_page(origin, tmp_path, monkeypatch):
+    """Runs a docs page's shell and Python blocks in order, in an empty folder. Returns what they print."""
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    programs = {"sh": ["bash", "-ec"], "python": [sys.executable, "-c"]}
+
+    def run(page):
+        printed, text = "", (REPOSITORY / "docs" / page).read_text("utf-8")
+        for language, code in re.findall(r"```(sh|python)\n(.*?)```", text, re.S):
+            done = subprocess.run([*programs[language], code], cwd=tmp_path, capture_output=True, text=True)
+            assert done.returncode == 0, code + done.stderr
+            printed += done.stdout
+        return printed
+
+    return run

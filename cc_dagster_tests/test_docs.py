@@ -1,11 +1,7 @@
 """The manual's examples, run as they stand against the stand-in."""
 
 import gzip
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pyarrow.dataset
 import pytest
@@ -14,23 +10,6 @@ from cc_dagster.core.settings import SPECS
 from cc_dagster_tests.helpers import CRAWL, REPOSITORY, assert_mirrored, manifest, posix_only
 
 DOCS = REPOSITORY / "docs"
-
-
-@pytest.fixture
-def run_page(origin, tmp_path, monkeypatch):
-    """Runs a page's shell and Python blocks in order, in an empty folder, and returns what they print."""
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    programs = {"sh": ["bash", "-ec"], "python": [sys.executable, "-c"]}
-
-    def run(page):
-        printed = ""
-        for language, code in re.findall(r"```(sh|python)\n(.*?)```", (DOCS / page).read_text("utf-8"), re.S):
-            done = subprocess.run([*programs[language], code], cwd=tmp_path, capture_output=True, text=True)
-            assert done.returncode == 0, code + done.stderr
-            printed += done.stdout
-        return printed
-
-    return run
 
 
 @posix_only
@@ -81,6 +60,18 @@ def test_documents_examples(origin, run_page, tmp_path):
     languages = pyarrow.dataset.dataset(tmp_path / "icelandic" / "documents").to_table()["language"]
     assert languages.to_pylist() == ["isl"] * 8
     assert not (tmp_path / "icelandic" / "crawl-data").exists()
+
+
+@posix_only
+def test_web_graphs_and_contributed_lists(origin, run_page, tmp_path):
+    graph = "projects/hyperlinkgraph/{0}/domain/{0}-domain".format("cc-main-2025-mar-apr-may")
+    keys = [f"{graph}-{part}.txt.gz" for part in ("vertices", "edges", "ranks")]
+    for key in [*keys, "contrib/example/a=1/b.gz"]:
+        origin.put(key, gzip.compress(key.encode()))
+    origin.put("contrib/example/example.paths.gz", gzip.compress(b"contrib/example/a=1/b.gz\n"))
+    run_page("lists.md")
+    assert_mirrored(origin, tmp_path / "graphs", keys)
+    assert_mirrored(origin, tmp_path / "contributed", ["contrib/example/a=1/b.gz"])
 
 
 def test_every_setting_is_documented():
