@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import dagster as dg
 
@@ -11,6 +12,7 @@ from cc_dagster.core.wording import printable
 from cc_dagster.crawls.ids import parse_subset
 from cc_dagster.crawls.series import SUBSETS
 from cc_dagster.documents.recipe import check_filters
+from cc_dagster.orchestration.assets.corpus import corpus_spec
 from cc_dagster.orchestration.assets.options import AssetOptions, DocumentOptions
 from cc_dagster.orchestration.automation.chain import automation_sensor
 from cc_dagster.orchestration.automation.discovery import discovery_sensor
@@ -41,6 +43,7 @@ def build_definitions(
     discard_sources: bool = False,
     any_language: bool = False,
     allow_missing: bool = False,
+    corpora: Mapping[str, Mapping[str, Any] | None] | None = None,
     automation: bool = False,
     keep_last: int | None = None,
     warn_after_hours: float = 48,
@@ -62,6 +65,8 @@ def build_definitions(
         discard_sources: The documents assets download, extract and delete as they go.
         any_language: Match any of a page's language labels, not only the first.
         allow_missing: Finish a partition without the files that the origin lacks or serves damaged.
+        corpora: Corpora by name, each of which becomes the asset `<name>_corpus`. A corpus is a mapping with
+            any of `documents`, `crawls`, `exclude`, `where`, `filters` and `dedup`.
         automation: Turn on the sensor that keeps documents and corpora up with their sources.
         keep_last: Remove each asset's older crawls once it has this many newer ones. By default all stay.
         warn_after_hours: How long a published crawl or news file may be missing, while its schedule is on,
@@ -94,14 +99,16 @@ def build_definitions(
     extracted = ("wet" if "wet" in specs else "warc", "news")
     for name, spec in specs.items():
         wiring.add_subset(spec, documents if name in extracted else None)
+    for name, corpus in _named(corpora, "corpora").items():
+        wiring.add_corpus(name, corpus_spec(corpus))
 
     lateness = LatenessCheck(namespace, wiring.subscriptions, warn_after_hours)
-    sensors = [discovery_sensor(namespace), lateness.sensor()]
-    if wiring.followers:
-        sensors.append(automation_sensor(namespace, wiring.followers, automation))
+    sensors = [discovery_sensor(namespace, wiring.collectors), lateness.sensor()]
+    if wiring.followers or wiring.collectors:
+        sensors.append(automation_sensor(namespace, wiring.followers, wiring.collectors, automation))
     if keep_last is not None:
         _require_count(keep_last, "keep_last")
-        sensors.append(retention_sensor(namespace, wiring.products, wiring.followers, keep_last))
+        sensors.append(retention_sensor(namespace, wiring.products, wiring.collectors, keep_last))
     return dg.Definitions(
         assets=wiring.assets,
         asset_checks=[*wiring.checks, lateness.check()],
@@ -112,6 +119,14 @@ def build_definitions(
             namespace.io_manager_key: snapshot_io_manager(namespace.resource_key),
         },
     )
+
+
+def _named(given: Mapping[str, Any] | None, argument: str) -> Mapping[str, Any]:
+    if not isinstance(given, Mapping | None):
+        raise InputError(f"{argument} must map names to their definitions, not be '{printable(given)}'.")
+    for name in given or ():
+        _require_name(name, f"a name in {argument}")
+    return given or {}
 
 
 def _require_name(name: object, role: str) -> None:

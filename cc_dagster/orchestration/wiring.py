@@ -1,13 +1,15 @@
 """Collecting one namespace's assets, and what each of them needs from the schedules and sensors."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import dagster as dg
 
 from cc_dagster.core.errors import InputError
+from cc_dagster.core.wording import printable
 from cc_dagster.orchestration.assets.catalog import catalog_asset
+from cc_dagster.orchestration.assets.corpus import CorpusSpec, corpus_assets, stale_mark, wanted_build
 from cc_dagster.orchestration.assets.documents import documents_assets
 from cc_dagster.orchestration.assets.downloads import download_asset
 from cc_dagster.orchestration.assets.file_check import files_check
@@ -27,7 +29,8 @@ class Wiring:
         self.checks: list[dg.AssetChecksDefinition] = []
         self.products: list[Product] = []
         self.subscriptions: list[Subscription] = []
-        self.followers: list[Follower | Collector] = []
+        self.followers: list[Follower] = []
+        self.collectors: list[Collector] = []
 
     def add_subset(self, spec: DownloadSpec, documents: DocumentOptions | None) -> None:
         namespace = self._namespace
@@ -51,6 +54,29 @@ class Wiring:
         else:
             subscribe(product=files)
             self.followers.append(Follower(text, files))
+
+    def add_corpus(self, name: str, spec: CorpusSpec) -> None:
+        namespace = self._namespace
+        offered = {product.name: product for product in self.products if product.kind == "extract"}
+        for unknown in sorted({*spec.documents} - offered.keys()):
+            raise InputError(
+                f"The corpus {name} reads '{printable(unknown)}', which is no documents asset here. Set its "
+                f"`documents` to some of: {', '.join(offered) or 'none, until wet or a query is added'}."
+            )
+
+        def reads(source: Product, held: Sequence[str]) -> Sequence[str]:
+            return spec.partitions_of(source.name) or held[-(spec.last or 0) :]
+
+        self.assets += corpus_assets(namespace, name, spec, self._options)
+        self.collectors.append(
+            Collector(
+                namespace.key(f"{name}_corpus"),
+                [offered[documents] for documents in spec.documents],
+                reads,
+                lambda instance, settings: wanted_build(instance, namespace, name, spec, settings),
+                lambda instance, token: stale_mark(instance, namespace, name, token),
+            )
+        )
 
     def _add(self, product: Product, assets: Iterable[dg.AssetsDefinition | dg.AssetSpec]) -> None:
         self.products.append(product)

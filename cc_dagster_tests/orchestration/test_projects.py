@@ -7,10 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pyarrow.dataset
 import pytest
 
 from cc_dagster import CommonCrawlComponent, CommonCrawlResource, InputError, build_definitions
-from cc_dagster_tests.helpers import CRAWL, REPOSITORY, assert_mirrored, manifest, posix_only
+from cc_dagster_tests.helpers import CRAWL, REPOSITORY, assert_mirrored, manifest, place, posix_only
 from cc_dagster_tests.orchestration.conftest import Project
 from cc_dagster_tests.services import module
 
@@ -50,6 +51,8 @@ def test_the_component_and_the_manual_have_every_argument_of_the_factory():
     ("arguments", "advice"),
     [
         ({"selection": {"days": "last:2"}}, "news_selection"),
+        ({"corpora": {"mine": {"documents": "wat"}}}, "documents, news_documents"),
+        ({"corpora": ["mine"]}, "must map names"),
         ({"keep_last": 0}, "at least 1"),
         ({"warn_after_hours": 0}, "above 0"),
     ],
@@ -81,6 +84,7 @@ def test_the_asset_in_the_automation_page(origin, project):
 def test_the_manual_builds_a_project(origin, tmp_path, monkeypatch):
     module("dagster_dg_cli")
     module("create_dagster")
+    origin.add_indexed_crawl(CRAWL)
     origin.add_crawl(CRAWL)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     root = tmp_path / "mine"
@@ -98,7 +102,7 @@ def test_the_manual_builds_a_project(origin, tmp_path, monkeypatch):
             if "dg scaffold" in code:
                 printed += shell("dg check yaml; dg list components --json")
         else:
-            (root / code.splitlines()[0].removeprefix("# ")).write_text(code)
+            place(root / code.splitlines()[0].removeprefix("# "), code.encode())
 
     assert "The crawl has 2 files here." in printed
     assert all(name in printed for name in ("web/documents", "web_wet_schedule", "icelandic_keep_last"))
@@ -106,6 +110,7 @@ def test_the_manual_builds_a_project(origin, tmp_path, monkeypatch):
     keys = list(manifest(root / "data"))
     assert len(keys) == 2
     assert_mirrored(origin, root / "data", keys)
+    assert pyarrow.dataset.dataset(list(root.glob("data/corpora/recent/*/data/*.parquet"))).count_rows()
     yaml = root / "src/mine/defs/web/defs.yaml"
     yaml.write_text(yaml.read_text().partition("  selection")[0])
     assert "selection" in shell("dg check defs", succeeds=False)

@@ -6,22 +6,27 @@ would clash with a project's own sensor for all its assets.
 
 import json
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
 from itertools import takewhile
 
 import dagster as dg
 
+from cc_dagster.core.errors import CommonCrawlError
+from cc_dagster.core.settings import Settings
 from cc_dagster.orchestration.automation.messages import grouped_by_reason
 from cc_dagster.orchestration.automation.products import Materialization, Product, history_of
 from cc_dagster.orchestration.automation.runs import (
+    partition_of,
     reason_to_wait,
     runs_under_way,
     start_of_run,
     was_just_cancelled,
 )
 from cc_dagster.orchestration.namespace import Namespace
-from cc_dagster.orchestration.partitions import crawl_of
+from cc_dagster.orchestration.resource import CommonCrawlResource
 from cc_dagster.store import open_store
 from cc_dagster.store.holdings import Target
 from cc_dagster.store.removals import removed_targets
@@ -36,33 +41,28 @@ class Follower:
     product: Product
     source: Product
 
-    @property
-    def asset(self) -> dg.AssetKey:
-        return self.product.asset
-
-    @property
-    def sources(self) -> Sequence[Product]:
-        return [self.source]
-
 
 @dataclass(frozen=True)
 class Collector:
-    """An unpartitioned asset. Given the crawls that its sources hold, `choose` names those that it reads."""
+    """An unpartitioned asset that is built from many partitions, as a corpus is.
+
+    reads: of a source's held partitions, those that it reads.
+    wanted_build: a token for the build that is due, or None. It raises InputError if there can be none now.
+    stale_mark: given that token, the observation that shows the asset as stale, unless it was made already.
+    """
 
     asset: dg.AssetKey
     sources: Sequence[Product]
-    choose: Callable[[Sequence[str]], Sequence[str]]
+    reads: Callable[[Product, Sequence[str]], Sequence[str]]
+    wanted_build: Callable[[dg.DagsterInstance, Settings], str | None]
+    stale_mark: Callable[[dg.DagsterInstance, str], dg.AssetObservation | None]
 
 
 def automation_sensor(
-    namespace: Namespace, followers: Sequence[Follower | Collector], on: bool
+    namespace: Namespace, followers: Sequence[Follower], collectors: Sequence[Collector], on: bool
 ) -> dg.SensorDefinition:
-    jobs = {
-        follower.asset: dg.define_asset_job(
-            namespace.name(f"automation_{follower.asset.path[-1]}"), [follower.asset]
-        )
-        for follower in followers
-    }
+    assets = [*(one.product.asset for one in followers), *(one.asset for one in collectors)]
+    jobs = {key: dg.define_asset_job(namespace.name(f"automation_{key.path[-1]}"), [key]) for key in assets}
 
     @dg.sensor(
         name=namespace.name("automation"),
@@ -75,101 +75,109 @@ def automation_sensor(
     def automation(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         cursor = json.loads(context.cursor or "{}")
         since, events = cursor.get("since", time.time()), _latest_events(context.instance, followers)
+        tick = _Tick(context.instance, namespace.resource(context), since)
         if events == cursor.get("settled"):
-            return dg.SensorResult(skip_reason=cursor["message"])
-
-        resource = namespace.resource(context)
-        tick = _Tick(
-            context.instance, since, removed_targets(open_store(resource.destination, resource.settings()))
-        )
-        for follower in followers:
-            if isinstance(follower, Follower):
+            message = cursor["message"]
+        else:
+            for follower in followers:
                 tick.consider_partitions(follower)
-            else:
-                tick.consider_collector(follower)
-        reasons = {
-            f"{asset.path[-1]} {key or ''}".strip(): reason
-            for (asset, key), reason in (tick.waiting | tick.left_alone).items()
-        }
-        message = grouped_by_reason(reasons) or "Everything is up with its source."
-        settled = None if tick.due or tick.waiting else events
+            message = tick.take_reasons()
+        settled = None if tick.due or tick.is_waiting else events
+        for collector in collectors:
+            tick.consider_collector(collector)
+
+        requests = [
+            dg.RunRequest(run_key, job_name=jobs[asset].name, partition_key=partition)
+            for (asset, partition), run_key in tick.due.items()
+        ]
+        reasons = f"{message} {tick.take_reasons()}".strip() or "Everything is up with its source."
         return dg.SensorResult(
-            [dg.RunRequest(job_name=jobs[asset].name, partition_key=key) for asset, key in tick.due],
-            skip_reason=None if tick.due else message,
+            requests,
+            skip_reason=None if requests else reasons,
             cursor=json.dumps({"since": since, "settled": settled, "message": message}),
         )
 
     return automation
 
 
-def _latest_events(instance: dg.DagsterInstance, followers: Sequence[Follower | Collector]) -> dict[str, int]:
+def _latest_events(instance: dg.DagsterInstance, followers: Sequence[Follower]) -> dict[str, int]:
     """While these stay the same, a tick need not read each partition's history."""
-    assets = {key for one in followers for key in (one.asset, *(source.asset for source in one.sources))}
     return {
-        "/".join(asset.path): record.storage_id
-        for asset in assets
-        for record in instance.fetch_materializations(asset, 1).records
+        product.name: record.storage_id
+        for follower in followers
+        for product in (follower.source, follower.product)
+        for record in instance.fetch_materializations(product.asset, 1).records
     }
 
 
 class _Tick:
     """`since` is the time of the sensor's first tick."""
 
-    def __init__(self, instance: dg.DagsterInstance, since: float, removed: Collection[Target]) -> None:
-        self._instance, self._since, self._removed = instance, since, removed
-        self.due: list[_Step] = []
-        self.waiting: dict[_Step, str] = {}
-        self.left_alone: dict[_Step, str] = {}
+    def __init__(self, instance: dg.DagsterInstance, resource: CommonCrawlResource, since: float) -> None:
+        self._instance, self._resource, self._since = instance, resource, since
+        self._reasons: dict[_Step, str] = {}
+        self.due: dict[_Step, str | None] = {}  # with the run key
+        self.is_waiting = False
+
+    def take_reasons(self) -> str:
+        reasons, self._reasons = self._reasons, {}
+        return grouped_by_reason(
+            {f"{asset.path[-1]} {key or ''}".strip(): reason for (asset, key), reason in reasons.items()}
+        )
 
     def consider_partitions(self, follower: Follower) -> None:
-        for key, change in self._last_changes(follower.source).items():
-            built = next(history_of(self._instance, follower.asset, key), None)
-            if built and follower.product.is_among(self._removed, key, built):
-                self.left_alone[follower.asset, key] = "removed, so it is not built again."
+        product, source = follower.product, follower.source
+        for key, history in source.histories(self._instance).items():
+            change = [*takewhile(history[0].is_same_as, history)][-1]
+            step, built = (product.asset, key), next(history_of(self._instance, product.asset, key), None)
+            if (built and self._has_seen(built, change)) or source.is_among(self._removed, key, change):
+                continue
+            if built and product.is_among(self._removed, key, built):
+                self._reasons[step] = "removed, so it is not built again."
+            elif not built and change.time < self._since:
+                self._reasons[step] = "the source is from before this sensor was on. Materialize it by hand."
             else:
-                self._consider((follower.asset, key), built, {(follower.source.asset, key): change})
+                self._request(step, [(source.asset, key)])
 
     def consider_collector(self, collector: Collector) -> None:
-        held = {
-            (source.asset, key): change
-            for source in collector.sources
-            for key, change in self._last_changes(source).items()
-        }
-        crawls = {crawl_of(key) for _, key in held}
-        chosen, step = collector.choose(sorted(crawls)), (collector.asset, None)
-        if lacking := sorted({*chosen} - crawls):
-            self.left_alone[step] = f"it needs the documents of {', '.join(lacking)}."
-        else:
-            inputs = {(asset, key): one for (asset, key), one in held.items() if crawl_of(key) in chosen}
-            self._consider(step, next(history_of(self._instance, *step), None), inputs)
-
-    def _consider(
-        self,
-        step: _Step,
-        built: Materialization | None,
-        inputs: Mapping[tuple[dg.AssetKey, str], Materialization],
-    ) -> None:
-        changes = [change for change in inputs.values() if not (built and self._has_seen(built, change))]
-        if not changes:
+        step = (collector.asset, None)
+        try:
+            token = collector.wanted_build(self._instance, self._resource.settings())
+        except CommonCrawlError as error:
+            self._reasons[step] = str(error)
             return
-        if not built and max(change.time for change in changes) < self._since:
-            self.left_alone[step] = "the source is from before this sensor was on. Materialize it by hand."
-        elif reason := reason_to_wait(self._instance, *step):
-            self.waiting[step] = reason
-        elif was_just_cancelled(self._instance, *step):
-            self.waiting[step] = "the last run was cancelled; the next is 1 h after it."
-        elif any(one in self.due or any(runs_under_way(self._instance, *one)) for one in inputs):
-            self.waiting[step] = "a source is being updated."
-        else:
-            self.due.append(step)
+        if token:
+            inputs = [
+                (source.asset, key)
+                for source in collector.sources
+                for key in collector.reads(source, self._held_or_coming(source))
+            ]
+            # The key keeps a build that does not satisfy the token from being repeated at every tick.
+            self._request(step, inputs, f"{token} {datetime.now(UTC):%F %H}")
 
-    def _last_changes(self, source: Product) -> dict[str, Materialization]:
-        """For each partition that is held, the materialization that gave it its present content and place."""
-        return {
-            key: [*takewhile(history[0].is_same_as, history)][-1]
-            for key, history in source.histories(self._instance).items()
-            if not source.is_among(self._removed, key, history[0])
-        }
+    def _held_or_coming(self, source: Product) -> list[str]:
+        coming = {key for asset, key in self.due if asset == source.asset}
+        coming |= {partition_of(run) for run in runs_under_way(self._instance, source.asset)}
+        return sorted({*source.histories(self._instance), *filter(None, coming)})
+
+    def _request(self, step: _Step, inputs: Sequence[_Step], run_key: str | None = None) -> None:
+        if reason := self._reason_to_wait(step, inputs):
+            self._reasons[step], self.is_waiting = reason, True
+        else:
+            self.due[step] = run_key
+
+    def _reason_to_wait(self, step: _Step, inputs: Sequence[_Step]) -> str | None:
+        if reason := reason_to_wait(self._instance, *step):
+            return reason
+        if was_just_cancelled(self._instance, *step):
+            return "the last run was cancelled; the next is 1 h after it."
+        if any(one in self.due or any(runs_under_way(self._instance, *one)) for one in inputs):
+            return "a source is being updated."
+        return None
+
+    @cached_property
+    def _removed(self) -> set[Target]:
+        return removed_targets(open_store(self._resource.destination, self._resource.settings()))
 
     def _has_seen(self, built: Materialization, change: Materialization) -> bool:
         """A run that began before the change may have read the earlier version, even if it ended later."""

@@ -10,13 +10,12 @@ import dagster as dg
 from cc_dagster.api.removal import remove_targets
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import human_size, plural
-from cc_dagster.orchestration.automation.chain import Collector, Follower
+from cc_dagster.orchestration.automation.chain import Collector
 from cc_dagster.orchestration.automation.products import Materialization, Product, history_of
 from cc_dagster.orchestration.automation.runs import runs_under_way, start_of_run
 from cc_dagster.orchestration.automation.schedules import open_months
 from cc_dagster.orchestration.failures import as_failure
 from cc_dagster.orchestration.namespace import Namespace
-from cc_dagster.orchestration.partitions import crawl_of
 from cc_dagster.orchestration.resource import CommonCrawlResource
 from cc_dagster.store import open_store
 from cc_dagster.store.removals import removed_targets
@@ -29,9 +28,8 @@ class _Expired(NamedTuple):
 
 
 def retention_sensor(
-    namespace: Namespace, products: Sequence[Product], followers: Sequence[Follower | Collector], keep: int
+    namespace: Namespace, products: Sequence[Product], collectors: Sequence[Collector], keep: int
 ) -> dg.SensorDefinition:
-    collectors = [one for one in followers if isinstance(one, Collector)]
     description = f"Removes each asset's older crawls once it has {plural(keep, 'newer crawl')}."
 
     @dg.op(name=namespace.name("keep_last"), required_resource_keys={namespace.resource_key})
@@ -121,8 +119,7 @@ class _Retention:
         if product.series.lists_grow and partition in open_months():
             return True
         for collector in self._collectors:
-            crawls = {crawl_of(key) for source in collector.sources for key in self._held[source]}
-            if product in collector.sources and crawl_of(partition) in collector.choose(sorted(crawls)):
+            if product in collector.sources and partition in collector.reads(product, [*self._held[product]]):
                 return True
         return any(any(runs_under_way(self._instance, one.asset, partition)) for one in self._held)
 

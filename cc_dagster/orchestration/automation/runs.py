@@ -10,6 +10,7 @@ from cc_dagster.orchestration.internals import run_materializes
 
 SCHEDULE_TAG = "dagster/schedule_name"
 
+_PARTITION_TAG = "dagster/partition"
 _HOUR = 3600
 _LONGEST_PAUSE_HOURS = 24
 _MOST_RUNS_READ = 500
@@ -47,6 +48,10 @@ def schedule_has_run(instance: dg.DagsterInstance, schedule: str) -> bool:
     return bool(instance.get_run_records(dg.RunsFilter(tags={SCHEDULE_TAG: schedule}), limit=1))
 
 
+def partition_of(record: dg.RunRecord) -> str | None:
+    return record.dagster_run.tags.get(_PARTITION_TAG)
+
+
 def start_of_run(instance: dg.DagsterInstance, run_id: str) -> float | None:
     """None for an event without a run, or if the run was deleted."""
     records = instance.get_run_records(dg.RunsFilter(run_ids=[run_id])) if run_id else []
@@ -64,7 +69,7 @@ def _runs(
     statuses: list[dg.DagsterRunStatus] | None = None,
 ) -> Iterator[dg.RunRecord]:
     """Newest first."""
-    wanted = dg.RunsFilter(statuses=statuses, tags={"dagster/partition": partition} if partition else None)
+    wanted = dg.RunsFilter(statuses=statuses, tags={_PARTITION_TAG: partition} if partition else None)
     for record in instance.get_run_records(wanted, limit=_MOST_RUNS_READ):
         if run_materializes(instance, record.dagster_run, asset):
             yield record

@@ -169,3 +169,24 @@ def test_keep_last_leaves_what_others_fetched_or_use(origin, project, dest, inst
     Project(instance, other).materialize("other/wet", CRAWL)
     assert Sensor(built, "keep_last").run_what_is_due()
     assert_mirrored(origin, dest, keys)
+
+
+def test_a_corpus_follows_its_documents_and_its_exclusion_file(origin, project, dest, tmp_path):
+    (exclusions := tmp_path / "takedowns.txt").write_text("")
+    for crawl in (CRAWL, NEW):
+        origin.add_crawl(crawl, files=1, documents=2)
+    built = project(corpora={"mine": {"crawls": "last:1", "exclude": exclusions, "dedup": "none"}})
+    sensor, discovery = Sensor(built, "automation"), Sensor(built, "discovery")
+    assert "mine_corpus: common_crawl/documents is not materialized" in sensor.tick().skip_message
+    assert built.run("wet", "documents", partition=CRAWL).success
+    built.materialize("wet", NEW)
+    assert sensor.run_what_is_due() == [NEW]  # and the corpus waits for those documents
+    assert sensor.run_what_is_due() == [None]
+    assert not (sensor.tick().run_requests or discovery.tick().asset_events)
+
+    exclusions.write_text("example.org")
+    (mark,) = discovery.tick().asset_events
+    assert mark.asset_key.path[-1] == "mine_corpus_inputs"
+    assert [request.job_name for request in sensor.tick().run_requests] == [
+        "common_crawl_automation_mine_corpus"
+    ]
