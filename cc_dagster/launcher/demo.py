@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 import time
+from importlib.util import find_spec
 
 from cc_dagster.core.errors import CommonCrawlError
 from cc_dagster.core.settings import state_dir
@@ -14,7 +15,7 @@ from cc_dagster.orchestration.partitions import news_partitions
 from cc_dagster.testing import Fault, Request, StandIn
 
 # Years that cannot be mistaken for real crawls.
-_CRAWLS = ["CC-MAIN-2099-01", "CC-MAIN-2099-05", "CC-MAIN-2099-09"]
+CRAWLS = ["CC-MAIN-2099-01", "CC-MAIN-2099-05", "CC-MAIN-2099-09"]
 _SECONDS_BETWEEN_LINES = 5
 _MATERIALIZED = """{
     assetOrError(assetKey: {path: ["common_crawl", "wet"]}) {
@@ -47,17 +48,27 @@ def run_demo(port: int | None, say: Say) -> None:
         with Deployment(folder / "home", module, environment, port, say) as deployment:
             say("This demo's data is generated, not Common Crawl's, and its origin fails on purpose.")
             say("Adding its crawls as partitions...")
-            deployment.wait(until=lambda: _CRAWLS[-1] in deployment.crawl_partitions())
-            _start_backfill(deployment)
+            deployment.wait(until=lambda: CRAWLS[-1] in deployment.crawl_partitions())
+            _start_backfill(deployment, ["wet", "documents"], CRAWLS)
             say(f"A backfill of three crawls is running into {folder / 'generated-data'}")
             crawl = _wait_for_first_crawl(deployment, origin, say)
+            _start_backfill(deployment, ["example_pages"], CRAWLS[-1:])
+            say("Next come the pages of one site (example_pages) and a training corpus (demo_corpus).")
+            for extra, step in lacking_extras().items():
+                say(f"The demo leaves out {step}, because the extra `{extra}` is not installed.")
             say(f"Open {deployment.landing_page}?view=partitions&partition={crawl}  (Ctrl-C stops)")
             deployment.wait()
 
 
-def _start_backfill(deployment: Deployment) -> None:
-    assets = [{"path": ["common_crawl", name]} for name in ("wet", "documents")]
-    reply = deployment.graphql(_BACKFILL, params={"assetSelection": assets, "partitionNames": _CRAWLS})
+def lacking_extras() -> dict[str, str]:
+    """The extras that are not installed, each with the step of the demo that needs it."""
+    needs = {"html": ("resiliparse", "the documents of those pages"), "corpus": ("rensa", "the corpus")}
+    return {extra: step for extra, (package, step) in needs.items() if not find_spec(package)}
+
+
+def _start_backfill(deployment: Deployment, names: list[str], crawls: list[str]) -> None:
+    assets = [{"path": ["common_crawl", name]} for name in names]
+    reply = deployment.graphql(_BACKFILL, params={"assetSelection": assets, "partitionNames": crawls})
     if "LaunchBackfillSuccess" not in str(reply):
         raise CommonCrawlError(f"Dagster refused the demo's backfill: {reply}")
 
@@ -76,15 +87,16 @@ def _wait_for_first_crawl(deployment: Deployment, origin: StandIn, say: Say) -> 
         return next((one["partition"] for one in found.get("assetMaterializations", ())), None)
 
     deployment.wait(until=first_crawl)
-    return first_crawl() or _CRAWLS[0]
+    return first_crawl() or CRAWLS[0]
 
 
 def _fill(origin: StandIn) -> None:
-    for crawl in _CRAWLS:
+    for crawl in CRAWLS:
         for subset in SUBSETS:
             origin.add_crawl(
                 crawl, subset, files=40 if subset == "wet" else 12, documents=100 if subset == "wet" else 8
             )
+        origin.add_indexed_crawl(crawl)
     for month in news_partitions.get_partition_keys()[-3:]:
         origin.add_crawl(f"CC-NEWS-{month}", "warc")
     rng = random.Random(0)

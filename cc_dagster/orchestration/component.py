@@ -83,6 +83,7 @@ class CommonCrawlComponent(dg.Component, dg.Model, dg.Resolvable):
     discard_sources: bool = _DEFAULTS["discard_sources"]
     any_language: bool = _DEFAULTS["any_language"]
     allow_missing: bool = _DEFAULTS["allow_missing"]
+    queries: dict[str, dict[str, Any]] | None = None
     corpora: dict[str, dict[str, Any] | None] | None = None
     automation: bool = _DEFAULTS["automation"]
     keep_last: int | None = _DEFAULTS["keep_last"]

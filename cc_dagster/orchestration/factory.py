@@ -14,6 +14,7 @@ from cc_dagster.crawls.series import SUBSETS
 from cc_dagster.documents.recipe import check_filters
 from cc_dagster.orchestration.assets.corpus import corpus_spec
 from cc_dagster.orchestration.assets.options import AssetOptions, DocumentOptions
+from cc_dagster.orchestration.assets.pages import pages_spec
 from cc_dagster.orchestration.automation.chain import automation_sensor
 from cc_dagster.orchestration.automation.discovery import discovery_sensor
 from cc_dagster.orchestration.automation.lateness import LatenessCheck
@@ -25,6 +26,7 @@ from cc_dagster.orchestration.io_manager import snapshot_io_manager
 from cc_dagster.orchestration.namespace import DownloadSpec, Namespace
 from cc_dagster.orchestration.resource import CommonCrawlResource, check_literal_settings
 from cc_dagster.orchestration.wiring import Wiring
+from cc_dagster.queries.query import Query
 
 
 def build_definitions(
@@ -43,6 +45,7 @@ def build_definitions(
     discard_sources: bool = False,
     any_language: bool = False,
     allow_missing: bool = False,
+    queries: Mapping[str, Query | Mapping[str, Any]] | None = None,
     corpora: Mapping[str, Mapping[str, Any] | None] | None = None,
     automation: bool = False,
     keep_last: int | None = None,
@@ -65,6 +68,8 @@ def build_definitions(
         discard_sources: The documents assets download, extract and delete as they go.
         any_language: Match any of a page's language labels, not only the first.
         allow_missing: Finish a partition without the files that the origin lacks or serves damaged.
+        queries: Queries by name, each of which becomes the assets `<name>_pages` and `<name>_documents`.
+            A query is a `Query`, or a mapping of its fields that may add `extract` and `min_length`.
         corpora: Corpora by name, each of which becomes the asset `<name>_corpus`. A corpus is a mapping with
             any of `documents`, `crawls`, `exclude`, `where`, `filters` and `dedup`.
         automation: Turn on the sensor that keeps documents and corpora up with their sources.
@@ -99,6 +104,10 @@ def build_definitions(
     extracted = ("wet" if "wet" in specs else "warc", "news")
     for name, spec in specs.items():
         wiring.add_subset(spec, documents if name in extracted else None)
+    for name, query in _named(queries, "queries").items():
+        wiring.add_query(name, pages_spec(query))
+    if not wiring.products:
+        raise InputError("subsets is empty. Name at least one, such as wet, or add a query.")
     for name, corpus in _named(corpora, "corpora").items():
         wiring.add_corpus(name, corpus_spec(corpus))
 
@@ -144,8 +153,6 @@ def _download_specs(
 ) -> dict[str, DownloadSpec]:
     given = [subsets] if isinstance(subsets, str) else subsets
     names = ["news" if name.lower() == "news" else parse_subset(name) for name in given]
-    if not names:
-        raise InputError("subsets is empty. Name at least one, such as wet.")
     for_crawls = to_selection(selection)
     for_news = for_crawls if news_selection is None else to_selection(news_selection)
     if for_crawls.days and {*names} - {"news"}:

@@ -8,16 +8,19 @@ import dagster as dg
 
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import printable
+from cc_dagster.crawls.series import MAIN
 from cc_dagster.orchestration.assets.catalog import catalog_asset
 from cc_dagster.orchestration.assets.corpus import CorpusSpec, corpus_assets, stale_mark, wanted_build
 from cc_dagster.orchestration.assets.documents import documents_assets
 from cc_dagster.orchestration.assets.downloads import download_asset
 from cc_dagster.orchestration.assets.file_check import files_check
 from cc_dagster.orchestration.assets.options import AssetOptions, DocumentOptions
+from cc_dagster.orchestration.assets.pages import PagesSpec, pages_assets
 from cc_dagster.orchestration.automation.chain import Collector, Follower
 from cc_dagster.orchestration.automation.products import Materialization, Product
 from cc_dagster.orchestration.automation.survey import Subscription
 from cc_dagster.orchestration.namespace import DownloadSpec, Namespace
+from cc_dagster.queries.snapshots import SUBSET as PAGES_SUBSET
 from cc_dagster.store.base import Store
 from cc_dagster.store.snapshot_files import read_snapshot
 
@@ -55,6 +58,22 @@ class Wiring:
             subscribe(product=files)
             self.followers.append(Follower(text, files))
 
+    def add_query(self, name: str, spec: PagesSpec) -> None:
+        namespace = self._namespace
+        assets = pages_assets(namespace, name, spec, self._options)
+        pages = Product(namespace.key(f"{name}_pages"), MAIN, "pages", None)
+        self._add(pages, assets[:1])
+        self._subscribe(
+            pages.name,
+            product=pages,
+            list_subset="cc-index",
+            is_as_configured=lambda store, made: made.metadata.get("query") == spec.query.hash,
+        )
+        if spec.extract:
+            text = Product(namespace.key(f"{name}_documents"), MAIN, "extract", PAGES_SUBSET)
+            self._add(text, assets[1:])
+            self.followers.append(Follower(text, pages))
+
     def add_corpus(self, name: str, spec: CorpusSpec) -> None:
         namespace = self._namespace
         offered = {product.name: product for product in self.products if product.kind == "extract"}
@@ -79,6 +98,8 @@ class Wiring:
         )
 
     def _add(self, product: Product, assets: Iterable[dg.AssetsDefinition | dg.AssetSpec]) -> None:
+        if any(product.asset == other.asset for other in self.products):
+            raise InputError(f"There would be two assets named {product.name}. Give the query another name.")
         self.products.append(product)
         self.assets += assets
 

@@ -247,7 +247,9 @@ def test_the_demo_runs_from_a_wheel_and_touches_nothing_real(origin, dest, home,
         dg.DagsterInstance.from_config(str(state_dir() / "demo" / "home")) as instance,
     ):
         assert instance.fetch_materializations(WET, 1).records  # before the address is printed
-        assert {record.dagster_run.status for record in finished(instance, 3)} == {Status.SUCCESS}
+        assert {record.dagster_run.status for record in finished(instance, 6)} == {Status.SUCCESS}
+        for name in ("example_documents", "demo_corpus"):
+            assert instance.get_latest_materialization_event(dg.AssetKey(["common_crawl", name]))
         runs = [
             values(record.asset_materialization) for record in instance.fetch_materializations(WET, 9).records
         ]
@@ -257,7 +259,7 @@ def test_the_demo_runs_from_a_wheel_and_touches_nothing_real(origin, dest, home,
         }
     assert (
         sum(bool(snapshot.recipe) for snapshot in status(state_dir() / "demo" / "generated-data").snapshots)
-        == 3
+        == 4
     )
     assert "generated" in (tmp_path / "ui.log").read_text()
     assert (origin.requests, dest.exists(), list(home.iterdir())) == ([], False, [])

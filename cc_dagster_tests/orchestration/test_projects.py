@@ -28,10 +28,14 @@ def test_templates_resolve_in_every_field(origin, instance, dest, monkeypatch):
         resource: {destination: "{{ env.DATA }}", threads: "{{ env.N }}"}
         selection: {limit: "{{ env.N }}", sample: "{{ env.ALL }}"}
         news_selection: "{{ env.ALL }}"
+        queries: {site: {domains: ["{{ env.PREFIX }}.example"], limit: "{{ env.N }}"}}
+        corpora: {mine: {crawls: "last:{{ env.N }}"}}
         key_prefix: "{{ env.PREFIX }}"
         min_length: "{{ env.N }}"
     """
     defs = component(text).build_defs(None)
+    described = " ".join(spec.description or "" for spec in defs.resolve_all_asset_specs())
+    assert "web.example" in described and "the last 2 crawls" in described
     assert defs.resources["web"].settings().threads == 2
     assert Project(instance, defs).materialize("web/wet", CRAWL)["files_selected"] == 2
     assert_mirrored(origin, dest, keys[:2])
@@ -53,6 +57,8 @@ def test_the_component_and_the_manual_have_every_argument_of_the_factory():
         ({"selection": {"days": "last:2"}}, "news_selection"),
         ({"corpora": {"mine": {"documents": "wat"}}}, "documents, news_documents"),
         ({"corpora": ["mine"]}, "must map names"),
+        ({"queries": {"news": {"tlds": "is"}}}, "two assets named news_documents"),
+        ({"subsets": []}, "subsets is empty"),
         ({"keep_last": 0}, "at least 1"),
         ({"warn_after_hours": 0}, "above 0"),
     ],

@@ -117,7 +117,7 @@ class Survey:
             return Finding(State.OUTDATED, "stored files are gone or damaged.")
 
         def made_with(selection: Selection | None) -> Materialization | None:
-            same = (one for one in history if recorded_selection(one.metadata) == selection)
+            same = (one for one in history if not selection or recorded_selection(one.metadata) == selection)
             return next((one for one in same if wanted.is_as_configured(self._store, one)), None)
 
         selection, grows = wanted.selection, wanted.product.series.lists_grow

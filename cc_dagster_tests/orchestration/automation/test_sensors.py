@@ -190,3 +190,25 @@ def test_a_corpus_follows_its_documents_and_its_exclusion_file(origin, project, 
     assert [request.job_name for request in sensor.tick().run_requests] == [
         "common_crawl_automation_mine_corpus"
     ]
+
+
+def test_a_query_is_scheduled_followed_and_pruned(origin, project, dest):
+    def with_query(domain):
+        return project(subsets=[], queries={"site": {"domains": domain, "limit": 2}}, keep_last=1)
+
+    origin.add_indexed_crawl(CRAWL)
+    built = with_query("example.org")
+    automation = Sensor(built, "automation")
+    assert not automation.run_what_is_due()
+    assert tick(built, "site_pages") == [CRAWL]
+    built.materialize("site_pages", CRAWL)
+    assert tick(built, "site_pages") == []
+    assert tick(with_query("example.com"), "site_pages") == [CRAWL]
+    assert automation.run_what_is_due() == [CRAWL]
+
+    origin.add_indexed_crawl(NEW)
+    assert built.run("catalog").success and built.run("site_pages", "site_documents", partition=NEW).success
+    assert Sensor(built, "keep_last").run_what_is_due()
+    assert {path.parts[-3] for path in dest.glob("pages/*/*/*.warc.gz")} == {f"crawl={NEW}"}
+    assert not list(dest.glob(f"documents/*{CRAWL}/**/*.parquet"))
+    assert not (tick(built, "site_pages") or automation.run_what_is_due())
