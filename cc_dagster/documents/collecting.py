@@ -7,7 +7,7 @@ import pyarrow as pa
 from cc_dagster.documents.converter import Converter, sources_in
 from cc_dagster.documents.supply import Supplied
 from cc_dagster.documents.tally import Tally
-from cc_dagster.mirror.recorder import COMPACT_PATIENCE
+from cc_dagster.store.packing import pack
 from cc_dagster.store.snapshot_files import DOCUMENTS_SCHEMA
 
 _ROWS_AT_ONCE = 1000
@@ -15,9 +15,9 @@ _ROWS_AT_ONCE = 1000
 
 @dataclass
 class Collected:
-    """`files` has the rows for a snapshot. `done` counts sources, and `written` those that this run did."""
+    """`packed` has the rows for a snapshot. `done` counts sources, and `written` those that this run did."""
 
-    files: pa.Table = field(default_factory=DOCUMENTS_SCHEMA.empty_table)
+    packed: list[pa.Buffer] = field(default_factory=list)
     tally: Tally = field(default_factory=Tally)
     done: int = 0
     written: int = 0
@@ -27,13 +27,13 @@ class Collected:
 def collect(converter: Converter, supplied: Supplied) -> Collected:
     outputs, found = converter.outputs, Collected()
     if not converter.dry_run:
-        outputs.index.compact(patience=COMPACT_PATIENCE)
+        outputs.index.compact()
     wanted = {
         source.identity for source, _ in sources_in(supplied.files) if source.key not in supplied.missing
     }
-    rows, sizes, tables, entries = outputs.rows(), outputs.sizes(), [found.files], []
-    for row in rows:
-        if row.identity not in wanted or row.is_marked_damaged or sizes.pop(row.path, None) != row.size:
+    entries = []
+    for entry in outputs.entries():
+        if not (row := entry.sound_row) or row.identity not in wanted:
             continue
         wanted.remove(row.identity)
         found.tally.add(row, facts := row.facts)
@@ -43,9 +43,9 @@ def collect(converter: Converter, supplied: Supplied) -> Collected:
             | {"sources": [facts.get("source")], "row_digest": facts.get("row_digest")}
         )
         if len(entries) == _ROWS_AT_ONCE:
-            tables.append(pa.Table.from_pylist(entries, DOCUMENTS_SCHEMA))
+            found.packed.append(pack(pa.Table.from_pylist(entries, DOCUMENTS_SCHEMA)))
             entries.clear()
-    found.files = pa.concat_tables([*tables, pa.Table.from_pylist(entries, DOCUMENTS_SCHEMA)])
+    found.packed += [pack(pa.Table.from_pylist(entries, DOCUMENTS_SCHEMA))] if entries else []
     found.done = found.tally.files
 
     failures = {**supplied.failures, **{key: str(error) for key, error in converter.failures.items()}}

@@ -17,7 +17,8 @@ from cc_dagster.core.wording import plural
 from cc_dagster.core.workers import WorkerDied, Workers
 from cc_dagster.documents.convert import ChangedSource, convert
 from cc_dagster.documents.examining import Examiner, describe_new
-from cc_dagster.documents.outputs import Output, Outputs, Source, identity_of, stem_and_identity, stem_of
+from cc_dagster.documents.index import Output, Source, stem_and_identity
+from cc_dagster.documents.outputs import Outputs, stem_of
 from cc_dagster.documents.recipe import Recipe
 from cc_dagster.documents.records import DamagedSource
 from cc_dagster.documents.tally import LanguageWatch, Tally
@@ -67,7 +68,7 @@ class Converter:
         """Learn which documents are there. Suppliers call this first, with the keys that they may supply."""
         unrecorded = await offload(self._read_index)
         if self.dry_run:
-            self._done.update(map(identity_of, unrecorded))
+            self._done.update(stem_and_identity(path)[1] for path in unrecorded)
             return
         stems = set(map(stem_of, keys)) if unrecorded else set()
         wanted = [path for path in unrecorded if stem_and_identity(path)[0] in stems]
@@ -145,17 +146,17 @@ class Converter:
 
     def _read_index(self) -> dict[str, Output | None]:
         """Returns the files that must be read before they count as done, with any row that they have."""
-        rows = self.outputs.rows()  # first: a file that another process adds must not look lost
         unrecorded: dict[str, Output | None] = {}
-        sizes = self.outputs.sizes()
-        for row in rows:
-            if sizes.pop(row.path, None) != row.size or row.is_marked_damaged:
-                self.lost[row.identity] = row
+        for entry in self.outputs.entries():
+            if not (row := entry.row):
+                unrecorded[entry.path] = None
+            elif not entry.sound_row:
+                self.lost[row.identity] = row._replace(counts=row.counts if row.is_marked_damaged else "{}")
             elif row.has_digest:
                 self._done.add(row.identity)
             else:
                 unrecorded[row.path] = row._replace(counts="{}")
-        return unrecorded | dict.fromkeys(sizes)
+        return unrecorded
 
     async def _convert_stored(self, source: Source, captures: Callable[[str], Captures] | None) -> None:
         if await offload(self.store.size, source.key) is None:
@@ -198,7 +199,7 @@ class Converter:
             self._on_output(source, output)
         self._watch.check_so_far(self.tally)
         if len(self.written) % _COMPACT_EVERY == 0:
-            await offload(self.outputs.index.compact)
+            await offload(lambda: self.outputs.index.compact(patience=0))
 
     async def _record(self, output: Output) -> None:
         await offload(self.outputs.index.append, [output])

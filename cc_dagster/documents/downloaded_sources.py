@@ -49,7 +49,7 @@ class DownloadedSources:
             verb = "would" if converter.dry_run else "will"
             emit(Notice(f"This recipe lacks the documents of {again}, which {verb} be downloaded again."))
         job = self._job(converter, listed)
-        report = await download_what_can_be_had(job, self.settings, emit, dry_run=converter.dry_run)
+        report, can_pass = await download_what_can_be_had(job, self.settings, emit, dry_run=converter.dry_run)
         files = without(await offload(held_files, converter, keys), {*report.failures, *report.missing})
         try:
             await converter.convert_stored(files)
@@ -70,6 +70,7 @@ class DownloadedSources:
             about=about,
             selected=len(keys),
             failures=report.failures,
+            failures_can_pass=can_pass,
             missing={**report.missing, **(damaged_at_origin(converter) if self.allow_missing else {})},
             download=report,
             to_download_again=again,

@@ -15,7 +15,8 @@ from cc_dagster.core.concurrency import stop_check
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import printable
 from cc_dagster.documents.digest import RowDigest
-from cc_dagster.documents.outputs import Output, Outputs, Source, later_than
+from cc_dagster.documents.index import Output, Source
+from cc_dagster.documents.outputs import Outputs, later_than
 from cc_dagster.documents.schema import FORMAT, SCHEMA
 from cc_dagster.store.snapshot_files import read_snapshot, stored_versions
 

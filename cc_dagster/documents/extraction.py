@@ -20,15 +20,17 @@ from cc_dagster.core.workers import Workers
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.documents.collecting import Collected, collect
 from cc_dagster.documents.converter import Converter, DamagedHere
-from cc_dagster.documents.outputs import Output, Outputs, Source
+from cc_dagster.documents.index import Output, Source
+from cc_dagster.documents.outputs import Outputs
 from cc_dagster.documents.recipe import Recipe
 from cc_dagster.documents.supply import Supplied, Supplier
 from cc_dagster.documents.tally import Tally
 from cc_dagster.store.base import Store
 from cc_dagster.store.errors import storage_errors
 from cc_dagster.store.holdings import Target
+from cc_dagster.store.packing import unpack
 from cc_dagster.store.runs import record_run
-from cc_dagster.store.snapshot_files import content_version, recipes_metadata, write_snapshot
+from cc_dagster.store.snapshot_files import DOCUMENTS_SCHEMA, recipes_metadata, write_sorted_snapshot
 from cc_dagster.transfer.failures import BadAtOrigin
 
 
@@ -57,7 +59,7 @@ async def run_extraction(
     """Extract the parts one after another, and write one snapshot of all their documents.
 
     `shard` marks one step of a sharded run, which writes no snapshot. `about` overrides what the suppliers
-    give as its metadata, and `check` sees its files before it is written.
+    give as its metadata, and `check` sees its files, a piece at a time, before it is written.
 
     Raises:
         IncompleteError: Some source has no documents at the end. The error has the report.
@@ -98,22 +100,24 @@ def _write_snapshot(
     overrides: Mapping[str, Any],
     check: Callable[[pa.Table], None] | None,
 ) -> tuple[str | None, str | None]:
-    files = pa.concat_tables([run.collected.files for run in runs])
-    if not files.num_rows:  # a selection's shard beyond the end of a short list, or every source is missing
+    in_order = sorted(runs, key=lambda run: f"{run.outputs.folder}/")
+    packed = [piece for run in in_order for piece in run.collected.packed]
+    if not packed:  # a selection's shard beyond the end of a short list, or every source is missing
         return None, None
     if check:
-        check(files)
+        for piece in packed:
+            check(unpack(piece))
     recipes = [(*run.part.crawl_subset, run.part.recipe.record()) for run in runs]
     about = {**runs[0].supplied.about, **recipes_metadata(recipes), **overrides}
     if missing := {key: reason for run in runs for key, reason in run.supplied.missing.items()}:
         about["missing"] = missing
-    return write_snapshot(store, "tree", files, about), content_version(files)
+    return write_sorted_snapshot(store, "tree", DOCUMENTS_SCHEMA, lambda: map(unpack, packed), about)
 
 
 class _PartRun:
     def __init__(self, store: Store, part: Part, workers: Workers, dry_run: bool) -> None:
         self.part, self._workers, self._dry_run = part, workers, dry_run
-        self._outputs = Outputs(store, part.crawl_subset, part.recipe.hash)
+        self.outputs = Outputs(store, part.crawl_subset, part.recipe.hash)
         self._started, self._ended = time.monotonic(), 0.0
         self._converter: Converter | None = None
         self._download: Report | None = None
@@ -134,7 +138,7 @@ class _PartRun:
 
         part = self.part
         self._converter = converter = Converter(
-            self._outputs,
+            self.outputs,
             part.recipe,
             self._workers,
             emit_with_report,
@@ -142,7 +146,7 @@ class _PartRun:
             on_output=part.on_output,
         )
         try:
-            with storage_errors(self._outputs.store):
+            with storage_errors(self.outputs.store):
                 self.supplied = await part.supplier.supply(converter, emit_with_report)
                 self._download = self.supplied.download
                 self.collected = await offload(collect, converter, self.supplied)
@@ -167,11 +171,14 @@ class _PartRun:
                 "The next run asks the origin about each damaged source, and replaces it if it differs."
             )
         elif not supplied.advice:
-            advice.append("Run again to retry.")
+            advice.append("A rerun tries only those that failed.")
         if supplied.failures or any(isinstance(cause, BadAtOrigin) for cause in causes):
             advice.append("--allow-missing finishes without what the origin lacks or serves damaged.")
         error = IncompleteError(" ".join(filter(None, advice)))
-        error.can_pass = not supplied.advice and not all(isinstance(c, BadAtOrigin) for c in causes)
+        error.can_pass = not supplied.advice and any(
+            supplied.failures_can_pass if key in supplied.failures else not isinstance(cause, BadAtOrigin)
+            for key, cause in zip(failures, causes, strict=True)
+        )
         raise error
 
     def report(self) -> Extraction:
@@ -188,7 +195,7 @@ class _PartRun:
             recipe=self.part.recipe.hash,
             extractor=self.part.recipe.extractor,
             filters=self.part.recipe.options.describe(),
-            location=self._outputs.store.location(self._outputs.folder),
+            location=self.outputs.store.location(self.outputs.folder),
             files_listed=supplied.about.get("files_listed") or (download.files_listed if download else 0),
             sources_selected=selected,
             sources_extracted=extracted,

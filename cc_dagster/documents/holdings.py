@@ -4,17 +4,15 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cc_dagster.core.errors import InputError
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.documents.examining import UNREADABLE, DamagedDocuments, Examiner, read_whole
-from cc_dagster.documents.outputs import Output, Outputs, Source, folder_parts
+from cc_dagster.documents.index import Output, Source
+from cc_dagster.documents.outputs import Outputs, folder_parts
 from cc_dagster.documents.recipe import Recipe
 from cc_dagster.documents.schema import FORMAT
-from cc_dagster.mirror.recorder import COMPACT_PATIENCE
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.holdings import Holding, StoredFile, Summary, Target
 from cc_dagster.store.manifest import Manifest, rows_of
@@ -45,7 +43,7 @@ class DocumentsHolding(Holding):
     @cached_property
     def recipe(self) -> Recipe:
         """The first release's index does not have it, and then the smallest file is asked."""
-        for row in self._outputs.rows():
+        for row in self._outputs.index.rows():
             if row.has_digest:
                 return Recipe.from_record(row.facts["recipe"])
         sizes = self._outputs.sizes()
@@ -81,12 +79,8 @@ class DocumentsHolding(Holding):
         return sorted(files.values())
 
     def summary(self) -> Summary:
-        rows, sizes = self._outputs.rows(), self._outputs.sizes()
-        counts = [
-            sum(row.facts["languages"].values())
-            for row in rows
-            if not row.is_marked_damaged and sizes.get(row.path) == row.size
-        ]
+        rows = filter(None, (entry.sound_row for entry in self._outputs.entries()))
+        counts = [sum(row.facts["languages"].values()) for row in rows]
         try:
             description = f"{self.recipe.options.describe()}; {self.recipe.extractor}"
             details = {"recipe": self.recipe.record()}
@@ -110,21 +104,18 @@ class DocumentsHolding(Holding):
         ]
         self._store.prepare()
         self._outputs.index.append(marks, durable=True)
-        self._outputs.index.compact(patience=COMPACT_PATIENCE)
+        self._outputs.index.compact()
 
     def records(self) -> Iterable[str]:
-        index = self._outputs.index
+        index = self._outputs.index.stored_paths()
         return [
             *self._outputs.sizes(),  # a killed run can leave a file that the index lacks
-            *self._store.list(f"{PRIVATE}/{self.folder}").keys() - {index.path},
-            *index.stored_paths(),
+            *self._store.list(f"{PRIVATE}/{self.folder}").keys() - set(index),
+            *index,
         ]
 
     def forget(self, names: Collection[str]) -> None:
-        gone = pa.array(list(names), pa.string())
-        self._outputs.index.compact(
-            keep=lambda rows: rows.filter(pc.invert(pc.is_in(rows["path"], gone))), patience=COMPACT_PATIENCE
-        )
+        self._outputs.index.forget(names)
 
     def has_content_of(self, entry: Mapping[str, Any]) -> bool:
         if not entry.get("row_digest") or self._store.size(entry["path"]) is None:
@@ -137,25 +128,19 @@ class DocumentsHolding(Holding):
 
     def _recorded_rows(self) -> Iterator[Output]:
         """The index, and then what snapshots record of the files that it lacks."""
-        rows, sizes = self._outputs.rows(), self._outputs.sizes()
-        for row in rows:
-            is_there = sizes.pop(row.path, None) is not None
-            if is_there or not row.is_abandoned:
+        for path, row, size in self._outputs.entries():
+            if row and (size is not None or not row.is_abandoned):
                 yield row
-        for path, size in sizes.items():
-            if witnessed := self._examiner.witnessed(path, size):
+            elif not row and (witnessed := self._examiner.witnessed(path, size or 0)):
                 yield witnessed
 
     def _all_files(self) -> Iterator[DocumentsFile]:
-        rows, sizes = self._outputs.rows(), self._outputs.sizes()
-        for row in rows:
-            size = sizes.pop(row.path, None)
+        for path, row, size in self._outputs.entries():
+            row = row or self._examiner.examine(path, None)
             if size != row.size:
                 row = row.amended({"damage": "the file is missing" if size is None else "its size differs"})
             if not row.is_abandoned:
                 yield from self._described(row, is_there=size is not None)
-        for path in sizes:
-            yield from self._described(self._examiner.examine(path, None), is_there=True)
 
     def _described(self, row: Output, *, is_there: bool) -> Iterator[DocumentsFile]:
         facts = row.facts

@@ -18,7 +18,8 @@ from cc_dagster.crawls.selection import Selection, select, selection_record
 from cc_dagster.documents.downloaded_sources import DownloadedSources
 from cc_dagster.documents.extraction import Part, run_extraction
 from cc_dagster.documents.filters import FilterOptions
-from cc_dagster.documents.outputs import Output, Source, folder_parts
+from cc_dagster.documents.index import Output, Source
+from cc_dagster.documents.outputs import folder_parts
 from cc_dagster.documents.recipe import Recipe, extractor_name, make_recipe, require_extractor
 from cc_dagster.store.base import Store
 from cc_dagster.store.snapshot_files import recipe_records

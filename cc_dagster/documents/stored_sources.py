@@ -15,7 +15,7 @@ from cc_dagster.core.sharding import Shard
 from cc_dagster.core.wording import plural, printable
 from cc_dagster.crawls.keys import CrawlSubset, crawl_subset_of
 from cc_dagster.documents.converter import Converter
-from cc_dagster.documents.outputs import Source
+from cc_dagster.documents.index import Source
 from cc_dagster.documents.supply import (
     Amount,
     Supplied,
@@ -28,6 +28,7 @@ from cc_dagster.documents.supply import (
     mend_others,
     without,
 )
+from cc_dagster.mirror.snapshots import readable_snapshots
 from cc_dagster.store.base import Store
 from cc_dagster.store.layout import read_layout, require_layout
 from cc_dagster.store.snapshot_files import (
@@ -127,6 +128,15 @@ def find_latest(store: Store, crawl_subset: CrawlSubset) -> str:
     if version := latest_version(store, crawl_subset):
         return version
     crawl, subset = crawl_subset
+    downloads = [  # a copy that left out the hidden folder has no mark of the latest
+        (about["created_at"], files.num_rows, version)
+        for version, files, about in readable_snapshots(store, "tree", {})
+        if (about["crawl"], about.get("subset")) == crawl_subset
+        and "sources" not in files.column_names
+        and "shard" not in (about.get("selection") or {})
+    ]
+    if downloads:
+        return max(downloads)[-1]
     raise InputError(
         f"{store.root} holds no complete download of {crawl} {subset}. Run `cc-dagster fetch {crawl} "
         f"{subset} DEST` first, or give a selection such as --sample 10."

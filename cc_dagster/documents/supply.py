@@ -46,7 +46,8 @@ class Supplied:
         about: Metadata for the snapshot: `origin`, `crawl`, `subset`, `selection` and `files_listed`.
         selected: The number of sources that were wanted, if `files` lacks some.
         failures: Why each wanted source could not be had, by key.
-        missing: The same for the sources that the user allowed to be missing.
+        failures_can_pass: Whether trying again later may mend any of those.
+        missing: Why each source is missing that the user allowed to be.
         download: The report of the download, if there was one.
         to_download_again: Discarded sources that this recipe needs.
         advice: What the user can do about the sources that are not there.
@@ -56,6 +57,7 @@ class Supplied:
     about: Mapping[str, Any]
     selected: int = 0
     failures: Mapping[str, str] = field(default_factory=dict)
+    failures_can_pass: bool = True
     missing: Mapping[str, str] = field(default_factory=dict)
     download: Report | None = None
     to_download_again: Amount = field(default_factory=Amount)
@@ -98,15 +100,20 @@ def discarding(converter: Converter) -> Consumer:
     )
 
 
-async def download_what_can_be_had(job: Job, settings: Settings, emit: OnEvent, *, dry_run: bool) -> Report:
-    """Files that failed are in the report. Only what stops the whole download is raised."""
+async def download_what_can_be_had(
+    job: Job, settings: Settings, emit: OnEvent, *, dry_run: bool
+) -> tuple[Report, bool]:
+    """The report, which has the files that failed, and whether waiting may mend any of those.
+
+    Only what stops the whole download is raised.
+    """
     try:
         async with connect(settings, emit, job.selection) as origin:
-            return await run_job(job, origin, emit, dry_run=dry_run)
+            return await run_job(job, origin, emit, dry_run=dry_run), False
     except IncompleteError as error:
         report = error.report
         if error.kind == "origin" and isinstance(report, Report) and _has_tried_every_file(report):
-            return report
+            return report, error.can_pass
         raise
 
 
@@ -126,7 +133,7 @@ async def fetch_again(
         writes_snapshot=False,
         **job_options,
     )
-    report = await download_what_can_be_had(job, settings, emit, dry_run=False)
+    report, _ = await download_what_can_be_had(job, settings, emit, dry_run=False)
     await converter.convert_stored(await offload(held_files, converter, keys))
     return report
 

@@ -7,7 +7,7 @@ from typing import Any
 from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.wording import plural
 from cc_dagster.crawls.keys import CrawlSubset
-from cc_dagster.documents.outputs import Output
+from cc_dagster.documents.index import Output
 from cc_dagster.documents.recipe import Recipe, no_language_data
 
 _ENOUGH_TO_TELL_NO_LANGUAGES = 10_000  # documents

@@ -50,7 +50,7 @@ class DocumentWriter:
     def finish(self, about: Mapping[str, object]) -> None:
         """Write the last rows, and the metadata: `about`, the rows' digest and their count by language."""
         self._flush()
-        own = {"languages": self._languages, "row_digest": self._digest.hexdigest()}
+        own = {"languages": dict(sorted(self._languages.items())), "row_digest": self._digest.hexdigest()}
         self._file.add_key_value_metadata(FORMAT.stamp_metadata({**about, **own}))
 
     def _flush(self) -> None:

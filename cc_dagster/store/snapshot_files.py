@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -29,15 +29,20 @@ DOCUMENTS_SCHEMA = pa.schema(
         "row_digest": pa.string(),  # the first release did not write this column
     }
 )
+_NOT_A_SNAPSHOT = (pa.ArrowException, LookupError, ValueError, TypeError)
 
 Contents = tuple[pa.Table, dict[str, Any]]
 
 
 def data_version(files: pa.Table) -> str:
     """Never change this: it is the name of every stored snapshot."""
+    return _data_version_of_sorted([_by_path(files.select(["path", "sha256"]))])
+
+
+def _data_version_of_sorted(tables: Iterable[pa.Table]) -> str:
     digest = hashlib.sha256()
     # No key holds a character below the tab, so sorting paths sorts the lines.
-    for batch in _by_path(files.select(["path", "sha256"])).to_batches(BATCH_ROWS):
+    for batch in (batch for table in tables for batch in table.to_batches(BATCH_ROWS)):
         pairs = zip(batch["path"].to_pylist(), batch["sha256"].to_pylist(), strict=True)
         digest.update("".join(f"{path}\t{sha256}\n" for path, sha256 in pairs).encode())
     return digest.hexdigest()
@@ -85,25 +90,51 @@ def snapshot_path(layout: Layout | None, version: str) -> str:
 
 def write_snapshot(store: Store, layout: Layout | None, files: pa.Table, about: Mapping[str, object]) -> str:
     """Returns the data version. A snapshot that exists is left as it is, unless it is damaged."""
-    version = data_version(files)
-    if not _is_sound(store, path := snapshot_path(layout, version)):
+    files = _by_path(files)
+    return write_sorted_snapshot(store, layout, files.schema, lambda: [files], about)[0]
+
+
+def write_sorted_snapshot(
+    store: Store,
+    layout: Layout | None,
+    schema: pa.Schema,
+    tables: Callable[[], Iterable[pa.Table]],
+    about: Mapping[str, object],
+) -> tuple[str, str | None]:
+    """For files that come in pieces, sorted by path. Returns the data version and the content version."""
+    version, content = _data_version_of_sorted(tables()), _content_version_of(tables())
+    if not _is_sound(store, path := snapshot_path(layout, version), version):
         created = datetime.now(UTC).isoformat(timespec="seconds")
         metadata = {name: value for name, value in about.items() if name != "content_version"}
         metadata |= {"data_version": version, "created_at": created, "written_by": __version__}
-        if content := content_version(files):
+        if content:
             metadata["content_version"] = content
-        store.write(path, _FORMAT.to_parquet(files.schema, [_by_path(files)], metadata))
-    return version
+        store.write(path, _FORMAT.to_parquet(schema, tables(), metadata))
+    pa.default_memory_pool().release_unused()
+    return version, content
 
 
-def _is_sound(store: Store, path: str) -> bool:
+def _content_version_of(tables: Iterable[pa.Table]) -> str | None:
+    digests = [table.select(["row_digest"]) for table in tables if "row_digest" in table.column_names]
+    return content_version(pa.concat_tables(digests)) if digests else None
+
+
+def _is_sound(store: Store, path: str, version: str) -> bool:
+    """It reads one row group at a time, since a whole crawl's snapshot is large."""
+    data = store.read(path) or b""
     try:
-        parse_snapshot(store.read(path) or b"", store.location(path))
+        row_groups, metadata = _FORMAT.from_parquet(data, path, "")
+        content = _content_version_of(_FORMAT.from_parquet(data, path, "")[0])
+        return _data_version_of_sorted(row_groups) == version and _agrees(metadata, version, content)
     except NewerFormat:
-        pass
-    except InputError:
+        return True
+    except (InputError, *_NOT_A_SNAPSHOT):
         return False
-    return True
+
+
+def _agrees(metadata: Mapping[str, Any], version: str, content: str | None) -> bool:
+    stated = metadata.get("data_version"), metadata.get("content_version")
+    return stated == (version, content) and {"created_at", "crawl", "files_listed"} <= metadata.keys()
 
 
 def parse_snapshot(data: bytes, where: str) -> Contents:
@@ -112,13 +143,9 @@ def parse_snapshot(data: bytes, where: str) -> Contents:
     row_groups, metadata = _FORMAT.from_parquet(data, where, remedy)
     try:
         files = pa.concat_tables([*row_groups] or [pa.table({})])
-        is_sound = (
-            pa.types.is_integer(files["size"].type)
-            and metadata["data_version"] == data_version(files)
-            and metadata.get("content_version") == content_version(files)
-            and {"created_at", "crawl", "files_listed"} <= metadata.keys()
-        )
-    except (pa.ArrowException, LookupError, ValueError, TypeError):
+        has_sizes = pa.types.is_integer(files["size"].type)
+        is_sound = has_sizes and _agrees(metadata, data_version(files), content_version(files))
+    except _NOT_A_SNAPSHOT:
         is_sound = False
     if not is_sound:
         raise InputError(f"{where} is not a snapshot, or has been edited. {remedy}")

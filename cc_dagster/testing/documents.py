@@ -14,7 +14,8 @@ from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.series import NEWS, series_of
 from cc_dagster.documents.document import Document
 from cc_dagster.documents.examining import describe_new
-from cc_dagster.documents.outputs import Outputs, Source
+from cc_dagster.documents.index import Source
+from cc_dagster.documents.outputs import Outputs
 from cc_dagster.documents.recipe import Recipe
 from cc_dagster.documents.schema import SCHEMA
 from cc_dagster.documents.writer import DocumentWriter
