@@ -1,0 +1,76 @@
+"""The memory that an extraction needs beside the finished sources of a whole crawl."""
+
+import hashlib
+import json
+import os
+import random
+import sys
+from pathlib import Path
+
+from benchmarks.clients import CC_DAGSTER, measure
+from benchmarks.sandbox import Lab
+from cc_dagster import Selection, extract
+from cc_dagster.crawls.keys import CrawlSubset
+from cc_dagster.crawls.languages import LABELS
+from cc_dagster.documents.index import Output, Source
+from cc_dagster.documents.outputs import Outputs
+from cc_dagster.store import open_store
+from cc_dagster.store.manifest import Manifest, Row
+from cc_dagster.testing import StandIn, make_wet
+
+_FINISHED = 100_000
+_WET = CrawlSubset("CC-MAIN-2099-01", "wet")
+
+
+def one_more_source(lab: Lab) -> None:
+    """One more source beside 100,000 that are extracted and discarded"""
+    (folder := lab.folder / "runs" / "large").mkdir(parents=True)
+    destination = folder / "out"
+    # As in a real crawl: 100 segments, begun three hours apart.
+    first, *finished, last = keys = [
+        f"crawl-data/{_WET.crawl}/segments/{1715971057216 + n // 1000}.{n // 1000}/wet/"
+        f"CC-MAIN-209901{1 + n // 8000:02}{n // 1000 % 8 * 3:02}3122-20990102023122-{n % 1000:05}.warc.wet.gz"
+        for n in range(_FINISHED + 1)
+    ]
+    with StandIn() as origin:
+        for key in (first, last):
+            origin.put(key, make_wet(key))
+        origin.put_list(*_WET, keys)
+        options = {"selection": Selection(limit=1), "discard_sources": True, "settings": origin.settings()}
+        outputs = Outputs(open_store(destination), _WET, extract(*_WET, destination, **options).recipe)
+        _record_as_finished(outputs, finished)
+        new_file = destination / outputs.path(Source(last, hashlib.sha256(origin.get(last)).hexdigest()))
+        for name, flags in (("downloading as it goes", ["--discard-sources"]), ("from its snapshot", [])):
+            new_file.unlink(missing_ok=True)
+            command = [*CC_DAGSTER, "extract", *_WET, destination, *flags, "--base-url", origin.base_url]
+            result = measure(command, folder)
+            if f"1 extracted, {_FINISHED:,} already done" not in (folder / "log").read_text():
+                sys.exit(f"The run did something else:\n{(folder / 'log').read_text()[-2000:]}")
+            print(f"{name:24} {result.seconds:7.2f} s  peak {result.peak_mb:4.0f} MB", flush=True)
+
+
+def _record_as_finished(outputs: Outputs, keys: list[str]) -> None:
+    """Write the records that extracting them would, each with 100 languages. The files are one byte long."""
+    (model,), rng = outputs.index.rows(), random.Random(0)
+    sources = [Source(key, rng.randbytes(32).hex()) for key in keys]
+    counts = [
+        {label: int(rng.paretovariate(0.5)) for label in sorted(rng.sample(sorted(LABELS), 100))}
+        for _ in range(5000)
+    ]
+    facts = model.facts
+
+    def row(source: Source) -> Output:
+        own = {"source": {"path": source.key, "sha256": source.sha256}, "row_digest": rng.randbytes(32).hex()}
+        text = json.dumps(facts | own | {"languages": rng.choice(counts)})
+        return Output(outputs.path(source), 1, rng.randbytes(32).hex(), text, model.at)
+
+    for source in sources:
+        Path(location := outputs.store.location(outputs.path(source))).touch()
+        os.truncate(location, 1)
+    outputs.index.append(map(row, sources))
+    outputs.index.compact()
+    rows = [
+        Row(key, key, "discarded", 65_000_000, sha256, f'"{sha256[:32]}"', verified="etag", finished_at=1)
+        for key, sha256 in sorted(sources)
+    ]
+    Manifest(outputs.store, "tree", _WET).compact(lambda: rows)
