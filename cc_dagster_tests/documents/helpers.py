@@ -3,6 +3,7 @@ import gzip
 import pyarrow.parquet as pq
 
 from cc_dagster import (
+    Notice,
     Selection,
     Snapshot,
     extract,
@@ -52,3 +53,17 @@ def staged_files(dest):
     return [
         path for path in (dest / ".cc-dagster" / "partial").iterdir() if path.suffix in (".part", ".parquet")
     ]
+
+
+def notices(events):
+    return " ".join(event.message for event in events if isinstance(event, Notice))
+
+
+def lock_file(dest, result):
+    return dest / "snapshots" / f"{result.data_version}.parquet"
+
+
+def overwrite(path, at=200):
+    with open(path, "r+b") as file:
+        file.seek(at)
+        file.write(b"8 bytes!")

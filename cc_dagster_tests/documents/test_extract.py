@@ -72,7 +72,7 @@ def test_only_new_or_changed_sources_are_done_and_nothing_is_rewritten(origin, d
 def test_documents_that_the_index_lacks_count_as_skipped(origin, dest):
     origin.add_crawl(CRAWL)
     first = extract(CRAWL, "wet", dest, selection=ALL)
-    (index,) = dest.glob(".cc-dagster/documents/*/*/*/index.parquet")
+    (index,) = dest.glob(".cc-dagster/documents/**/index.parquet")
     index.unlink()
     again = extract(CRAWL, "wet", dest)
     assert (again.sources_extracted, again.sources_skipped) == (0, 3)

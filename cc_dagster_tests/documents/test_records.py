@@ -3,11 +3,13 @@ import io
 from datetime import datetime
 
 import pytest
+from isal import igzip
 from warcio.archiveiterator import ArchiveIterator
 
 from cc_dagster import (
     IncompleteError,
 )
+from cc_dagster.documents.records import DamagedSource, read_records
 from cc_dagster.testing import make_wet
 from cc_dagster_tests.documents.helpers import (
     documents,
@@ -86,3 +88,24 @@ def test_a_damaged_source_is_reported_and_never_read_short(origin, dest, body, n
         extract_one(origin, dest, body, name=name)
     assert error.value.report.documents_kept == 0
     assert not (dest / "documents").exists()
+
+
+def read(tmp_path, body):
+    (path := tmp_path / "a.gz").write_bytes(body)
+    return [entry if isinstance(entry, str) else entry.reader.read()[:5] for _, entry in read_records(path)]
+
+
+@pytest.mark.parametrize("one_member", [False, True])
+def test_a_record_over_the_limit_is_dropped_and_the_others_are_read(tmp_path, one_member):
+    records = [record(b"first", 1), record(bytes(65 << 20), 2), b"junk\r\n\r\n", record(b"last", 3)]
+    body = b"".join(map(igzip.compress, [b"".join(records)] if one_member else records))
+    assert read(tmp_path, body) == [b"first", "too_large", "bad_record", b"last"]
+    with pytest.raises(DamagedSource, match="truncated"):
+        read(tmp_path, body[:-3])
+
+
+def test_a_file_gzipped_as_one_member_goes_on_after_a_bad_record(tmp_path):
+    whole = record(b"first", 1) + b"junk\r\n\r\n" + record(b"last", 2)
+    assert read(tmp_path, gzip.compress(whole)) == [b"first", "bad_record", b"last"]
+    with pytest.raises(DamagedSource, match="truncated"):
+        read(tmp_path, gzip.compress(whole[:-6]))
