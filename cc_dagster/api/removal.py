@@ -50,10 +50,10 @@ async def remove_async(
         crawl: The crawls whose files, documents and pages go: ids, or a text such as "A,B" or "A..B".
         subset: Only this subset's files and documents.
         only: Only the downloaded "files", the "documents" or the "pages".
-        recipe: Only the documents of this recipe. The first 6 digits of its hash are enough.
-        query: Only the pages of this query. The first 6 digits of its hash are enough.
+        recipe: Only the documents of this recipe. The first 6 characters of its hash are enough.
+        query: Only the pages of this query. The first 6 characters of its hash are enough.
         corpus: The name of a corpus, all of whose versions go.
-        version: Only this version of that corpus. Its first 6 digits are enough.
+        version: Only this version of that corpus. Its first 6 characters are enough.
         keep_last: Remove the crawls that are older than this many finished ones. News months are
             counted apart, and documents that a stored corpus was built from stay.
         partials: Delete only partial files that no run is using.

@@ -77,7 +77,7 @@ def remove(destination: str, crawls: tuple[str, ...], yes: bool, **options: Any)
     if as_json:
         print_json(report.as_dict())
     elif will_delete:
-        click.echo(f"Done. {human_size(report.bytes)} freed.")
+        click.echo(f"Done. {human_size(report.bytes)} freed." if report.bytes else "Done.")
 
 
 def _ask() -> None:

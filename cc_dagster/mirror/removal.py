@@ -76,7 +76,11 @@ class RemovalPlan:
             self.add_partials(idle_partials(self.store, (row.path for row in holding.rows())))
 
     def report(self) -> Removal:
-        removed = {str(cut.holding.target): sum(file.size for file in cut.files) for cut in self.cuts}
+        removed = {
+            str(cut.holding.target): sum(file.size for file in cut.files)
+            for cut in self.cuts
+            if cut.files or cut.names is None
+        }
         if self.partials:
             removed["partial files"] = sum(self.partials.values())
         return Removal(

@@ -7,6 +7,7 @@ from cc_dagster import (
     InputError,
     Selection,
     Settings,
+    corpus,
     download,
     extract,
     fetch,
@@ -100,6 +101,24 @@ def test_keep_last_counts_finished_crawls_and_news_apart(origin, dest):
     assert [crawl for crawl, _ in held(dest)] == [OLDER, CRAWL, "CC-NEWS-2024-02"]
 
 
+@pytest.mark.slow
+def test_keep_last_spares_the_documents_of_a_corpus(origin, dest):
+    for crawl in (OLDER, CRAWL):
+        origin.add_crawl(crawl, files=1)
+        extract(crawl, "wet", dest, selection=Selection())
+    version = corpus(dest, "mine", dedup="none").version
+    assert [(one.name, one.version, one.rows) for one in status(dest).corpora] == [("mine", version, 16)]
+    assert "mine" in remove(dest, crawl=OLDER, dry_run=True).warnings[0]
+    (reason,) = remove(dest, keep_last=1).spared.values()
+    assert "corpus mine" in reason and [one.crawl for one in status(dest).documents] == [OLDER, CRAWL]
+    assert not (dest / "crawl-data" / OLDER).exists() and verify(dest).damaged == {}
+
+    remove(dest, corpus="mine", version=version[:8])
+    assert status(dest).corpora == [] and not (dest / "corpora").exists()
+    remove(dest, keep_last=1)
+    assert held(dest) == [(CRAWL, "wet")] and [one.crawl for one in status(dest).documents] == [CRAWL]
+
+
 def test_partial_files(origin, dest):
     for crawl in (OLDEST, OLDER, CRAWL):
         leave_a_partial_file(origin, dest, crawl)
@@ -151,7 +170,7 @@ def test_bad_requests_remove_nothing(origin, dest):
         ({"crawl": []}, "Nothing in"),
         ({"crawl": ""}, "no crawl"),
         ({"subset": ""}, "no subset"),
-        ({"recipe": ""}, "first 6 digits"),
+        ({"recipe": ""}, "first 6 characters"),
         ({"keep_last": 0}, "at least 1"),
         ({"keep_last": 1, "crawl": CRAWL}, "chooses the crawls itself"),
         ({"version": "abcdef"}, "Add --corpus"),
