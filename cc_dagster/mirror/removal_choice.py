@@ -64,9 +64,7 @@ class Choice:
             return "--version chooses a version of a corpus. Add --corpus NAME."
         for flag, start in hashes.items():
             if start is not None and len(start) < _SHORTEST_PREFIX:
-                return (
-                    f"{flag} needs at least the first {_SHORTEST_PREFIX} characters, as `status` shows them."
-                )
+                return f"{flag} needs the first {_SHORTEST_PREFIX} characters, as `status` shows them."
         return None
 
     @property

@@ -5,12 +5,14 @@ import pytest
 from cc_dagster import (
     IncompleteError,
     InputError,
+    Query,
     Selection,
     Settings,
     corpus,
     download,
     extract,
     fetch,
+    pages,
     remove,
     status,
     verify,
@@ -117,6 +119,19 @@ def test_keep_last_spares_the_documents_of_a_corpus(origin, dest):
     assert status(dest).corpora == [] and not (dest / "corpora").exists()
     remove(dest, keep_last=1)
     assert held(dest) == [(CRAWL, "wet")] and [one.crawl for one in status(dest).documents] == [CRAWL]
+
+
+def test_the_pages_of_one_query(origin, dest):
+    origin.add_indexed_crawl(CRAWL)
+    gone, kept = (pages(CRAWL, dest, Query(domains=["example.org"], limit=limit)) for limit in (2, 3))
+    assert sorted(one.rows for one in status(dest).pages) == [2, 3]
+    assert remove(dest, query=gone.query).broken_snapshots == [gone.data_version]
+    found = status(dest)
+    assert [one.name for one in found.pages] == [kept.query] and found.problems == []
+    assert {one.data_version for one in found.snapshots if one.files_lacking} == {gone.data_version}
+    assert verify(dest).damaged == {}
+    remove(dest, crawl=CRAWL)
+    assert not (dest / "pages").exists()
 
 
 def test_partial_files(origin, dest):
