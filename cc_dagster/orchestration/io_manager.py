@@ -13,7 +13,6 @@ from cc_dagster.orchestration.partitions import crawl_of
 from cc_dagster.orchestration.recorded import (
     latest_materialization,
     latest_materializations,
-    materializations as materializations,
     require_sound_files,
 )
 from cc_dagster.orchestration.work.corpus import load_corpus
@@ -29,7 +28,7 @@ def snapshot_io_manager(resource_key: str) -> dg.IOManagerDefinition:
 
 
 class SnapshotIOManager(dg.IOManager):
-    def __init__(self, make_settings: Callable[[], Settings] = Settings) -> None:
+    def __init__(self, make_settings: Callable[[], Settings]) -> None:
         self._make_settings = make_settings
 
     def handle_output(self, context: dg.OutputContext, obj: Any) -> None:

@@ -48,10 +48,12 @@ def latest_materializations(
     return found
 
 
-def recorded_target(crawl: str, subset: str, recorded: Recorded) -> Target:
-    """What a download or documents asset stored, under the name by which `remove` knows it."""
+def recorded_target(crawl: str, subset: str | None, recorded: Recorded) -> Target:
+    """What an asset of files, documents or pages stored, under the name by which `remove` knows it."""
     if "recipe" in recorded:
         return Target("extract", crawl, subset, recorded["recipe"])
+    if "query" in recorded:
+        return Target("pages", crawl, None, recorded["query"])
     return Target("download", crawl, subset)
 
 

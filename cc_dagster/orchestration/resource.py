@@ -3,11 +3,13 @@
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 import pydantic
 
+from cc_dagster.api.page_documents import PagesExtraction
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.settings import SPECS, Settings
@@ -15,6 +17,7 @@ from cc_dagster.core.wording import printable, suggestion
 from cc_dagster.corpora.steps import Steps, require_extra
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.selection import Selection
+from cc_dagster.documents.filters import FilterOptions
 from cc_dagster.mirror.discovery import resolve
 from cc_dagster.mirror.user_lists import Paths
 from cc_dagster.orchestration.step import Context, Step
@@ -22,6 +25,9 @@ from cc_dagster.orchestration.work.base import Work
 from cc_dagster.orchestration.work.corpus import CorpusWork
 from cc_dagster.orchestration.work.documents import DocumentOptions, ExtractWork, StoredSources
 from cc_dagster.orchestration.work.downloads import FetchWork, ListWork
+from cc_dagster.orchestration.work.pages import PageDocumentsWork, PagesWork
+from cc_dagster.queries.jobs import QueryJob
+from cc_dagster.queries.query import Query
 from cc_dagster.store.snapshot import Snapshot
 
 
@@ -218,6 +224,52 @@ class CommonCrawlResource(_WithSettings):
 
         return self._materialize(context, asset_key, make_work)
 
+    def pages(
+        self,
+        context: Context,
+        query: Query,
+        *,
+        crawl: str | None = None,
+        extract: bool = False,
+        min_length: int = 0,
+        allow_missing: bool = False,
+        asset_key: dg.AssetKey | None = None,
+    ) -> dg.MaterializeResult[Snapshot]:
+        """Find a query's pages in a crawl's index and store their records, as `cc_dagster.pages` does.
+
+        Args:
+            context: The context of your asset or op.
+            query: Which pages to take.
+            crawl: A crawl id or "latest". By default it is the crawl of the run's partition.
+            extract: Go on to extract documents from the HTML pages.
+            min_length: With `extract`, the least length of a document, in characters.
+            allow_missing: Finish without the records that the origin lacks or serves damaged.
+            asset_key: The asset that this materializes. Only a multi-asset needs to say.
+
+        Returns:
+            The materialization. Its value is the `Snapshot` of the records, or of their documents.
+
+        Raises:
+            dagster.Failure: The work failed. A RetryPolicy retries it only if the cause can pass.
+        """
+
+        def make_work(step: Step) -> Work[Any]:
+            if not isinstance(query, Query):
+                raise InputError('The query must be a Query, such as Query(domains=["example.org"]).')
+            if min_length and not extract:
+                raise InputError("min_length applies to documents. Add `extract=True`, or leave it out.")
+            job = QueryJob(
+                store=step.store,
+                settings=step.settings,
+                crawl=_crawl_subset(step, crawl, "warc").crawl,
+                query=query,
+                allow_missing=allow_missing,
+                run_id=step.context.run_id,
+            )
+            return _documents_of_pages(step, job, min_length) if extract else PagesWork(job)
+
+        return self._materialize(context, asset_key, make_work)
+
     def corpus(
         self,
         context: Context,
@@ -286,6 +338,24 @@ class CommonCrawlResource(_WithSettings):
 def _crawl_subset(step: Step, crawl: str | None, subset: str) -> CrawlSubset:
     name = crawl or step.crawl
     return step.run(lambda emit: resolve(name, subset, step.settings, emit))
+
+
+def _documents_of_pages(step: Step, job: QueryJob, min_length: int) -> PageDocumentsWork:
+    """Fetches the pages, and returns the work that is left."""
+    extraction = PagesExtraction(
+        store=job.store,
+        settings=job.settings,
+        crawl=job.crawl,
+        query="",
+        source_version="",
+        filters=FilterOptions(min_length=min_length),
+        run_id=job.run_id,
+    )
+    extraction.recipe()  # refuses a bad filter or a missing extra before any request
+    step.work = PagesWork(job)
+    pages = step.run(job.run)
+    assert pages.data_version
+    return PageDocumentsWork(replace(extraction, query=pages.query, source_version=pages.data_version))
 
 
 def check_literal_settings(resource: CommonCrawlResource) -> Settings:

@@ -95,6 +95,7 @@ class Step:
 
     def run(self, start: Callable[[OnEvent], Awaitable[T]]) -> T:
         """Runs `start(emit)` with a progress log, and stops it cleanly if the run is terminated."""
+        self._monitor.job_report = None
         return run_blocking(start, self._monitor.on_event)
 
     def announce(self, start: Progress | ShardPlan) -> None:

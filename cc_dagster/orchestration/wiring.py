@@ -40,7 +40,7 @@ class Wiring:
         files = Product(namespace.key(spec.asset_name), spec.series, "download", spec.subset)
         self._add(files, [download_asset(namespace, spec, self._options)])
         if self._check_files:
-            self.checks.append(files_check(namespace, spec))
+            self.checks.append(files_check(namespace, spec.asset_name, spec.partitions, spec.subset))
         subscribe = partial(
             self._subscribe, spec.asset_name, list_subset=spec.subset, selection=spec.selection
         )
@@ -51,7 +51,7 @@ class Wiring:
         text = Product(namespace.key(spec.documents_name), spec.series, "extract", spec.subset)
         self._add(text, documents_assets(namespace, spec, self._options, documents))
         if self._check_files:
-            self.checks.append(files_check(namespace, spec, spec.documents_name))
+            self.checks.append(files_check(namespace, spec.documents_name, spec.partitions, spec.subset))
         if documents.discard_sources:
             subscribe(product=text, is_as_configured=partial(_has_filters, documents))
         else:

@@ -3,7 +3,7 @@
 import dagster as dg
 import pytest
 
-from cc_dagster import CommonCrawlResource, Selection, Snapshot, crawl_partitions, fetch
+from cc_dagster import CommonCrawlResource, Query, Selection, Snapshot, crawl_partitions, fetch
 from cc_dagster.testing import Fault, StandIn
 from cc_dagster_tests.helpers import CRAWL, assert_mirrored
 from cc_dagster_tests.orchestration.conftest import observations, values
@@ -29,6 +29,14 @@ def test_own_assets_fetch_and_extract(origin, instance, dest, tmp_path):
     assert (values(downloaded)["coverage"], values(downloaded)["retries"]) == ("2 of 3 files", 1)
     assert values(extracted)["documents_kept"] == 4
     assert extracted.tags["dagster/data_version"] == result.output_for_node("texts").data_version
+
+
+def test_an_own_asset_gets_pages_and_their_documents(origin, dest):
+    origin.add_indexed_crawl(CRAWL)
+    cc, query = CommonCrawlResource(destination=str(dest), workers=1), Query(domains=["example.org"])
+    with dg.build_asset_context(partition_key=CRAWL) as context:
+        assert cc.pages(context, query).metadata["pages"] == 21
+        assert cc.pages(context, query, extract=True).metadata["documents_kept"] == 18
 
 
 def test_an_own_asset_builds_a_corpus(origin, dest):

@@ -12,7 +12,7 @@ from cc_dagster.core.errors import InputError, NewerFormat
 from cc_dagster.core.settings import Settings
 from cc_dagster.orchestration.failures import as_failure
 from cc_dagster.orchestration.metadata.values import failures_table
-from cc_dagster.orchestration.namespace import DownloadSpec, Namespace
+from cc_dagster.orchestration.namespace import Namespace
 from cc_dagster.orchestration.partitions import crawl_of
 from cc_dagster.orchestration.recorded import Recorded, latest_materialization, recorded_target
 from cc_dagster.store import open_store
@@ -30,10 +30,10 @@ class _Finding:
 
 
 def files_check(
-    namespace: Namespace, download: DownloadSpec, asset_name: str | None = None
+    namespace: Namespace, name: str, partitions: dg.PartitionsDefinition[str], subset: str | None
 ) -> dg.AssetChecksDefinition:
-    """The check of a download asset or, given its name, of the documents asset that reads it."""
-    asset = namespace.key(asset_name or download.asset_name)
+    """The check of an asset of files, documents or pages. Pages have no subset."""
+    asset = namespace.key(name)
 
     @dg.asset_check(
         asset=asset,
@@ -47,16 +47,18 @@ def files_check(
         findings = {}
         with as_failure():
             settings = namespace.resource(context).settings()
-            for partition in download.partitions.get_partition_keys(dynamic_partitions_store=instance):
+            for partition in partitions.get_partition_keys(dynamic_partitions_store=instance):
                 if recorded := latest_materialization(instance, asset, partition):
                     rehash = only in (None, partition)
-                    findings[partition] = _examine(recorded, partition, download.subset, settings, rehash)
+                    findings[partition] = _examine(recorded, partition, subset, settings, rehash)
         return _result(findings)
 
     return check
 
 
-def _examine(recorded: Recorded, partition: str, subset: str, settings: Settings, rehash: bool) -> _Finding:
+def _examine(
+    recorded: Recorded, partition: str, subset: str | None, settings: Settings, rehash: bool
+) -> _Finding:
     store, version = open_store(recorded["destination"], settings), recorded["data_version"]
     target = recorded_target(crawl_of(partition), subset, recorded)
     with storage_errors(store):
