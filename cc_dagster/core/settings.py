@@ -169,7 +169,11 @@ class Settings:
                 raise SPECS[name].refuse(shown, f"a URL such as {SPECS[name].default}")
 
     def given(self) -> dict[str, Any]:
-        """The values that came from a keyword, a flag or a variable, by name. Defaults are left out."""
+        """Tell the values that were chosen from the defaults.
+
+        Returns:
+            The values that came from a keyword, a flag or a variable, by name.
+        """
         values = {name: getattr(self, name) for name in SPECS}
         return {name: value for name, value in values.items() if not isinstance(value, _Default | None)}
 

@@ -34,7 +34,7 @@ Outcome = Literal["downloaded", "adopted", "skipped"]
 
 
 class FileTask:
-    """Made and run while holding the key's lock."""
+    """Makes one key present, and records the result. It is made and run under the key's lock."""
 
     def __init__(
         self, key: str, job: Job, plan: Plan, origin: Origin, traffic: Traffic, recorder: Recorder
@@ -59,6 +59,7 @@ class FileTask:
         return FileDone(path=self._key, outcome="failed", error=error)
 
     async def _obtain_despite_cleaners(self, lock: filelock.BaseFileLock) -> Outcome:
+        """Starts again whenever the partial file turns out to have been deleted or changed."""
         while True:
             try:
                 return await self._obtain()

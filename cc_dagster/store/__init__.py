@@ -1,4 +1,4 @@
-"""Where bytes rest: a folder or a bucket, its manifests and its snapshots."""
+"""The destination: a folder or a bucket, with its manifests and snapshots."""
 
 import os
 
@@ -12,7 +12,7 @@ Destination = str | os.PathLike[str]
 
 
 def open_store(destination: Destination, settings: Settings | None = None) -> Store:
-    """Touches nothing yet."""
+    """The store for a folder or a bucket's URL. Nothing is read from it or written to it yet."""
     text = os.fspath(destination)
     if not text.strip() or "\0" in text:
         raise InputError("The destination is empty. Name a folder, such as ./common-crawl, or a bucket.")

@@ -53,7 +53,7 @@ def _describe(reply: Reply) -> tuple[int | None, ObjectVersion]:
 
 
 async def _read_start(reply: Reply, key: str) -> bytes:
-    """The first bytes of a whole object. A page with no ETag is some middlebox's, and will pass."""
+    """The first bytes of a whole object. An error page with no ETag is a proxy's, so it is retried freely."""
     start = await reply.read_start(START_BYTES)
     if is_page(key, start, labelled_html=bool(key) and reply.is_stray_page):
         detail = f"an error page came in place of the file: {quote_body(start)}"
@@ -62,7 +62,7 @@ async def _read_start(reply: Reply, key: str) -> bytes:
 
 
 class Download:
-    """One key's way into `partial`. Raises FileFailed when it cannot be had. Call `close` afterwards.
+    """Downloads one key into `partial`. Raises FileFailed when it cannot be had. Call `close` afterwards.
 
     `known_sha256` is that of an earlier copy. An equal one settles a doubt about the ETag.
     """
@@ -133,7 +133,7 @@ class Download:
         return await self._check(version)
 
     async def _confirm_size(self, version: ObjectVersion) -> int:
-        """A gzip file cut between members looks whole, so a body of unstated length needs a witness."""
+        """A gzip file cut between members looks whole, so an unstated length is asked for separately."""
         if (await self.partial.hashes_async()).match_etag(version):
             return self.partial.size
         stated, _ = await self._peek(0, 1)

@@ -18,7 +18,7 @@ class Blocked(Retryable):
 
 
 class Damaged(Retryable):
-    """A whole body arrived and failed its checks. After a few of these, the origin's copy is to blame."""
+    """A whole body arrived and failed its checks. After a few of these, the file fails as BadAtOrigin."""
 
     def __init__(self, detail: str, reason: str = "damaged") -> None:
         super().__init__(reason, detail)

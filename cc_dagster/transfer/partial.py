@@ -1,4 +1,4 @@
-"""A file on its way: its bytes so far, and a note of which version of the object they belong to."""
+"""An unfinished download: its bytes so far, and a note of the object's version that they belong to."""
 
 import asyncio
 import contextlib
@@ -62,7 +62,7 @@ class Partial:
             pass
 
     def restart(self, version: ObjectVersion, *, foreign: bool = False) -> None:
-        """Begin anew. The disk is touched with the first write, in its thread."""
+        """Start from byte 0. The files change only with the first write, which runs in a thread."""
         self.version, self.foreign, self.size = version, foreign, 0
         self._hashes, self._unstarted = Hashes(version), True
 
@@ -121,7 +121,7 @@ class Partial:
 
     @contextlib.asynccontextmanager
     async def writer(self) -> AsyncIterator[Callable[[bytes], Awaitable[None]]]:
-        """Writes and hashes in a thread while the caller reads on. Leaving, however, writes the rest."""
+        """Writes and hashes in a thread while the caller reads on. Any exit waits for what is pending."""
         pending: list[bytes] = []
         draining: asyncio.Task[None] | None = None
         taken = asyncio.Event()
