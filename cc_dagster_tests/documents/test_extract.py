@@ -1,3 +1,5 @@
+import hashlib
+import time
 from pathlib import Path
 
 import duckdb
@@ -5,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from cc_dagster import IncompleteError, InputError, Selection, Snapshot, extract, fetch
+from cc_dagster.documents.index import Source
 from cc_dagster.testing import make_wet
 from cc_dagster_tests.documents.helpers import ALL, documents, extract_one, record, staged_files, zipped
 from cc_dagster_tests.helpers import CRAWL, place, wait_for
@@ -90,13 +93,18 @@ def test_counts_stay_true_when_storage_fails_after_a_file_is_written(origin, des
 
 @pytest.mark.parametrize("flags", [["--limit", 40], ["--discard-sources"]])
 def test_extraction_is_safe_to_kill(origin, dest, spawn, flags):
-    origin.add_crawl(CRAWL, files=40, documents=100)
+    last = origin.add_crawl(CRAWL, files=40, documents=100)[-1]
     for enough in (1, 10, 20):
         run = spawn("extract", CRAWL, "wet", dest, *flags)
         wait_for(lambda enough=enough: len(list(dest.glob("documents/*/*/*/*"))) >= enough)
-        wait_for(lambda: list(dest.glob(".cc-dagster/partial/*.parquet")))
+        time.sleep(0.003)
         run.kill()
         run.wait()
+    # Only a kill at the right moment leaves a half-written file, so make sure of one.
+    source = Source(last, hashlib.sha256(origin.get(last)).hexdigest())
+    place(dest / ".cc-dagster" / "partial" / f"{source.identity}-00000000.parquet", b"PAR1")
+    for finished in dest.glob(f"documents/*/*/*/*-{source.identity}.parquet"):
+        finished.unlink()
     result = extract(CRAWL, "wet", dest, selection=ALL, discard_sources="--discard-sources" in flags)
     assert result.sources_extracted <= 20
     assert (
