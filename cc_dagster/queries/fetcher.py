@@ -10,7 +10,7 @@ import filelock
 from cc_dagster.core.concurrency import hold_lock, offload, run_together
 from cc_dagster.core.errors import IncompleteError, InputError
 from cc_dagster.core.events import FileDone, OnEvent
-from cc_dagster.queries.folder import QueryFolder, StoredPart
+from cc_dagster.queries.folder import Page, QueryFolder, StoredPart
 from cc_dagster.queries.held import Copy, HeldRecords, copies_in_order
 from cc_dagster.queries.hits import Hit
 from cc_dagster.queries.records import check_record
@@ -23,6 +23,7 @@ from cc_dagster.transfer.retrying import Retrier
 
 _MOST_FAILED_REQUESTS = 20  # before anything has succeeded
 _MOST_FAILURES_ANNOUNCED = 100
+_CHECKED_ON_THE_LOOP = 200_000  # bytes. For less, handing over to a thread costs more than the check.
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,16 @@ class _Filling:
     cleanup: contextlib.AsyncExitStack
     pending: int = 1
     refused: dict[str, Unavailable] = field(default_factory=dict)  # by source
+    _unwritten: list[tuple[Page, bytes]] = field(default_factory=list)
+    _writing: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    async def keep(self, records: Sequence[tuple[Page, bytes]]) -> None:
+        """Returns once they are in the spool. Those that arrive during one write share the next."""
+        self._unwritten += records
+        async with self._writing:
+            if self._unwritten:
+                together, self._unwritten = self._unwritten, []
+                await offload(self.spool.add, together)
 
 
 @contextlib.asynccontextmanager
@@ -159,7 +170,9 @@ class Fetcher:
         async def attempt() -> tuple[Sequence[Hit], Damaged | None]:
             try:
                 bodies = await self._ranges.read(key, request.spans)
-                bad, problem = await offload(_keep_sound, filling.spool, hits, bodies)
+                is_small = sum(span.size for span in bodies) < _CHECKED_ON_THE_LOOP
+                sound, bad, problem = _check(hits, bodies) if is_small else await offload(_check, hits, bodies)
+                await filling.keep(sound)
             except Damaged as failure:
                 if failure.reason not in ("damaged", "wrong_range"):
                     raise
@@ -249,10 +262,10 @@ def find_copies(
     return [copy for copy in copies if copy.path != path], own
 
 
-def _keep_sound(
-    spool: Spool, hits: Sequence[Hit], bodies: Mapping[Span, bytes]
-) -> tuple[list[Hit], Damaged | None]:
-    """Returns the other hits, and what is wrong with one of them."""
+def _check(
+    hits: Sequence[Hit], bodies: Mapping[Span, bytes]
+) -> tuple[list[tuple[Page, bytes]], list[Hit], Damaged | None]:
+    """The sound records, the other hits, and what is wrong with one of those."""
     sound, bad, problem = [], [], None
     for hit, member in zip(hits, cut_out(bodies, [hit.span for hit in hits]), strict=True):
         try:
@@ -262,5 +275,4 @@ def _keep_sound(
         except Damaged as failure:
             bad.append(hit)
             problem = failure
-    spool.add(sound)
-    return bad, problem
+    return sound, bad, problem

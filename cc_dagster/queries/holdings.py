@@ -1,6 +1,7 @@
 """The pages that a destination holds, query by query, for status, verify and remove."""
 
 from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
 
 from cc_dagster.queries.folder import IN_FOLDER, QueryFolder
 from cc_dagster.queries.index_files import cache_folder
@@ -35,6 +36,9 @@ class PagesHolding(Holding):
             if part.records.path in names:
                 self._folder.withdraw(number)
 
+    def staged_files(self) -> Iterator[Path]:
+        return self._folder.store.partials.glob(self._folder.staging("*").name)
+
     def records(self) -> Iterator[str]:
         """The crawl's cached index goes too. Finished queries do not need it."""
         folder, store = self._folder, self._folder.store
@@ -42,8 +46,6 @@ class PagesHolding(Holding):
         yield from (
             path for path in public if path.startswith((f"{self.folder}/part-", f"{self.folder}/query.txt"))
         )
-        if store.is_local:
-            yield from (f"{PRIVATE}/partial/{p.name}" for p in store.partials.glob(folder.staging("*").name))
         yield from store.list(cache_folder(folder.crawl))
         yield from sorted(store.list(folder.private), key=lambda path: path.endswith("/query.json"))
 

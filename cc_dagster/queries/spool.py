@@ -6,7 +6,6 @@ Nothing here is synced. Each entry has a checksum, so a rerun keeps whatever sur
 import hashlib
 import json
 import struct
-import threading
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -24,10 +23,10 @@ _LONGEST_NOTE = 1 << 24
 
 
 class Spool:
-    """`pages` is by place, with offsets into the spool. Methods block, and threads may call `add` at once."""
+    """`pages` is by place, with offsets into the spool. Its methods block."""
 
     def __init__(self, name: Path) -> None:
-        self._name, self._lock = name, threading.Lock()
+        self._name = name
         for leftover in name.parent.glob(f"{name.name}.*.warc.gz"):
             leftover.unlink(missing_ok=True)
         self._file = _path(name).open("a+b", buffering=0)
@@ -36,18 +35,17 @@ class Spool:
         self._file.truncate(self._size)
 
     def add(self, records: Iterable[tuple[Page, bytes]]) -> None:
-        with self._lock:
-            chunks, added, size = list[bytes](), [], self._size
-            for page, member in records:
-                note = json.dumps(page[:3]).encode()
-                chunks += _HEAD.pack(len(note), isal_zlib.crc32(note)), note, member
-                size += _HEAD.size + len(note) + len(member)
-                added.append(page._replace(offset=size - len(member)))
-            data = memoryview(b"".join(chunks))
-            while data:
-                data = data[self._file.write(data) :]
-            self._size = size
-            self.pages.update((page.hit.place, page) for page in added)
+        chunks, added, size = list[bytes](), [], self._size
+        for page, member in records:
+            note = json.dumps(page[:3]).encode()
+            chunks += _HEAD.pack(len(note), isal_zlib.crc32(note)), note, member
+            size += _HEAD.size + len(note) + len(member)
+            added.append(page._replace(offset=size - len(member)))
+        data = memoryview(b"".join(chunks))
+        while data:
+            data = data[self._file.write(data) :]
+        self._size = size
+        self.pages.update((page.hit.place, page) for page in added)
 
     def write_in_order(self, hits: Sequence[Hit]) -> tuple[Path, str, list[Page]]:
         """A staged file with those of the hits that are here, its sha256, and the pages in it."""
