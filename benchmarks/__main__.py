@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import downloads, extraction, simulation
+from benchmarks import corpus, downloads, extraction, large_destination, simulation
 from benchmarks.sandbox import Lab, enter_sandbox
 
 WORK = {
@@ -16,6 +16,11 @@ WORK = {
     "memory": downloads.memory_by_file_size,
     "fallback": extraction.gzip_fallback,
     "extract": extraction.wet_to_parquet,
+    "html": extraction.html_to_parquet,
+    "finished": large_destination.one_more_source,
+    "dedup": corpus.beside_datatrove,
+    "copies": corpus.planted_copies,
+    "million": corpus.million_documents,
     "simulation": simulation.compare_strategies,
 }
 

@@ -1,11 +1,18 @@
 """The manual's examples, run as they stand against the stand-in."""
 
 import gzip
+import inspect
+import os
 import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
 
-import pyarrow.dataset
+import duckdb
 import pytest
 
+import cc_dagster
 from cc_dagster.core.settings import SPECS
 from cc_dagster_tests.helpers import CRAWL, REPOSITORY, assert_mirrored, manifest, posix_only
 
@@ -54,15 +61,6 @@ def test_download_examples(origin, run_page, tmp_path, page, folder, files):
 
 
 @posix_only
-def test_documents_examples(origin, run_page, tmp_path):
-    origin.add_crawl(CRAWL, files=4)
-    assert "│ deu" in run_page("documents.md")
-    languages = pyarrow.dataset.dataset(tmp_path / "icelandic" / "documents").to_table()["language"]
-    assert languages.to_pylist() == ["isl"] * 8
-    assert not (tmp_path / "icelandic" / "crawl-data").exists()
-
-
-@posix_only
 def test_web_graphs_and_contributed_lists(origin, run_page, tmp_path):
     graph = "projects/hyperlinkgraph/{0}/domain/{0}-domain".format("cc-main-2025-mar-apr-may")
     keys = [f"{graph}-{part}.txt.gz" for part in ("vertices", "edges", "ranks")]
@@ -72,6 +70,75 @@ def test_web_graphs_and_contributed_lists(origin, run_page, tmp_path):
     run_page("lists.md")
     assert_mirrored(origin, tmp_path / "graphs", keys)
     assert_mirrored(origin, tmp_path / "contributed", ["contrib/example/a=1/b.gz"])
+
+
+def blocks_of(path):
+    return re.findall(r"```(\w+)\n(.*?)```", path.read_text("utf-8"), re.S)
+
+
+def run_in_bash(script, folder, words=("bash", "-e")):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path, "SHELL": "bash"}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    done = subprocess.run(words, input=script, cwd=folder, env=environment, text=True, **pipes)
+    assert done.returncode == 0, done.stdout
+    return done.stdout
+
+
+@posix_only
+def test_the_readme(origin, tmp_path):
+    """Its lines that install are those of .ci/run and of the test of the demo."""
+    origin.add_indexed_crawl(CRAWL)
+    keys = origin.add_crawl(CRAWL)
+    blocks = [code for _, code in blocks_of(REPOSITORY / "README.md") if not code.startswith("pip install")]
+    run_in_bash("".join(blocks), tmp_path)
+    hosts = duckdb.sql(
+        f"select distinct host from '{tmp_path}/data/corpora/my-corpus/*/data/*.parquet' order by 1"
+    )
+    assert hosts.fetchall() == [("blog.example.org",), ("docs.example.org",), ("example.org",)]
+    assert_mirrored(origin, tmp_path / "data", keys)
+
+
+@pytest.mark.slow
+@posix_only
+def test_the_tutorial_prints_what_it_says(tmp_path):
+    script, expected = "set -e\n", []
+    for language, code in blocks_of(DOCS / "tutorial.md"):
+        if language == "python":
+            (tmp_path / code.split()[1]).write_text(code)
+        elif language == "text":
+            expected += [".*".join(map(re.escape, line.split("…"))) for line in code.splitlines()]
+        elif not code.startswith(("pip install", "python offline.py", "dagster dev")):
+            script += code
+    printed = run_in_bash(script, tmp_path, [sys.executable, "offline.py"])
+    remaining = iter(printed.splitlines())
+    for pattern in expected:
+        assert any(re.fullmatch(pattern, line) for line in remaining), f"{pattern}\n{printed}"
+
+
+def test_the_api_reference_is_current():
+    reference = runpy.run_path(str(DOCS / "make_api_reference.py"))["reference"]()
+    assert (DOCS / "api.md").read_text("utf-8") == reference, "run python docs/make_api_reference.py"
+
+
+def test_the_library_page_knows_which_functions_take_on_event():
+    rows = re.findall(r"^\| `(\w+)\(.* \| (yes|no) \|$", (DOCS / "library.md").read_text("utf-8"), re.M)
+    functions = [name.removesuffix("_async") for name in cc_dagster.__all__ if name.endswith("_async")]
+    assert {name: answer == "yes" for name, answer in rows} == {
+        name: "on_event" in inspect.signature(getattr(cc_dagster, name)).parameters for name in functions
+    }
+
+
+def test_the_files_that_the_development_page_names_exist():
+    names = re.findall(r"`((?!docs)\w+/\w+\.py)`", (DOCS / "development.md").read_text("utf-8"))
+    assert names and [name for name in names if not (REPOSITORY / "cc_dagster" / name).exists()] == []
+
+
+def test_some_test_names_each_page_that_has_examples():
+    """The benchmarks are the exception: they need a machine to themselves."""
+    tests = "".join(path.read_text("utf-8") for path in Path(__file__).parent.rglob("test_*.py"))
+    pages = [page.name for page in DOCS.glob("*.md") if {"sh", "python"} & dict(blocks_of(page)).keys()]
+    assert [page for page in pages if f'"{page}"' not in tests and page != "benchmarks.md"] == []
 
 
 def test_every_setting_is_documented():

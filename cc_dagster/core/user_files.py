@@ -1,6 +1,7 @@
 """Opening a file that a user brings, as lines or as Parquet, within limits that are checked first."""
 
 import contextlib
+import functools
 import io
 import os
 import tempfile
@@ -23,10 +24,11 @@ FileLike = str | os.PathLike[str] | IO[bytes]
 
 @dataclass(frozen=True)
 class UserFile:
-    """`stream` is seekable, and `name` is for messages."""
+    """`stream` is seekable, and `name` is for messages. Unless `encoding` is given, it is detected."""
 
     stream: IO[bytes]
     name: str
+    encoding: str | None = None
 
     @property
     def is_parquet(self) -> bool:
@@ -48,16 +50,9 @@ class UserFile:
 
     def lines(self) -> Iterator[str]:
         """From the start, gzipped or not, in any encoding. Bytes that do not decode become U+FFFD."""
-        import chardet
-
         with self.explaining_damage():
-            found = chardet.detect(
-                self._unzipped().read(_ENCODING_SAMPLE),
-                prefer_superset=True,
-                encoding_era=chardet.EncodingEra.MODERN_WEB,
-                exclude_encodings=["ascii"],  # a file that starts in ASCII goes on in UTF-8
-            )
-            text = io.TextIOWrapper(self._unzipped(), found["encoding"] or "utf-8", errors="replace")
+            encoding = self.encoding or self._detected_encoding
+            text = io.TextIOWrapper(self._unzipped(), encoding, errors="replace")
             try:
                 yield from iter(text.readline, "")  # `yield from text` would close the stream
             finally:
@@ -79,6 +74,18 @@ class UserFile:
             raise InputError(
                 f"Cannot read {self.name}: {printable(error)}. Copy or export it again."
             ) from None
+
+    @functools.cached_property
+    def _detected_encoding(self) -> str:
+        import chardet
+
+        found = chardet.detect(
+            self._unzipped().read(_ENCODING_SAMPLE),
+            prefer_superset=True,
+            encoding_era=chardet.EncodingEra.MODERN_WEB,
+            exclude_encodings=["ascii"],  # a file that starts in ASCII goes on in UTF-8
+        )
+        return found["encoding"] or "utf-8"
 
     def _starts_with(self, magic: bytes) -> bool:
         self.stream.seek(0)

@@ -41,8 +41,8 @@ class ListsRecords(InputError):
 
 
 def read_list(stream: IO[bytes], name: str, base_url: str) -> list[str]:
-    """The distinct keys in a seekable stream, in order. `name` is for messages."""
-    (file := UserFile(stream, name)).check_limits()
+    """The distinct keys in a list that an origin publishes, in order. `name` is for messages."""
+    (file := UserFile(stream, name, "utf-8-sig")).check_limits()
     return read_keys(file, base_url)
 
 
