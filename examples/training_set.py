@@ -1,64 +1,48 @@
-"""Crawl -> documents -> a deduplicated training set, pinned to two named crawls.
+"""Crawl -> documents -> a deduplicated corpus -> your own asset, pinned to two named crawls.
 
-Run `dagster dev -f examples/training_set.py`, materialize common_crawl/wet and common_crawl/documents
-for the two crawls, then training_set. That downloads four files of about 65 MB from Common Crawl.
+Run `dagster dev -f examples/training_set.py`, and materialize common_crawl/wet and common_crawl/documents
+for the two crawls. That downloads four files of about 65 MB from Common Crawl. Then materialize
+common_crawl/english_corpus and training_set. It needs the extra `corpus`.
 """
 
-import hashlib
 import os
-from pathlib import Path
 
 import dagster as dg
-import pyarrow as pa
-import pyarrow.parquet as pq
+import pyarrow.compute as pc
+import pyarrow.dataset
 
-from cc_dagster import CommonCrawlResource, Snapshot, build_definitions
+from cc_dagster import CommonCrawlResource, Corpus, Document, build_definitions
 
 CRAWLS = ["CC-MAIN-2024-22", "CC-MAIN-2024-26"]
-FOLDER = Path(os.environ.get("CC_DAGSTER_DESTINATION", "~/common-crawl")).expanduser()
-SCHEMA = pa.schema({"text": pa.string(), "id": pa.string(), "file_path": pa.string(), "offset": pa.int64()})
 
 
-@dg.asset(
-    ins={
-        "documents": dg.AssetIn(
-            ["common_crawl", "documents"], partition_mapping=dg.SpecificPartitionsPartitionMapping(CRAWLS)
-        )
-    },
-    group_name="training",
-)
-def training_set(documents: Snapshot) -> dg.MaterializeResult:
-    """Each distinct text once, with the file and offset of the record that it came from."""
-    output = FOLDER / "training-sets" / f"{documents.data_version}.parquet"
-    output.parent.mkdir(exist_ok=True)
-    seen: set[bytes] = set()
+def placeholder(document: Document) -> str | None:
+    """A filter gives a reason to drop the document, or None to keep it."""
+    return "lorem_ipsum" if "lorem ipsum" in document.text.lower() else None
 
-    def is_new(text: str) -> bool:
-        before = len(seen)
-        seen.add(hashlib.sha256(text.encode()).digest()[:16])
-        return len(seen) > before
 
-    with pq.ParquetWriter(output.with_suffix(".tmp"), SCHEMA, compression="zstd") as writer:
-        for location in documents.locations:
-            for batch in pq.ParquetFile(location).iter_batches(5000, columns=SCHEMA.names):
-                writer.write_batch(batch.filter([is_new(text) for text in batch["text"].to_pylist()]))
-    output.with_suffix(".tmp").replace(output)
+@dg.asset(ins={"corpus": dg.AssetIn(["common_crawl", "english_corpus"])}, group_name="training")
+def training_set(corpus: Corpus) -> dg.MaterializeResult:
+    """Tokenize or train here. This one only measures the corpus."""
+    batches = pyarrow.dataset.dataset(corpus.locations).to_batches(columns=["text"])
     return dg.MaterializeResult(
         metadata={
-            "path": dg.MetadataValue.path(output),
-            "dagster/row_count": len(seen),
-            "lock_file": dg.MetadataValue.path(FOLDER / "snapshots" / f"{documents.data_version}.parquet"),
+            "characters": sum(pc.sum(pc.utf8_length(batch["text"])).as_py() for batch in batches),
+            "dagster/row_count": corpus.documents_kept,
+            "path": dg.MetadataValue.path(corpus.location),
+            "lock_file": dg.MetadataValue.path(corpus.lock_file),
         }
     )
 
 
 defs = dg.Definitions.merge(
     build_definitions(
-        resource=CommonCrawlResource(destination=str(FOLDER)),
+        resource=CommonCrawlResource(destination=os.environ.get("CC_DAGSTER_DESTINATION", "~/common-crawl")),
         subsets=["wet"],
         selection={"sample": 2},
         languages=["eng"],
         min_length=200,
+        corpora={"english": {"crawls": CRAWLS, "filters": {"placeholder": placeholder}}},
     ),
     dg.Definitions(assets=[training_set]),
 )

@@ -30,17 +30,23 @@ def fingerprint(value: object) -> str:
         if id(value) not in seen:
             seen[id(value)] = value, "within itself"
             parts = [digest(part, depth + 1) for part in _parts(value)] if depth < _MOST_DEPTH else []
-            words = [type(value).__qualname__, *(sorted(parts) if isinstance(value, Set) else parts)]
+            words = [type(value).__qualname__, *(sorted(parts) if _may_be_in_any_order(value) else parts)]
             seen[id(value)] = value, hashlib.sha256(ascii(words).encode()).hexdigest()
         return seen[id(value)][1]
 
     return digest(value, 0)
 
 
+def _may_be_in_any_order(value: object) -> bool:
+    """Words may have come out of a set, as the stop characters of FineWeb's filter have."""
+    is_words = isinstance(value, list | tuple) and all(isinstance(each, str) for each in value)
+    return is_words or isinstance(value, Set | Mapping)
+
+
 def _parts(value: object) -> Iterator[object]:
     match value:
         case Mapping():
-            yield from value.items()
+            yield from ((key, [item]) for key, item in value.items())
         case list() | tuple() | Set():
             yield from value
         case re.Pattern():
@@ -50,7 +56,7 @@ def _parts(value: object) -> Iterator[object]:
         case types.MethodType():
             yield from (value.__self__, value.__func__)
         case types.CodeType():
-            yield from (value.co_code, value.co_consts, value.co_names)
+            yield from (value.co_code, *value.co_consts, *value.co_names)
         case types.ModuleType():
             yield value.__name__
         case types.FunctionType():

@@ -51,7 +51,7 @@ class Steps:
         return [*([WHERE] if self.where else []), *self.filters]
 
     def fingerprint(self) -> str:
-        return fingerprint([self.where, self.filters, self.dedup])
+        return fingerprint([self.where, [*self.filters.items()], self.dedup])
 
 
 def check_name(name: object, of_what: str = "a corpus") -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import json
 import shutil
 import subprocess
 import sys
@@ -19,7 +20,7 @@ from cc_dagster.store import open_store
 from cc_dagster.store.sharded_run import ShardedRun
 from cc_dagster_tests.corpora.conftest import publish_crawls
 from cc_dagster_tests.corpora.helpers import NEW, OLD, rows, stamps, versions
-from cc_dagster_tests.helpers import flipped, posix_only
+from cc_dagster_tests.helpers import cli, flipped, posix_only
 from cc_dagster_tests.services import objects
 
 # Dies, as if by kill -9, just before or after the given rename. Every durable step is a rename.
@@ -78,6 +79,23 @@ def test_a_kill_at_any_step_leaves_no_partial_version_and_a_rerun_continues(held
             hashed.append(result.documents_hashed)
     assert len(hashed) >= 12
     assert (hashed[0], hashed[-1]) == (13, 0)
+
+
+@posix_only
+@pytest.mark.slow
+def test_a_full_disk_is_explained_and_two_processes_then_share_one_version(held, spawn):
+    import resource
+
+    def fill_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))
+
+    cc.corpus(held, "signed", where="language = 'isl'")
+    assert "is full" in cli("corpus", held, "web", status=1, preexec_fn=fill_disk).stderr
+    assert not versions(held, "web")
+    both = [spawn("corpus", held, "web", "--json") for _ in range(2)]
+    reports = [json.loads(process.communicate()[0]) for process in both]
+    assert sorted(report["is_new"] for report in reports) == [False, True]
+    assert versions(held, "web") == {report["data_version"] for report in reports}
 
 
 def test_a_rerun_filters_only_what_a_stopped_build_had_not(held, tmp_path):

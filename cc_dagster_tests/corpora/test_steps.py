@@ -136,7 +136,7 @@ def helper(text):
     return any(word in WORDS or word in {"a", "b", "c"} for word in text.split())
 class Check:
     def __init__(self, pattern):
-        self.pattern = re.compile(pattern)
+        self.pattern, self.words, self.counts = re.compile(pattern), tuple(WORDS), dict.fromkeys(WORDS)
     def __call__(self, document):
         return "bad" if helper(document.text) and len(document.url) > LIMIT else None
 print(Steps(filters={"check": Check("x+")}).fingerprint())

@@ -91,7 +91,7 @@ def corpus_spec(given: CorpusSpec | Mapping[str, Any] | None) -> CorpusSpec:
 def corpus_assets(
     namespace: Namespace, name: str, spec: CorpusSpec, options: AssetOptions
 ) -> list[dg.AssetsDefinition | dg.AssetSpec]:
-    """The corpus, and an external asset whose observations mark it as stale."""
+    """The corpus, and an external asset whose events mark it as stale."""
     check_name(name)
 
     def decide(step: Step) -> Arguments:
@@ -130,7 +130,7 @@ def corpus_assets(
         namespace.key(f"{name}_corpus_inputs"),
         group_name=namespace.group_name,
         description=f"The exclusion file, filters and documents of {name}_corpus. There is nothing "
-        "to materialize here: it is observed when they change, which marks the corpus as stale.",
+        "to materialize here: a sensor notes when they change, which marks the corpus as stale.",
     )
     upstream = [
         dg.AssetDep(
@@ -165,21 +165,26 @@ def wanted_build(
     recorded = latest_materialization(instance, namespace.key(f"{name}_corpus"), None)
     built = [recorded.get("steps"), recorded.get("documents")]
     wanted = [spec.fingerprint(), _versions(_chosen(instance, namespace, spec, settings))]
-    return None if wanted == built else _digest(wanted, built)
+    return None if wanted == built else _digest(wanted, recorded.get("data_version"))
 
 
 def stale_mark(
     instance: dg.DagsterInstance, namespace: Namespace, name: str, token: str
-) -> dg.AssetObservation | None:
-    """The observation that makes the UI show a corpus as stale, unless it has been made already.
+) -> dg.AssetMaterialization | None:
+    """The event that makes the UI show a corpus as stale, unless it has been recorded already.
 
     Dagster sees no file change, and ignores a dependency on 100 partitions or more, as on all crawls.
+    It also ignores the observations of an external asset, so this is a materialization.
     """
     key = namespace.key(f"{name}_corpus_inputs")
-    for record in instance.fetch_observations(key, 1).records:
-        if record.asset_observation and record.asset_observation.tags.get(_DATA_VERSION_TAG) == token:
-            return None
-    return dg.AssetObservation(key, "They differ from the last build's.", tags={_DATA_VERSION_TAG: token})
+    event = instance.get_latest_materialization_event(key)
+    if (
+        event
+        and event.asset_materialization
+        and event.asset_materialization.tags.get(_DATA_VERSION_TAG) == token
+    ):
+        return None
+    return dg.AssetMaterialization(key, "They differ from the last build's.", tags={_DATA_VERSION_TAG: token})
 
 
 def _chosen(
