@@ -191,9 +191,10 @@ class Budget:
         return _Turn(wait, is_granted=True, is_probe=pace.blocked)
 
     async def _wait_to_ask_again(self, wait: float) -> None:
-        longest = _POLL_SECONDS
-        if self.pace.blocked and not self._pauses and not self.pace.awaits_probe(self.clock.now()):
-            longest = min(_SLOW_POLL_SECONDS, self._endure_block())
+        if self._pauses or self.pace.awaits_probe(self.clock.now()):
+            longest = _POLL_SECONDS
+        else:
+            longest = min(_SLOW_POLL_SECONDS, self._endure_block() if self.pace.blocked else math.inf)
         await self.clock.sleep(min(wait, longest))
 
     def _endure_block(self) -> float:
