@@ -148,16 +148,20 @@ def _serve_index(lab: Lab, lines: Iterable[str], other_blocks: int = 0) -> int:
 
 
 def records_a_second(lab: Lab) -> None:
-    """10,000 pages of 20 kB from nginx with TLS, one request each, with no rate limit and no delay"""
+    """10,000 scattered pages of 20 kB from nginx with TLS, with no rate limit and no delay"""
     keys, rows = _serve_warcs(lab, _scattered(20, 20_000), 500)
     _serve_index(lab, (cdx_line(CRAWL, row | {"warc_filename": key}) for row in rows for key in keys))
-    lab.serve("max_ranges 1;")
-    runs = [_run(lab, 10_000, "--domain", "example.org", "--mime", "text/html") for _ in range(lab.rounds)]
-    print_times({OURS: (results := [result for result, _ in runs])}, OURS)
-    print(
-        f"{10_000 / median(results):.0f} records a second, start-up included; "
-f"{runs[0][1]['requests']} requests"
-    )
+    runs, query = {}, ("--domain", "example.org", "--mime", "text/html")
+    for name, setting in (("single ranges", "max_ranges 1;"), ("several ranges", "")):
+        lab.serve(setting)
+        runs[name] = [_run(lab, 10_000, *query) for _ in range(lab.rounds)]
+    results = {name: [result for result, _ in pairs] for name, pairs in runs.items()}
+    print_times(results, "single ranges")
+    for name, pairs in runs.items():
+        rate = 10_000 / median(results[name])
+        print(
+            f"{name:24} {rate:.0f} records a second, with start-up and scan; {pairs[0][1]['requests']} requests"
+        )
 
 
 def a_million_hits(lab: Lab) -> None:
@@ -188,7 +192,7 @@ def index_requests(lab: Lab) -> None:
     seen = sum("/cc-index/" in path for path in lab.requests())
     print(
         f"cluster.idx of {size / 1e6:.0f} MB: {seen} index requests at the server, "
-f"{report['index_requests']} reported"
+        f"{report['index_requests']} reported"
     )
 
     with StandIn() as origin:

@@ -23,7 +23,7 @@ from cc_dagster.transfer.retrying import Retrier
 
 _MOST_FAILED_REQUESTS = 20  # before anything has succeeded
 _MOST_FAILURES_ANNOUNCED = 100
-_CHECKED_ON_THE_LOOP = 200_000  # bytes. For less, handing over to a thread costs more than the check.
+_SMALL_ANSWER = 200_000  # bytes. Handing less to a thread costs more than its check and one unsynced write.
 
 
 @dataclass(frozen=True)
@@ -52,16 +52,21 @@ class _Filling:
     cleanup: contextlib.AsyncExitStack
     pending: int = 1
     refused: dict[str, Unavailable] = field(default_factory=dict)  # by source
-    _unwritten: list[tuple[Page, bytes]] = field(default_factory=list)
     _writing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    async def keep(self, records: Sequence[tuple[Page, bytes]]) -> None:
-        """Returns once they are in the spool. Those that arrive during one write share the next."""
-        self._unwritten += records
-        async with self._writing:
-            if self._unwritten:
-                together, self._unwritten = self._unwritten, []
-                await offload(self.spool.add, together)
+    async def keep(
+        self, hits: Sequence[Hit], bodies: Mapping[Span, bytes]
+    ) -> tuple[list[Hit], Damaged | None]:
+        """Spools the sound records. Returns the other hits, and what is wrong with one of them."""
+        if sum(span.size for span in bodies) < _SMALL_ANSWER:
+            sound, bad, problem = _check(hits, bodies)
+            async with self._writing:
+                self.spool.add(sound)
+        else:
+            sound, bad, problem = await offload(_check, hits, bodies)
+            async with self._writing:
+                await offload(self.spool.add, sound)
+        return bad, problem
 
 
 @contextlib.asynccontextmanager
@@ -170,9 +175,7 @@ class Fetcher:
         async def attempt() -> tuple[Sequence[Hit], Damaged | None]:
             try:
                 bodies = await self._ranges.read(key, request.spans)
-                is_small = sum(span.size for span in bodies) < _CHECKED_ON_THE_LOOP
-                sound, bad, problem = _check(hits, bodies) if is_small else await offload(_check, hits, bodies)
-                await filling.keep(sound)
+                bad, problem = await filling.keep(hits, bodies)
             except Damaged as failure:
                 if failure.reason not in ("damaged", "wrong_range"):
                     raise
@@ -265,7 +268,6 @@ def find_copies(
 def _check(
     hits: Sequence[Hit], bodies: Mapping[Span, bytes]
 ) -> tuple[list[tuple[Page, bytes]], list[Hit], Damaged | None]:
-    """The sound records, the other hits, and what is wrong with one of those."""
     sound, bad, problem = [], [], None
     for hit, member in zip(hits, cut_out(bodies, [hit.span for hit in hits]), strict=True):
         try:

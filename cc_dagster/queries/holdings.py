@@ -1,6 +1,6 @@
 """The pages that a destination holds, query by query, for status, verify and remove."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from cc_dagster.queries.folder import IN_FOLDER, QueryFolder
@@ -30,11 +30,6 @@ class PagesHolding(Holding):
     def mark_damaged(self, problems: Mapping[str, str]) -> None:
         self._folder.store.prepare()
         self._folder.mark_damaged(problems)
-
-    def forget(self, names: Collection[str]) -> None:
-        for number, part in self._folder.all_stored():
-            if part.records.path in names:
-                self._folder.withdraw(number)
 
     def staged_files(self) -> Iterator[Path]:
         return self._folder.store.partials.glob(self._folder.staging("*").name)

@@ -32,7 +32,7 @@ def check_record(hit: Hit, member: bytes) -> Page:
     if not url or (hit.url and url != hit.url and unquote_to_bytes(url) != unquote_to_bytes(hit.url)):
         raise Damaged(f"it is the record of {printable(url) or 'no URL'}, not of the hit's")
     start, length = end_of_head.end(), headers.get("content-length", "")
-    block = record[start : start + int(length) if re.fullmatch(r"[0-9]{1,12}", length) else None]
+    block = memoryview(record)[start : start + int(length) if re.fullmatch(r"[0-9]{1,12}", length) else None]
     digest, digest_ok = _check_digest(hit, headers, block)
     status, time = _STATUS.match(block), hit.time
     with contextlib.suppress(ValueError):
@@ -58,13 +58,13 @@ def _unpack(member: bytes) -> bytes:
     return record
 
 
-def _check_digest(hit: Hit, headers: dict[str, str], block: bytes) -> tuple[str | None, bool | None]:
+def _check_digest(hit: Hit, headers: dict[str, str], block: memoryview) -> tuple[str | None, bool | None]:
     """The digest, and whether the payload has it. A revisit has the digest of another record's payload."""
     indexed, own = _sha1_in(hit.digest or ""), _sha1_in(headers.get("warc-payload-digest", ""))
     if not (indexed or own) or headers.get("warc-type") != "response":
         return indexed or own, None
     end_of_head = _BLANK_LINE.search(block)
-    payload = memoryview(block)[end_of_head.end() if end_of_head else len(block) :]
+    payload = block[end_of_head.end() if end_of_head else len(block) :]
     actual = base64.b32encode(hashlib.sha1(payload, usedforsecurity=False).digest()).decode()
     if indexed and own and indexed not in (own, actual):
         raise Damaged("it is another capture of that URL: its digest is not the hit's")
