@@ -159,9 +159,7 @@ def records_a_second(lab: Lab) -> None:
     print_times(results, "single ranges")
     for name, pairs in runs.items():
         rate = 10_000 / median(results[name])
-        print(
-            f"{name:24} {rate:.0f} records a second, with start-up and scan; {pairs[0][1]['requests']} requests"
-        )
+        print(f"{name:24} {rate:.0f} records a second, all included; {pairs[0][1]['requests']} requests")
 
 
 def a_million_hits(lab: Lab) -> None:

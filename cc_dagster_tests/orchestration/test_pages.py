@@ -2,9 +2,7 @@ import dagster as dg
 import pytest
 
 from cc_dagster import InputError, Snapshot, crawl_partitions
-from cc_dagster.orchestration.assets.options import AssetOptions
-from cc_dagster.orchestration.assets.pages import pages_assets, pages_spec
-from cc_dagster.orchestration.namespace import Namespace
+from cc_dagster.orchestration.assets.pages import pages_spec
 from cc_dagster.queries import hits
 from cc_dagster.testing import Fault
 from cc_dagster_tests.helpers import CRAWL
@@ -19,9 +17,7 @@ def site(origin, project):
     origin.add_indexed_crawl(CRAWL)
 
     def build(*others, shards=1, **query):
-        namespace = Namespace(("common_crawl",), "common_crawl", "0 0 * * *")
-        spec = pages_spec({"domains": ["example.org"], **query})
-        return project(*pages_assets(namespace, "site", spec, AssetOptions(shards=shards)), *others)
+        return project(*others, queries={"site": {"domains": ["example.org"], **query}}, shards=shards)
 
     return build
 

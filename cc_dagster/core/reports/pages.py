@@ -21,7 +21,7 @@ class PagesReport(Report):
         description: The query in words.
         location: The folder of the records.
         pages: The pages that the destination holds for this query, after the run.
-        hosts: How many hosts the hits are on.
+        hosts: How many hosts the hits are on. For a list of several crawls, it is the most in any one.
         top_hosts: The hits on each of the hosts that have the most.
         index_requests: Those of `requests` that were for the index.
         wrong_digests: Stored pages whose payload does not match their digest at the origin.
