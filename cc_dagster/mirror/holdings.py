@@ -18,6 +18,7 @@ class DownloadHolding(Holding):
     def __init__(self, crawl_subset: CrawlSubset, manifest: Manifest) -> None:
         self.crawl_subset, self.manifest = crawl_subset, manifest
         self.target, self.folder = Target("download", *crawl_subset), manifest.path.rpartition("/")[0]
+        self.latest_marker = f"{PRIVATE}/latest/{crawl_subset}.json"
         self._newest_seen = 0
 
     def rows(self) -> Iterator[Row]:
@@ -57,7 +58,7 @@ class DownloadHolding(Holding):
 
     def records(self) -> Iterable[str]:
         shares = self.manifest.store.list(shares_folder(self.crawl_subset))
-        return [f"{PRIVATE}/latest/{self.crawl_subset}.json", *shares, *self.manifest.stored_paths()]
+        return [self.latest_marker, *shares, *self.manifest.stored_paths()]
 
 
 def find_downloads(store: Store, layout: Layout | None) -> list[DownloadHolding]:

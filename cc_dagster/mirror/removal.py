@@ -21,7 +21,7 @@ from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.heartbeats import delete_heartbeats, live_targets
 from cc_dagster.store.holdings import Holding, StoredFile, Target, is_safe_path
 from cc_dagster.store.layout import Layout, claim_layout
-from cc_dagster.store.removals import note_removed
+from cc_dagster.store.removals import note_removed, was_removed
 
 _FILES_PER_REQUEST = 1000
 
@@ -119,6 +119,8 @@ class RemovalPlan:
         delete_heartbeats(store, self.heartbeats)
         for cut in self.cuts:
             self._carry_out_cut(cut)
+        for holding in self._manifests_kept_in_vain():
+            self._carry_out_cut(Cut(holding, []))
 
     def _carry_out_cut(self, cut: Cut) -> None:
         store, check_stop = self.store, stop_check()
@@ -140,6 +142,19 @@ class RemovalPlan:
             store.delete([path])
         if store.is_local:
             _remove_empty_folders(store, records)
+
+    def _manifests_kept_in_vain(self) -> list[Holding]:
+        """Those of files that were removed earlier, whose last documents have now gone too."""
+        emptied = {cut.holding.target[1:3] for cut in self.cuts if cut.holding.target.kind == "extract"}
+        return [
+            one
+            for one in self.holdings
+            if isinstance(one, DownloadHolding)
+            and one.crawl_subset in emptied
+            and not self._keeps_documents_of(one.target)
+            and was_removed(self.store, one.target)
+            and all(row.status == "discarded" for row in one.rows())
+        ]
 
     def _keeps_documents_of(self, download: Target) -> bool:
         going = [cut.holding for cut in self.cuts if cut.names is None]

@@ -33,9 +33,14 @@ def remove_snapshots(
     }
     doomed, needed_by = _divide(store, set[str]().union(*names.values()), versions)
     for holding in chosen:
-        if names[holding] <= doomed:
+        part = names[holding] & doomed
+        if holding.target.kind not in KINDS_THAT_FORGET:
+            # A snapshot of pages names their records, and not the tables beside them.
+            if names[holding].isdisjoint(needed_by) and (part or not names[holding]):
+                plan.add_whole(holding)
+        elif part == names[holding]:
             plan.add_whole(holding)
-        elif holding.target.kind in KINDS_THAT_FORGET and (part := names[holding] & doomed):
+        elif part:
             plan.cuts.append(Cut.of(store, holding, part))
     if chosen and plan.is_empty:
         return Removal(spared={str(one.target): "another snapshot names its files" for one in chosen})
@@ -44,9 +49,8 @@ def remove_snapshots(
     still_needed = {one.target: needed_by[name] for one in chosen for name in names[one] & needed_by.keys()}
     note_removed(store, set(targets) - still_needed.keys())
     for holding in chosen:
-        other = still_needed.get(holding.target)
-        if isinstance(holding, DownloadHolding) and other:
-            _repoint_latest(store, holding, versions, other)
+        if isinstance(holding, DownloadHolding):
+            _repoint_latest(store, holding, versions, still_needed.get(holding.target))
     store.delete([snapshot_path("tree", version) for version in versions])
     return report
 
@@ -67,6 +71,10 @@ def _divide(store: Store, names: set[str], versions: Collection[str]) -> tuple[s
     return ours - needed_by.keys(), needed_by
 
 
-def _repoint_latest(store: Store, holding: DownloadHolding, gone: Collection[str], other: str) -> None:
-    if latest_version(store, holding.crawl_subset) in gone:
+def _repoint_latest(store: Store, holding: DownloadHolding, gone: Collection[str], other: str | None) -> None:
+    if latest_version(store, holding.crawl_subset) not in gone:
+        return
+    if other:
         mark_latest(store, holding.crawl_subset, other)
+    else:
+        store.delete([holding.latest_marker])

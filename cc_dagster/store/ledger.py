@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.formats import BATCH_ROWS, Format
+from cc_dagster.store.packing import pack, unpack
 
 _JOURNAL_FORMAT = Format(version=1)
 _REMEDY = "Move it out of the way and run again: the files that are there will be checked and recorded anew."
@@ -40,7 +41,8 @@ class Ledger:
         self.store, self.path, self.schema = store, path, schema
         self._format, self._precedence = table_format, precedence
         self._journals = journal_folder(path)
-        self._cached: pa.Table = schema.empty_table()
+        self._cached: list[tuple[str, pa.Buffer]] = []  # each batch, compressed, after its last name
+        self._unpacked: tuple[pa.Buffer, pa.Table] | None = None
         self._cached_stamp: object = None
         self._journals_read: set[str] = set()
         self._recent: dict[str, list[Sequence[Any]]] = {}
@@ -69,9 +71,16 @@ class Ledger:
                 self._recent.setdefault(row[0], []).append(row)
         recent = self._tables(self._recent.get(name, []))
         if (stamp := self.store.stamp(self.path)) != self._cached_stamp:
-            self._cached, self._cached_stamp = self._join(self._parse(self.store.read(self.path))), stamp
+            batches = filter(len, self._parse(self.store.read(self.path)))
+            self._cached = [(batch.column(0)[-1].as_py(), pack(batch)) for batch in batches]
+            self._cached_stamp = stamp
             self._journals_read, self._recent = set(), {}
-        return self._winners([self._cached.filter(pc.equal(self._cached.column(0), name)), *recent])
+        if (packed := next((batch for last, batch in self._cached if name <= last), None)) is None:
+            return self._winners(recent)
+        if not self._unpacked or self._unpacked[0] is not packed:
+            self._unpacked = packed, unpack(packed)
+        batch = self._unpacked[1]
+        return self._winners([batch.filter(pc.equal(batch.column(0), name)), *recent])
 
     def stored_paths(self) -> list[str]:
         """The journals, and then the table."""
@@ -148,6 +157,7 @@ class Ledger:
                     taken.append(head.slice(0, count))
                     heads[stream] = head.slice(count)
             yield taken[0] if len(taken) == 1 else self._winners(taken)
+        pa.default_memory_pool().release_unused()
 
     def _winners(self, tables: Iterable[pa.Table]) -> pa.Table:
         table = self._join(tables)

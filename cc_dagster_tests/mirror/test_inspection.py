@@ -40,6 +40,7 @@ def test_a_copy_without_the_hidden_folder_is_a_destination(origin, dest, tmp_pat
     assert (counts(copy), verify(copy).files_checked) == ({"complete": 3}, 3)
     with pytest.raises(InputError, match="has the tree layout"):
         download(keys, copy, files_only=True)
+    assert extract(CRAWL, "wet", copy, dry_run=True).sources_selected == 3
     assert fetch(CRAWL, "wet", copy).requests == 0
 
 

@@ -87,10 +87,10 @@ def test_files_go_and_their_documents_stay_until_the_recipe_goes(origin, dest):
     first, second = (extract(CRAWL, "wet", dest, selection=Selection(), min_length=n) for n in (0, 5))
     remove(dest, only="files")
     assert not (dest / "crawl-data").exists() and status(dest).problems == []
-    assert extract(CRAWL, "wet", dest, discard_sources=True).download.requests == 0
+    assert extract(CRAWL, "wet", dest, discard_sources=True, dry_run=True).download.would_fetch == ()
     assert remove(dest, recipe=first.recipe[:6]).broken_snapshots == [first.data_version]
     assert [one.name for one in status(dest).documents] == [second.recipe]
-    remove(dest, crawl=CRAWL)
+    remove(dest, only="documents")
     assert sorted(path.name for path in dest.iterdir()) == [".cc-dagster", "runs", "snapshots"]
 
 
@@ -108,7 +108,7 @@ def test_keep_last_spares_the_documents_of_a_corpus(origin, dest):
     for crawl in (OLDER, CRAWL):
         origin.add_crawl(crawl, files=1)
         extract(crawl, "wet", dest, selection=Selection())
-    version = corpus(dest, "mine", dedup="none").version
+    version = corpus(dest, "mine", dedup="none").data_version
     assert [(one.name, one.version, one.rows) for one in status(dest).corpora] == [("mine", version, 16)]
     assert "mine" in remove(dest, crawl=OLDER, dry_run=True).warnings[0]
     (reason,) = remove(dest, keep_last=1).spared.values()
@@ -130,7 +130,8 @@ def test_the_pages_of_one_query(origin, dest):
     assert [one.name for one in found.pages] == [kept.query] and found.problems == []
     assert {one.data_version for one in found.snapshots if one.files_lacking} == {gone.data_version}
     assert verify(dest).damaged == {}
-    remove(dest, crawl=CRAWL)
+    target = Target("pages", CRAWL, None, kept.query)
+    assert remove_targets(open_store(dest), [target], only_snapshots=[kept.data_version]).files == 2
     assert not (dest / "pages").exists()
 
 
