@@ -3,7 +3,8 @@ import logging
 import dagster as dg
 import pytest
 
-from cc_dagster import CommonCrawlResource, build_definitions
+from cc_dagster import CommonCrawlResource, build_definitions, list_crawls
+from cc_dagster.orchestration.partitions import add_crawls
 
 WET, DOCUMENTS = dg.AssetKey(["common_crawl", "wet"]), dg.AssetKey(["common_crawl", "documents"])
 
@@ -68,14 +69,14 @@ def failure(result):
 
 
 @pytest.fixture
-def project(origin, instance, dest):
+def project(origin, instance, dest, monkeypatch):
     """Builds definitions and fills their partitions."""
+    monkeypatch.setenv("CC_DAGSTER_WORKERS", "1")  # each costs a process
 
     def build(*others, **arguments):
         arguments = {"selection": "all", "subsets": ["wet"], **arguments}
         defs = build_definitions(resource=CommonCrawlResource(destination=str(dest)), **arguments)
-        built = Project(instance, dg.Definitions.merge(defs, dg.Definitions(assets=others)))
-        built.run("catalog")
-        return built
+        add_crawls(instance, list_crawls(refresh=True))  # as the catalog asset does, but without a run
+        return Project(instance, dg.Definitions.merge(defs, dg.Definitions(assets=others)))
 
     return build

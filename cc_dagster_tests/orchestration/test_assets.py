@@ -35,7 +35,8 @@ def test_the_ready_made_location():
     }
     assert defs.resolve_assets_def(WET).op.pool == "common_crawl"
     assert {schedule.default_status for schedule in defs.schedules} == {dg.DefaultScheduleStatus.STOPPED}
-    assert [sensor.default_status for sensor in defs.sensors] == [dg.DefaultSensorStatus.RUNNING]
+    running = [one.name for one in defs.sensors if one.default_status == dg.DefaultSensorStatus.RUNNING]
+    assert running == ["common_crawl_discovery", "common_crawl_lateness"]  # neither starts a download
 
 
 @pytest.mark.parametrize("shards", [1, 3])
