@@ -55,7 +55,9 @@ def configured_selection(config: Mapping[str, Any]) -> Selection:
     for name in {"sample", "limit"} & values.keys():
         if str(values[name]).lower() == "all":
             del values[name]
-        elif type(values[name]) is not int or values[name] < 1:
+        elif str(values[name]).isdecimal() and int(values[name]) > 0:
+            values[name] = int(values[name])
+        else:
             raise InputError(
                 f"{name} must be a whole number of at least 1, not '{printable(values[name])}'. "
                 f"For every file, write `{name}: all`."

@@ -6,6 +6,7 @@ from typing import Any
 from cc_dagster.api.downloads import download_async
 from cc_dagster.core.events import OnEvent, Progress
 from cc_dagster.core.reports.download import Report
+from cc_dagster.core.reports.pages import PagesReport
 from cc_dagster.core.settings import Settings
 from cc_dagster.core.sharding import ShardPlan
 from cc_dagster.core.wording import human_size, plural
@@ -97,6 +98,13 @@ class ListWork(_DownloadWork):
 
     def opening(self, start: Progress | ShardPlan) -> str:
         return selection_in_words(start, self.selection, None)
+
+    def stats(self, result: Report) -> Metadata:
+        if isinstance(result, PagesReport):  # the list named single records
+            return transfer_metadata(result) | {
+                "coverage": f"{result.pages:,} of {plural(result.files_listed, 'hit')}"
+            }
+        return transfer_metadata(result)
 
     def outcome(self, result: Report) -> Outcome:
         return self._outcome(result, {})
