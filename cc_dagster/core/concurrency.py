@@ -21,12 +21,10 @@ BLOCK_SIZE = 1 << 20
 _CLEANUP_SECONDS = 3.5
 _current = threading.local()
 
-# asyncio's default executor has four threads more than there are cores, and DNS look-ups wait in it.
-# Our callers bound their own work, so ours starts a thread whenever none is idle.
-_MOST_THREADS = 1024
-_executors: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, ThreadPoolExecutor] = (
-    weakref.WeakKeyDictionary()
-)
+# asyncio's default executor has four threads more than there are cores, and DNS look-ups wait in it. One
+# with a high limit is no answer: Python 3.12's miscounts its idle threads, and grows to any limit. So each
+# loop keeps a stack of one-thread executors, as many as it has ever needed at once.
+_idle_executors = weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, list[ThreadPoolExecutor]]()
 
 
 class _Stopped(Exception):
@@ -71,9 +69,10 @@ async def offload(function: Callable[..., T], *arguments: Any) -> T:
             _current.stop = None
 
     loop = asyncio.get_running_loop()
-    if loop not in _executors:
-        _executors[loop] = ThreadPoolExecutor(_MOST_THREADS, "cc-dagster")
-    future = loop.run_in_executor(_executors[loop], call)
+    idle = _idle_executors.setdefault(loop, [])
+    executor = idle.pop() if idle else ThreadPoolExecutor(1, "cc-dagster")
+    future = loop.run_in_executor(executor, call)
+    future.add_done_callback(lambda done: None if done.cancelled() else idle.append(executor))
     try:
         return await asyncio.shield(future)
     except asyncio.CancelledError:
@@ -144,7 +143,7 @@ def run_blocking(start: Callable[[OnEvent], Awaitable[T]], on_event: OnEvent | N
                 running.set_result(task := loop.create_task(main()))
                 loop.run_until_complete(asyncio.wait([task]))
                 loop.run_until_complete(loop.shutdown_asyncgens())
-            if executor := _executors.pop(loop, None):
+            for executor in _idle_executors.pop(loop, []):
                 executor.shutdown(wait=False)
             outcome.set_result(task.result())
         except BaseException as error:
