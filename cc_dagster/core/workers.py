@@ -14,6 +14,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -45,6 +46,8 @@ class Workers:
         self._threads = ThreadPoolExecutor(self.count)  # not every event loop can talk to subprocesses
         self._slots = asyncio.Semaphore(self.count)
         self._idle: list[subprocess.Popen[bytes]] = []
+        self._busy: set[int] = set()  # process ids
+        self._cpu_seconds = self._last_work_at = 0.0
 
     def __enter__(self) -> Self:
         return self
@@ -53,6 +56,16 @@ class Workers:
         while self._idle:
             _stop(self._idle.pop())
         self._threads.shutdown(wait=False)
+
+    def last_work_at(self) -> float:
+        """The Unix time at which a call was last seen to use the CPU, or 0. It tells slow from stuck."""
+        import psutil  # workers never need it
+
+        with contextlib.suppress(psutil.Error):
+            seconds = sum(psutil.Process(pid).cpu_times().user for pid in self._busy)
+            if seconds != self._cpu_seconds:
+                self._cpu_seconds, self._last_work_at = seconds, time.time()
+        return self._last_work_at
 
     async def run(self, function: Callable[..., T], *arguments: Any) -> T:
         """Call the function in a worker, and return its result or raise its exception.
@@ -67,11 +80,14 @@ class Workers:
         async with self._slots:
             for attempt in range(_TRIES):
                 worker = self._idle.pop() if self._idle and not attempt else _start()
+                self._busy.add(worker.pid)
                 try:
                     answer = await asyncio.wrap_future(self._threads.submit(_ask, worker, call))
                 except BaseException:
                     _stop(worker)
                     raise
+                finally:
+                    self._busy.discard(worker.pid)
                 if answer is not None:
                     self._idle.append(worker)
                     return _unpack(answer)  # type: ignore[no-any-return]

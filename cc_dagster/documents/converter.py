@@ -4,8 +4,9 @@ import asyncio
 import contextlib
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 
@@ -25,6 +26,8 @@ from cc_dagster.documents.tally import LanguageWatch, Tally
 from cc_dagster.documents.text import Captures
 from cc_dagster.store.formats import BATCH_ROWS
 from cc_dagster.transfer.failures import BadAtOrigin, FileFailed
+
+T = TypeVar("T")
 
 _COMPACT_EVERY = 200
 _MOST_FAILURES_IN_A_ROW = 20  # a failed source stays on the disk, so they must not pile up without end
@@ -62,7 +65,7 @@ class Converter:
         self.written: set[str] = set()  # identities
         self.failures: dict[str, FileFailed] = {}  # by key
         self.tally = Tally()  # of the files that this run wrote
-        self.files_at_once = workers.count + 2
+        self.files_at_once, self.last_work_at = workers.count + 2, workers.last_work_at
 
     async def survey(self, keys: Iterable[str]) -> None:
         """Learn which documents are there. Suppliers call this first, with the keys that they may supply."""
@@ -74,15 +77,11 @@ class Converter:
         wanted = [path for path in unrecorded if stem_and_identity(path)[0] in stems]
         if len(wanted) >= _MANY_TO_EXAMINE:
             self._emit(Notice(f"Reading {plural(len(wanted), 'documents file')} once, to record their rows."))
-        remaining = iter(wanted)
 
-        async def work() -> None:
-            for path in remaining:
-                await self._record(await offload(self._examiner.examine, path, unrecorded[path]))
+        async def examine(path: str) -> None:
+            await self._record(await offload(self._examiner.examine, path, unrecorded[path]))
 
-        if wanted:
-            await offload(self.store.prepare)
-            await run_together(*(work() for _ in range(self._workers.count)))
+        await self._work_through(dict.fromkeys(wanted, 0), len(wanted), examine)
 
     def has(self, key: str, sha256: str) -> bool:
         """Whether a source's documents are there, as far as this run knows."""
@@ -125,21 +124,45 @@ class Converter:
     async def convert_sources(
         self, sizes: Mapping[Source, int], selected: int, captures: Callable[[str], Captures] | None = None
     ) -> None:
-        if self.dry_run or not sizes:
+        async def convert_one(source: Source) -> None:
+            with contextlib.suppress(FileFailed):
+                await self._convert_stored(source, captures)
+
+        if not self.dry_run:
+            await self._work_through(sizes, selected, convert_one)
+
+    async def _work_through(
+        self, sizes: Mapping[T, int], selected: int, handle: Callable[[T], Awaitable[None]]
+    ) -> None:
+        """Handle a few items at a time, and send progress. Of `selected` items, only these are left."""
+        if not sizes:
             return
         await offload(self.store.prepare)
-        remaining, started, finished = iter(sizes), time.monotonic(), list[int]()
+        remaining, started = iter(sizes), time.time()
+        files_done, bytes_done, last_done_at = selected - len(sizes), 0, started
 
         async def work() -> None:
-            for source in remaining:
-                with contextlib.suppress(FileFailed):
-                    await self._convert_stored(source, captures)
-                finished.append(sizes[source])
+            nonlocal files_done, bytes_done, last_done_at
+            for item in remaining:
+                await handle(item)
+                files_done, bytes_done, last_done_at = files_done + 1, bytes_done + sizes[item], time.time()
 
         async def tick() -> None:
             total = sum(sizes.values())
             while True:
-                self._emit(_progress(selected, len(sizes), total, finished, time.monotonic() - started))
+                speed = bytes_done / max(time.time() - started, 1e-3)
+                self._emit(
+                    Progress(
+                        stage="extract",
+                        report=Report(files_selected=selected),
+                        files_done=files_done,
+                        bytes_per_second=speed,
+                        seconds_left=(total - bytes_done) / speed if speed else None,
+                        waiting=None,
+                        transfers={},
+                        last_progress_at=max(last_done_at, self.last_work_at()),
+                    )
+                )
                 await asyncio.sleep(PROGRESS_EVERY)
 
         await run_together(*(work() for _ in range(self._workers.count + 1)), chores=[tick()])
@@ -226,17 +249,3 @@ def sources_in(files: pa.Table) -> Iterator[tuple[Source, int]]:
     for batch in files.to_batches(BATCH_ROWS):
         columns = (batch[name].to_pylist() for name in ("path", "sha256", "size"))
         yield from ((Source(key, sha256), size) for key, sha256, size in zip(*columns, strict=True))
-
-
-def _progress(selected: int, lacking: int, total: int, finished: Sequence[int], seconds: float) -> Progress:
-    done = sum(finished)
-    speed = done / max(seconds, 1e-3)
-    return Progress(
-        stage="extract",
-        report=Report(files_selected=selected),
-        files_done=selected - lacking + len(finished),
-        bytes_per_second=speed,
-        seconds_left=(total - done) / speed if speed else None,
-        waiting=None,
-        transfers={},
-    )

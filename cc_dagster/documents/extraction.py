@@ -132,6 +132,10 @@ class _PartRun:
         def emit_with_report(event: Event) -> None:
             if isinstance(event, Progress):
                 self._selected = max(self._selected, event.report.files_selected)
+                if event.last_progress_at and not event.blocked:  # a download can wait long for the workers
+                    event = replace(
+                        event, last_progress_at=max(event.last_progress_at, converter.last_work_at())
+                    )
                 self._download = event.report if event.stage == "download" else self._download
                 event = replace(event, job_report=self.report())
             emit(event)
@@ -164,8 +168,11 @@ class _PartRun:
         if not failures:
             return
         causes = [converter.failures.get(key) for key in failures]
-        advice = [describe_failures(failures, "source", self.report().sources_selected)]
-        advice += ["The others are extracted.", supplied.advice]
+        is_only_absence = supplied.advice and len(failures) == supplied.to_download_again.files
+        advice = (
+            [] if is_only_absence else [describe_failures(failures, "source", self.report().sources_selected)]
+        )
+        advice += [supplied.advice, "The other sources are extracted." if self.collected.done else ""]
         if any(isinstance(cause, DamagedHere | BadAtOrigin) for cause in causes):
             advice.append(
                 "The next run asks the origin about each damaged source, and replaces it if it differs."

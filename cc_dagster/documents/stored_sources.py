@@ -187,7 +187,7 @@ def _how_to_download_again(converter: Converter, amount: Amount, about: Mapping[
     else:
         flags = f"--discard-sources {_flags(about['selection'])}".strip()
         remedy = f"To do so, add `{flags}`."
-    return f"This recipe needs {amount}, discarded or deleted, to be downloaded again. {remedy}"
+    return f"For this recipe, {amount} must be downloaded again: they were discarded or deleted. {remedy}"
 
 
 def _flags(selection: Mapping[str, Any] | None) -> str:

@@ -1,7 +1,7 @@
 """What a supplier of sources is, and the steps that suppliers share."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
@@ -135,7 +135,7 @@ async def fetch_again(
     )
     report, _ = await download_what_can_be_had(job, settings, emit, dry_run=False)
     await converter.convert_stored(await offload(held_files, converter, keys))
-    return report
+    return replace(report, data_version=None)  # no snapshot has just these files
 
 
 def mark_damaged_sources(converter: Converter) -> None:

@@ -2,6 +2,7 @@ import asyncio
 import os
 import subprocess
 import sys
+import time
 
 import psutil
 import pytest
@@ -50,6 +51,29 @@ def test_a_dead_worker_is_replaced_until_the_call_is_to_blame(tmp_path):
             await workers.run(os._exit, 1)
 
     with_one_worker(work)
+
+
+def test_a_call_that_computes_counts_as_work_and_one_that_hangs_does_not():
+    def spin():
+        while True:
+            pass
+
+    async def moves(workers, function, *arguments):
+        await workers.run(os.getpid)
+        call, seen = asyncio.create_task(workers.run(function, *arguments)), set()
+        for _ in range(1000 if function is spin else 10):
+            await asyncio.sleep(0.03)
+            seen.add(workers.last_work_at())
+            if len(seen) > 3:
+                break
+        call.cancel()
+        await asyncio.wait([call])
+        return len(seen) > 3
+
+    async def work(workers):
+        return await moves(workers, spin), await moves(workers, time.sleep, 600)
+
+    assert with_one_worker(work) == (True, False)
 
 
 def test_workers_start_in_a_daemon_with_no_main_guard_and_end_with_it(tmp_path):
