@@ -126,6 +126,8 @@ class QueryJob(_Job):
         conditions = await offload(conditions_of, self.query)
         conditions.require_answerable(self.crawl)
         resolve_languages(self.query.languages, emit)  # says which codes it mapped
+        if self.query.exclude and not conditions.excluded:
+            emit(Notice("The file of exclusions names no domain or URL, so nothing is left out."))
         if ids := conditions.excluded.record_ids:
             them = plural(len(ids), "excluded record id")
             emit(Notice(f"The index has no ids, so only `cc-dagster corpus` can apply the {them}."))

@@ -1,5 +1,6 @@
 """The `Query` that users write."""
 
+from collections.abc import Iterator
 import functools
 import os
 import re
@@ -111,11 +112,7 @@ def _stamp(path: str) -> object:
 
 @functools.lru_cache(maxsize=4)
 def _conditions(query: Query, stamps: object) -> Conditions:
-    listed = (iter_places(path, as_domains=True) for path in _texts(query.domains_from))
-    places = Places.of(chain(_named_places(query), *listed))
-    if query.domains_from and not places:
-        names = printable(", ".join(_texts(query.domains_from)))
-        raise InputError(f"{names} holds no domains. Write one a line, such as example.org.")
+    places = Places.of(chain(_named_places(query), *map(_domains_in, _texts(query.domains_from))))
     excluded = Places.of(chain.from_iterable(map(iter_places, _texts(query.exclude))))
     return Conditions(
         places=places,
@@ -128,6 +125,13 @@ def _conditions(query: Query, stamps: object) -> Conditions:
         limit=query.limit,
         description=_describe(query, places, excluded),
     )
+
+
+def _domains_in(path: str) -> Iterator[Place]:
+    places = iter_places(path, as_domains=True)
+    if not (first := next(places, None)):
+        raise InputError(f"{printable(path)} holds no domains. Write one a line, such as example.org.")
+    return chain([first], places)
 
 
 def _as_texts(name: str, given: object) -> tuple[str, ...]:

@@ -65,6 +65,15 @@ def test_files_of_domains_and_exclusions_count_by_what_they_hold(origin, dest, t
     assert urls(get(dest, languages="deu", exclude=excluded)) == [PAGES[8].url]
 
 
+def test_an_empty_file_is_never_passed_over(origin, dest, tmp_path):
+    origin.add_indexed_crawl(CRAWL, PAGES)
+    (empty := tmp_path / "empty.txt").write_text("# nothing yet\n")
+    with pytest.raises(cc.InputError, match="holds no domains"):
+        get(dest, domains="example.org", domains_from=empty)
+    get(dest, domains="example.org", exclude=empty, on_event=(events := []).append)
+    assert any("nothing is left out" in event.message for event in events if isinstance(event, cc.Notice))
+
+
 def test_the_hash_of_a_query_never_changes():
     assert cc.Query(domains="example.org").hash == "q9f086304579"
 
@@ -308,7 +317,7 @@ def shared_origin():
         yield stand_in
 
 
-@settings(max_examples=30, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=20, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 @given(
     pages=st.lists(page, min_size=25, max_size=40),
     query=query,

@@ -163,6 +163,15 @@ def test_verify_finds_damage_and_the_next_run_fetches_just_that_record(origin, d
     assert not cc.verify(dest).damaged and not cc.verify(dest, snapshot=first.data_version).damaged
 
 
+def test_status_shows_a_query_and_remove_takes_it_alone(dest):
+    kept, doomed = get(dest, domains="blog.example.org"), get(dest)
+    assert "domain example.org; status 200" in str(cc.status(dest))
+    cc.remove(dest, query=doomed.query)
+    assert not [path for path in dest.rglob("*") if doomed.query in str(path) and path.is_file()]
+    assert len(stored(kept)) == 7 and not cc.verify(dest).damaged
+    assert get(dest).data_version == doomed.data_version
+
+
 def test_a_snapshot_rebuilds_the_same_files_without_the_index(origin, dest, tmp_path, small_parts):
     first = get(dest)
     origin.requests.clear()
@@ -211,6 +220,7 @@ def test_documents_point_at_common_crawls_files_and_have_the_indexs_languages(de
     assert {(d["url"], d["file_path"], d["offset"], ",".join(d["languages"])) for d in documents} == expected
 
 
+@pytest.mark.slow
 def test_the_command_takes_several_crawls_and_the_table_of_runs_adds_up(origin, dest):
     origin.add_indexed_crawl("CC-MAIN-2024-26")
     crawls = f"{CRAWL},CC-MAIN-2024-26"
