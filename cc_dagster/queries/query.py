@@ -1,11 +1,10 @@
 """The `Query` that users write."""
 
-from collections.abc import Iterator
 import functools
 import os
 import re
 import stat
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from itertools import chain
 from typing import Any

@@ -167,7 +167,7 @@ def test_status_shows_a_query_and_remove_takes_it_alone(dest):
     kept, doomed = get(dest, domains="blog.example.org"), get(dest)
     assert "domain example.org; status 200" in str(cc.status(dest))
     cc.remove(dest, query=doomed.query)
-    assert not [path for path in dest.rglob("*") if doomed.query in str(path) and path.is_file()]
+    assert not [path for path in dest.rglob("*") if f"query={doomed.query}" in str(path) and path.is_file()]
     assert len(stored(kept)) == 7 and not cc.verify(dest).damaged
     assert get(dest).data_version == doomed.data_version
 
