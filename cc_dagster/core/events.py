@@ -63,9 +63,10 @@ class Progress:
         if self.stage != "list":
             size = human_size(self.report.bytes_downloaded)
             amount = {"download": size, "extract": "extracting"}.get(self.stage, self.stage)
+            counts_bytes = self.stage == "download" or self.bytes_per_second > 0
             left = None if self.blocked else self.seconds_left
             parts += [
-                f"{amount} at {human_size(self.bytes_per_second)}/s",
+                f"{amount} at {human_size(self.bytes_per_second)}/s" if counts_bytes else amount,
                 "time left unknown" if left is None else f"{human_duration(left)} left",
             ]
         return ", ".join(parts) + (f"; {self.waiting}" if self.waiting else "")

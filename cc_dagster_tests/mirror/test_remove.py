@@ -125,6 +125,8 @@ def test_the_pages_of_one_query(origin, dest):
     origin.add_indexed_crawl(CRAWL)
     gone, kept = (pages(CRAWL, dest, Query(domains=["example.org"], limit=limit)) for limit in (2, 3))
     assert sorted(one.rows for one in status(dest).pages) == [2, 3]
+    place(spool := dest / ".cc-dagster" / "partial" / f"pages-{CRAWL}-{kept.query}-0.v1.part", b"left over")
+    assert remove(dest, partials=True).files == 1 and not spool.exists()
     assert remove(dest, query=gone.query).broken_snapshots == [gone.data_version]
     found = status(dest)
     assert [one.name for one in found.pages] == [kept.query] and found.problems == []
