@@ -65,7 +65,12 @@ class Build:
         if not self.steps.judges:
             return signatures, {}
         folder = f"{self.versions.work}/verdicts-{self.verdicts_key}"
-        arguments = folder, self.steps, self.exclusions if self.steps.filters else Exclusions()
+        arguments = (
+            folder,
+            self.steps,
+            self.exclusions if self.steps.filters else Exclusions(),
+            self.crew.pulse,
+        )
         return signatures, (await self._cover("filtering", files, [folder], judge, *arguments))[0]
 
     async def run(self) -> Corpus:

@@ -1,13 +1,16 @@
 """Running a corpus's tasks on every core, and telling the caller how far they are."""
 
 import asyncio
+import contextlib
 import time
+import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
 from cc_dagster.core.concurrency import offload, run_together, stop_check
 from cc_dagster.core.errors import IncompleteError
 from cc_dagster.core.events import PROGRESS_EVERY, OnEvent, Progress
+from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.reports.download import Report
 from cc_dagster.core.settings import Settings
 from cc_dagster.core.workers import WorkerDied, Workers
@@ -23,17 +26,20 @@ class Crew:
     def __init__(self, store: Store, settings: Settings, workers: Workers) -> None:
         self._store, self._settings, self._workers = store, settings, workers
         self.size = workers.count
+        # A task that can take minutes touches this file as it goes, so that the run does not read as stuck.
+        self.pulse = store.scratch / "tmp" / uuid.uuid4().hex
         self.begin("preparing", 1, "steps")
 
     def begin(self, stage: str, total: int, unit: str, waiting: str | None = None) -> None:
         self._stage, self._total, self._unit, self._waiting = stage, total, unit, waiting
         self._done = self._bytes = 0
-        self._started = time.monotonic()
+        self._started, self._advanced_at = time.monotonic(), time.time()
 
     def advance(self, done: int = 1, size: int = 0) -> None:
         """In a thread whose caller has been cancelled, this also ends the work."""
         stop_check()()
         self._done, self._bytes = self._done + done, self._bytes + size
+        self._advanced_at = time.time()
 
     async def each(
         self,
@@ -63,7 +69,9 @@ class Crew:
             ) from None
         return [results[index] for index in range(len(tasks))]
 
-    def progress(self) -> Progress:
+    def progress(self, so_far: Corpus) -> Progress:
+        with contextlib.suppress(OSError):
+            self._advanced_at = max(self._advanced_at, self.pulse.stat().st_mtime)
         seconds = max(time.monotonic() - self._started, 1e-3)
         return Progress(
             stage=self._stage,
@@ -74,13 +82,15 @@ class Crew:
             seconds_left=seconds * (self._total - self._done) / self._done if self._done else None,
             waiting=self._waiting,
             transfers={},
+            last_progress_at=self._advanced_at,
+            job_report=so_far,
         )
 
 
 async def with_crew(
-    store: Store, settings: Settings, emit: OnEvent, work: Callable[[Crew], Awaitable[T]]
+    store: Store, settings: Settings, so_far: Corpus, emit: OnEvent, work: Callable[[Crew], Awaitable[T]]
 ) -> T:
-    """Run `work(crew)`, and send its progress meanwhile."""
+    """Run `work(crew)`, and send its progress meanwhile. `so_far` is the report if it is interrupted."""
     results: list[T] = []
     with Workers(settings.workers) as workers:
         crew = Crew(store, settings, workers)
@@ -91,10 +101,14 @@ async def with_crew(
         async def tick() -> None:
             while True:
                 await asyncio.sleep(PROGRESS_EVERY)
-                emit(crew.progress())
+                emit(crew.progress(so_far))
 
-        await run_together(run(), chores=[tick()])
-    emit(crew.progress())
+        try:
+            await run_together(run(), chores=[tick()])
+        finally:
+            with contextlib.suppress(OSError):
+                crew.pulse.unlink()
+    emit(crew.progress(so_far))
     return results[0]
 
 

@@ -157,5 +157,5 @@ class CorpusJob:
                 )
 
             with storage_errors(store):
-                report = await with_crew(store, self.settings, run.emit, start)
+                report = await with_crew(store, self.settings, plan.inputs.report(self.name), run.emit, start)
             return run.finish(replace(report, seconds=round(time.monotonic() - started, 3)))

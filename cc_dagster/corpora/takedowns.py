@@ -1,13 +1,13 @@
 """Finding what still holds the pages that a corpus has excluded."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cc_dagster.core.concurrency import offload
-from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.wording import plural
 from cc_dagster.corpora.crew import Crew
@@ -15,8 +15,12 @@ from cc_dagster.corpora.exclusions import Exclusions, places_of
 from cc_dagster.corpora.holdings import find_versions
 from cc_dagster.corpora.inputs import Inputs
 from cc_dagster.corpora.picking import Picks
+from cc_dagster.corpora.reading import BATCH_BYTES
 from cc_dagster.documents.holdings import find_holdings
 from cc_dagster.store.base import Store
+
+_ALWAYS_WORTH_SEARCHING = 1 << 30  # bytes of documents that the corpus did not read
+_MOST_NAMED = 5
 
 
 async def find_still_held(
@@ -28,49 +32,65 @@ async def find_still_held(
     version: str,
     emit: OnEvent,
 ) -> dict[str, int]:
-    """The excluded pages and their copies in every other version of any corpus, and in the documents read."""
+    """The number of excluded pages and their copies in each other version and each folder of documents."""
+    folders, unsearched = await offload(_to_search, store, inputs, version)
+    tasks, owners = [], []
+    for folder, sizes in folders.items():
+        paths = list(sizes)
+        batches = min(len(paths), 1 + sum(sizes.values()) // BATCH_BYTES)
+        for batch in (paths[first::batches] for first in range(batches)):
+            tasks.append((len(batch), sum(sizes[path] for path in batch), (batch, exclusions, picks.copies)))
+            owners.append(folder)
+    crew.begin("searching for excluded pages", sum(map(len, folders.values())), "files")
     counts: Counter[str] = Counter()
-    unsearched: set[str] = set()
-    folders: dict[str, str] = {}
-    tasks = []
-    for holding in await offload(find_versions, store):
-        try:
-            files = (
-                []
-                if holding.target.version == version
-                else await offload(lambda h: h.record.data_files, holding)
-            )
-        except InputError:
-            files = []
-            unsearched.add(holding.folder)
-        folders |= {file.path: holding.folder for file in files}
-        tasks += [(1, file.size, (file.path, exclusions, picks.copies)) for file in files]
-    crew.begin("searching older versions", len(tasks), "files")
-    for (_, _, (path, *_)), count in zip(tasks, await crew.each(_count_excluded, tasks), strict=True):
-        counts[folders[path]] += count or 0
-        if count is None:
-            unsearched.add(folders[path])
+    for folder, (count, is_complete) in zip(owners, await crew.each(_count_excluded, tasks), strict=True):
+        counts[folder] += count
+        if not is_complete:
+            unsearched.add(folder)
     for file, count in zip(inputs.files, picks.excluded_by_input.tolist(), strict=True):
         counts[file.folder] += count
-    unsearched |= {holding.folder for holding in await offload(find_holdings, store)} - {*inputs.folders}
     if unsearched:
-        names = ", ".join(sorted(unsearched)[:5]) + (" and more" if len(unsearched) > 5 else "")
-        emit(
-            Notice(
-                f"Excluded pages may also be in {plural(len(unsearched), 'folder')} not read here: {names}."
-            )
+        names = ", ".join(sorted(unsearched)[:_MOST_NAMED]) + (
+            ", ..." if len(unsearched) > _MOST_NAMED else ""
         )
+        amount = plural(len(unsearched), "folder")
+        emit(Notice(f"Excluded pages may also be in {amount} too large or too damaged to search: {names}"))
     return {store.location(folder): count for folder, count in counts.items() if count}
 
 
-def _count_excluded(store: Store, path: str, exclusions: Exclusions, copies: pa.Array) -> int | None:
-    """None if the file is damaged. This runs in a worker."""
-    if store.size(path) is None:
-        return 0
-    with store.local_copy(path) as file:
+def _to_search(store: Store, inputs: Inputs, version: str) -> tuple[dict[str, Mapping[str, int]], set[str]]:
+    """The sizes of the files to search, by folder, and the folders that are left out.
+
+    A small corpus can lie beside terabytes of other documents, so the search is bounded by the corpus's size.
+    """
+    folders: dict[str, Mapping[str, int]] = {}
+    for holding in find_versions(store):
+        if holding.target.version != version:
+            folders[holding.folder] = store.list(f"{holding.folder}/data")
+    read, unread = {file.path for file in inputs.files}, {}
+    for folder in (documents.folder for documents in find_holdings(store)):
+        unread[folder] = {path: size for path, size in store.list(folder).items() if path not in read}
+    allowed, unsearched = max(_ALWAYS_WORTH_SEARCHING, sum(file.size for file in inputs.files)), set()
+    for size, folder in sorted((sum(sizes.values()), folder) for folder, sizes in unread.items()):
+        if (allowed := allowed - size) >= 0:
+            folders[folder] = unread[folder]
+        else:
+            unsearched.add(folder)
+    return folders, unsearched
+
+
+def _count_excluded(
+    store: Store, paths: Sequence[str], exclusions: Exclusions, copies: pa.Array
+) -> tuple[int, bool]:
+    """The count, and whether every file could be read. This runs in a worker."""
+    count, is_complete = 0, True
+    for path in paths:
         try:
-            rows = pq.ParquetFile(file).read(["url", "id", "refers_to"], use_threads=False)
-        except (pa.ArrowException, OSError):
-            return None
-    matches = exclusions.match(places_of(rows))
-    return int((matches.sites | matches.pages | pc.is_in(rows["id"], copies).to_numpy()).sum())
+            with store.local_copy(path) as file:
+                rows = pq.ParquetFile(file).read(["url", "id", "refers_to"], use_threads=False)
+            matches = exclusions.match(places_of(rows))
+        except (pa.ArrowException, OSError, KeyError, ValueError):
+            is_complete = False
+        else:
+            count += int((matches.sites | matches.pages | pc.is_in(rows["id"], copies).to_numpy()).sum())
+    return count, is_complete

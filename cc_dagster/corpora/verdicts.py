@@ -3,6 +3,7 @@
 import traceback
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -26,9 +27,12 @@ _SCHEMA = pa.schema(
 _WHERE_COLUMNS = [*SCHEMA.names, "crawl", "host"]
 _POSITION = "position in the batch"
 _LONGEST_REASON = 100
+_ROWS_FOR_A_PULSE = 200
 
 
-def judge(store: Store, batch: Sequence[Input], folder: str, steps: Steps, exclusions: Exclusions) -> None:
+def judge(
+    store: Store, batch: Sequence[Input], folder: str, steps: Steps, exclusions: Exclusions, pulse: Path
+) -> None:
     """Store the verdicts on these files as one pack. This runs in a worker."""
 
     def verdicts() -> Iterator[pa.Table]:
@@ -41,8 +45,9 @@ def judge(store: Store, batch: Sequence[Input], folder: str, steps: Steps, exclu
                 failed = rows.select(["slot", "row"]).filter(~passes).to_pylist()
                 yield pa.Table.from_pylist([row | {"step": WHERE} for row in failed], _SCHEMA)
                 rows = rows.filter(passes)
-            if steps.filters:
-                yield pa.Table.from_pylist(list(_filtered(steps, rows, batch[0].crawl)), _SCHEMA)
+            for some in rows.to_batches(_ROWS_FOR_A_PULSE) if steps.filters else ():
+                yield pa.Table.from_pylist(list(_filtered(steps, some, batch[0].crawl)), _SCHEMA)
+                pulse.touch()
 
     write_pack(store, folder, batch, _SCHEMA, verdicts(), {})
 
@@ -73,7 +78,7 @@ def _passes(condition: str, rows: pa.Table, crawl: str) -> np.ndarray[Any, np.dt
     return passes
 
 
-def _filtered(steps: Steps, rows: pa.Table, crawl: str) -> Iterator[dict[str, Any]]:
+def _filtered(steps: Steps, rows: pa.RecordBatch, crawl: str) -> Iterator[dict[str, Any]]:
     checks = [(name, check, is_from_datatrove(check)) for name, check in steps.filters.items()]
     for place, original in zip(rows.select(["slot", "row"]).to_pylist(), documents_of(rows), strict=True):
         document = original

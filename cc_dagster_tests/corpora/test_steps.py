@@ -66,6 +66,15 @@ def test_a_takedown_names_what_still_holds_the_pages_and_leaves_the_sample(held,
     assert not Path(result.sample_file).exists()
 
 
+def test_documents_that_were_not_read_are_searched_too_or_else_named(held, listing, monkeypatch):
+    options, events = {"crawls": NEW, "exclude": listing("a.example")}, []
+    old = min(held.glob("documents/*/*/*"))
+    assert cc.corpus(held, "web", **options).still_held == {str(old): 3}
+    monkeypatch.setattr("cc_dagster.corpora.takedowns._ALWAYS_WORTH_SEARCHING", 0)
+    assert not cc.corpus(held, "web", on_event=events.append, **options).still_held
+    assert any(f"too large or too damaged to search: documents/crawl={OLD}" in str(each) for each in events)
+
+
 def test_where_sees_every_column_in_utc(held):
     where = "host LIKE '%.example' AND hour(date) = 0 AND 'isl' = ANY(languages) AND \"offset\" > 0 -- note"
     assert urls(cc.corpus(held, "web", where=where)) == {"https://b.example/tiny"}

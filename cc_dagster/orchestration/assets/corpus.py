@@ -178,11 +178,8 @@ def stale_mark(
     """
     key = namespace.key(f"{name}_corpus_inputs")
     event = instance.get_latest_materialization_event(key)
-    if (
-        event
-        and event.asset_materialization
-        and event.asset_materialization.tags.get(_DATA_VERSION_TAG) == token
-    ):
+    last = event.asset_materialization if event else None
+    if last and (last.tags or {}).get(_DATA_VERSION_TAG) == token:
         return None
     return dg.AssetMaterialization(key, "They differ from the last build's.", tags={_DATA_VERSION_TAG: token})
 
