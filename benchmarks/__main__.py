@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import corpus, downloads, extraction, large_destination, simulation
+from benchmarks import corpus, downloads, extraction, large_destination, pages, simulation
 from benchmarks.sandbox import Lab, enter_sandbox
 
 WORK = {
@@ -18,6 +18,10 @@ WORK = {
     "extract": extraction.wet_to_parquet,
     "html": extraction.html_to_parquet,
     "finished": large_destination.one_more_source,
+    "pages": pages.beside_cdx_toolkit,
+    "records": pages.records_a_second,
+    "hits": pages.a_million_hits,
+    "index": pages.index_requests,
     "dedup": corpus.beside_datatrove,
     "copies": corpus.planted_copies,
     "million": corpus.million_documents,

@@ -1,6 +1,7 @@
 """Finding a table in a user's file: Parquet, or CSV and TSV as spreadsheets and databases save them."""
 
 import csv
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -14,6 +15,7 @@ from cc_dagster.core.user_files import UserFile
 Row = tuple[int, Sequence[str]]  # its line number from 1, and its cells
 
 _DELIMITERS = "\t;,|"  # the earlier wins a tie: URLs hold commas far more often than tabs
+_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's #N/A or #REF!
 _MOST_LINES_ABOVE = 200
 _BATCH_ROWS = 5000
 
@@ -39,7 +41,7 @@ class Table:
     def _text_rows(self, columns: Sequence[int]) -> Iterator[Row]:
         lines = islice(self.file.lines(), self._first_line - 1, None)
         # A comment may hold a stray quote, which would swallow the lines after it.
-        uncommented = ("" if line.lstrip().startswith("#") else line for line in lines)
+        uncommented = ("" if _COMMENT.match(line) else line for line in lines)
         reader = csv.reader(uncommented, delimiter=self._delimiter, skipinitialspace=True, strict=True)
         number, needed = self._first_line, max(columns) + 1
         try:
@@ -65,7 +67,7 @@ def find_table(file: UserFile, is_value: Callable[[str], bool]) -> Table | None:
         return Table(file, [_name(name) for name in names], first[1])
     above: list[str] = []
     for number, line in enumerate(islice(file.lines(), _MOST_LINES_ABOVE), 1):
-        if line.lstrip().startswith("#"):
+        if _COMMENT.match(line):
             continue
         splits = {mark: _cells(line, mark) for mark in _DELIMITERS}
         if fitting := [mark for mark, cells in splits.items() if any(map(is_value, cells))]:
@@ -73,7 +75,7 @@ def find_table(file: UserFile, is_value: Callable[[str], bool]) -> Table | None:
             if sum(map(bool, splits[mark])) < 2:
                 return None
             headers = [cells for text in above if sum(map(bool, cells := _cells(text, mark))) > 1]
-            names = headers[-1] if headers else []
+            names = max(headers, key=lambda cells: sum(map(bool, cells)), default=[])
             padding = [""] * (len(splits[mark]) - len(names)) if names else []
             return Table(file, [*map(_name, names), *padding], splits[mark], number, mark)
         above.append(line)

@@ -52,11 +52,11 @@ def read_keys(file: UserFile, base_url: str) -> list[str]:
         return parse_lines(enumerate(file.lines(), 1), file.name, base_url)
     if any("offset" in name for name in table.header):
         raise ListsRecords(file.name)
-    if not table.header and sum(cell.isdecimal() for cell in table.first_row) > 1:
+    if sum(cell.isdecimal() for cell in table.first_row) > 1 + sum("size" in name for name in table.header):
         raise InputError(
-            f"{file.name} has no header, and its numbers may be the offsets and lengths of single "
-            "records. Add a header line with warc_filename and, if they are, warc_record_offset and "
-            "warc_record_length."
+            f"The numbers in {file.name} may be the offsets and lengths of single records. If they are, give "
+            "them the headers warc_record_offset and warc_record_length. To download the whole files, keep "
+            "only the column of keys."
         )
     cells = table.rows(key_column(table, base_url))
     return parse_lines(((number, cell) for number, (cell,) in cells), file.name, base_url, most_headers=0)
