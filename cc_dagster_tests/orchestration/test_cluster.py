@@ -1,4 +1,4 @@
-"""A sharded download and extraction into a bucket, through PostgreSQL, Redis and two Celery workers."""
+"""A sharded download, extraction and corpus in a bucket, through PostgreSQL, Redis and two Celery workers."""
 
 import contextlib
 import io
@@ -13,7 +13,7 @@ import dagster as dg
 import pyarrow.parquet as pq
 import pytest
 
-from cc_dagster import Selection, crawl_partitions, extract
+from cc_dagster import Selection, corpus, crawl_partitions, extract
 from cc_dagster.testing import Fault
 from cc_dagster_tests.helpers import CRAWL, free_port, posix_only, wait_for
 from cc_dagster_tests.orchestration.conftest import DOCUMENTS, WET, values
@@ -29,16 +29,17 @@ from dagster_celery import celery_executor
 from cc_dagster import CommonCrawlResource, build_definitions
 
 resource = CommonCrawlResource(destination={bucket!r}, rate={rate}, threads=3)
+corpora = {{"web": {{}}}}
 defs = dg.Definitions.merge(
-    build_definitions(resource=resource, selection="all", subsets=["wet"], shards=2),
+    build_definitions(resource=resource, selection="all", subsets=["wet"], shards=2, corpora=corpora),
     dg.Definitions(
-        jobs=[dg.define_asset_job("both", "common_crawl/wet+")],
+        jobs=[dg.define_asset_job("chain", "common_crawl/wet++")],
         executor=celery_executor.configured({{"broker": {redis!r}, "backend": {redis!r}}}),
     ),
 )
 
 def job():
-    return defs.resolve_job_def("both")
+    return defs.resolve_job_def("chain")
 
 if __name__ == "__main__":
     import sys
@@ -142,6 +143,7 @@ def test_a_sharded_crawl_survives_a_killed_worker(origin, bucket, postgres, redi
         assert start_run(run.run_id).wait(PATIENCE) == 0, (tmp_path / "run.log").read_text()
         (record,) = instance.fetch_materializations(WET, 9).records
         (documents,) = instance.fetch_materializations(DOCUMENTS, 9).records
+        (built,) = instance.fetch_materializations(dg.AssetKey(["common_crawl", "web_corpus"]), 9).records
 
     assert all(stored.get(key).bytes() == origin.get(key) for key in keys)
     rows = pq.read_table(
@@ -159,3 +161,5 @@ def test_a_sharded_crawl_survives_a_killed_worker(origin, bucket, postgres, redi
     assert (found["shards"], found["sources_extracted"], found["documents_kept"]) == (2, 90, 90 * 80)
     assert found["content_version"] == unsharded.content_version
     assert len(stored.list("snapshots").collect()) == 2  # of the sources, and of the documents
+    found = values(built.asset_materialization)
+    assert (found["shards"], found["data_version"]) == (2, corpus(tmp_path / "plain", "web").data_version)
