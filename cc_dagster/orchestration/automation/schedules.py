@@ -4,6 +4,7 @@ import random
 import time
 from collections.abc import Sequence
 from datetime import datetime
+from functools import cached_property
 
 import dagster as dg
 
@@ -75,12 +76,16 @@ class _Tick:
         self, context: dg.ScheduleEvaluationContext, namespace: Namespace, subscription: Subscription
     ) -> None:
         self._context, self._subscription = context, subscription
-        deadline = time.monotonic() + TICK_SECONDS
-        self._survey = Survey(context.instance, namespace.resource(context), subscription, deadline)
+        self._resource, self._deadline = namespace.resource(context), time.monotonic() + TICK_SECONDS
         self._opening = self._closing = ""
         self._reasons: dict[str, str] = {}
         self._tags: dict[str, str] = {}
         self.requests: list[dg.RunRequest] = []
+
+    @cached_property
+    def _survey(self) -> Survey:
+        """Made on first use, which is after new partitions have been added."""
+        return Survey(self._context.instance, self._resource, self._subscription, self._deadline)
 
     def message(self) -> str:
         return " ".join(filter(None, (self._opening, grouped_by_reason(self._reasons), self._closing)))
