@@ -10,7 +10,6 @@ from cc_dagster.core.events import STUCK_AFTER, Event, FileDone, Notice, Progres
 from cc_dagster.core.history import History
 from cc_dagster.core.reports.download import Report
 from cc_dagster.core.wording import human_duration
-from cc_dagster.orchestration.failures import as_failure as as_failure
 from cc_dagster.orchestration.metadata.values import Metadata
 
 _FIRST_LOG_AFTER = 10.0

@@ -19,7 +19,7 @@ from cc_dagster.orchestration.assets.pages import PagesSpec, pages_assets
 from cc_dagster.orchestration.automation.chain import Collector, Follower
 from cc_dagster.orchestration.automation.products import Materialization, Product
 from cc_dagster.orchestration.automation.survey import Subscription
-from cc_dagster.orchestration.namespace import DownloadSpec, Namespace
+from cc_dagster.orchestration.namespace import DownloadSpec, Namespace, partitions_of
 from cc_dagster.queries.snapshots import SUBSET as PAGES_SUBSET
 from cc_dagster.store.base import Store
 from cc_dagster.store.snapshot_files import read_snapshot
@@ -39,8 +39,6 @@ class Wiring:
         namespace = self._namespace
         files = Product(namespace.key(spec.asset_name), spec.series, "download", spec.subset)
         self._add(files, [download_asset(namespace, spec, self._options)])
-        if self._check_files:
-            self.checks.append(files_check(namespace, spec.asset_name, spec.partitions, spec.subset))
         subscribe = partial(
             self._subscribe, spec.asset_name, list_subset=spec.subset, selection=spec.selection
         )
@@ -50,8 +48,6 @@ class Wiring:
 
         text = Product(namespace.key(spec.documents_name), spec.series, "extract", spec.subset)
         self._add(text, documents_assets(namespace, spec, self._options, documents))
-        if self._check_files:
-            self.checks.append(files_check(namespace, spec.documents_name, spec.partitions, spec.subset))
         if documents.discard_sources:
             subscribe(product=text, is_as_configured=partial(_has_filters, documents))
         else:
@@ -102,6 +98,9 @@ class Wiring:
             raise InputError(f"There would be two assets named {product.name}. Give the query another name.")
         self.products.append(product)
         self.assets += assets
+        if self._check_files:
+            partitions = partitions_of(product.series)
+            self.checks.append(files_check(self._namespace, product.name, partitions, product.subset))
 
     def _subscribe(self, name: str, **fields: Any) -> None:
         schedule, job = self._namespace.name(f"{name}_schedule"), self._namespace.name(f"{name}_job")

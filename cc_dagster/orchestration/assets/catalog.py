@@ -9,7 +9,7 @@ from cc_dagster.core.settings import Settings
 from cc_dagster.core.wording import human_duration, plural
 from cc_dagster.crawls.catalog import Catalog
 from cc_dagster.mirror import discovery
-from cc_dagster.orchestration.monitor import as_failure
+from cc_dagster.orchestration.failures import as_failure
 from cc_dagster.orchestration.namespace import CODE_VERSION, Namespace
 from cc_dagster.orchestration.partitions import add_crawls
 

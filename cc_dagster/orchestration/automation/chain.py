@@ -48,14 +48,14 @@ class Collector:
 
     reads: of a source's held partitions, those that it reads.
     wanted_build: a token for the build that is due, or None. It raises InputError if there can be none now.
-    stale_mark: given that token, the observation that shows the asset as stale, unless it was made already.
+    stale_mark: given that token, the event that shows the asset as stale, unless it was made already.
     """
 
     asset: dg.AssetKey
     sources: Sequence[Product]
     reads: Callable[[Product, Sequence[str]], Sequence[str]]
     wanted_build: Callable[[dg.DagsterInstance, Settings], str | None]
-    stale_mark: Callable[[dg.DagsterInstance, str], dg.AssetObservation | None]
+    stale_mark: Callable[[dg.DagsterInstance, str], dg.AssetMaterialization | None]
 
 
 def automation_sensor(

@@ -32,16 +32,18 @@ def discovery_sensor(namespace: Namespace, collectors: Sequence[Collector]) -> d
         add_partitions(context, catalog)
         # The asset's page shows each failed request, and the answer that ends them.
         failures = str(catalog.failures_in_a_row)
-        events = [catalog_observation(namespace, catalog)] if failures != (context.cursor or "0") else []
-        events += _stale_marks(context.instance, settings, collectors)
-        return dg.SensorResult(skip_reason=describe_catalog(catalog), cursor=failures, asset_events=events)
+        observed = [catalog_observation(namespace, catalog)] if failures != (context.cursor or "0") else []
+        marks = _stale_marks(context.instance, settings, collectors)
+        return dg.SensorResult(
+            skip_reason=describe_catalog(catalog), cursor=failures, asset_events=[*observed, *marks]
+        )
 
     return discovery
 
 
 def _stale_marks(
     instance: dg.DagsterInstance, settings: Settings, collectors: Sequence[Collector]
-) -> Iterator[dg.AssetObservation]:
+) -> Iterator[dg.AssetMaterialization]:
     """Made here, because the automation sensor may be off."""
     for collector in collectors:
         with contextlib.suppress(CommonCrawlError):  # it cannot be built yet, so it is not stale
