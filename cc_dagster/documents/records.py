@@ -63,7 +63,8 @@ def _member_records(parts: Iterator[bytes], offset: int) -> Iterator[WarcRecord 
         end = data.find(_BLANK_LINE) + (0 if isinstance(first, str) else first.content_length)
         if data.find(_NEXT_RECORD, end) < 0:  # one record to a member, as Common Crawl writes them
             yield first
-            yield from records
+            if data[end + len(_BLANK_LINE) :] != _BLANK_LINE:  # asking the parser for more is slow
+                yield from records
             return
     yield from (record for _, record in _split(chain([data], parts)))
 
