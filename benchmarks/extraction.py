@@ -23,7 +23,7 @@ from cc_dagster.testing import StandIn, make_wet
 
 _WET_SIZE = 65_000_000
 _FILES = 4
-_PAGES = 400
+_PAGES = 200
 _CRAWL = "CC-MAIN-2099-01"
 _DATATROVE = """
 import sys
@@ -90,7 +90,7 @@ def wet_to_parquet(lab: Lab) -> None:
 
 
 def html_to_parquet(lab: Lab) -> None:
-    """4 WARC files of 400 generated HTML pages to Parquet, on all cores, beside datatrove with trafilatura"""
+    """4 WARC files of 200 generated HTML pages to Parquet, on all cores, beside datatrove with trafilatura"""
     (folder := lab.folder / "runs" / "html").mkdir(parents=True)
     texts = [record.partition(b"\r\n\r\n")[2].decode(errors="replace") for record in _model(lab.wet)[1:]]
     with StandIn() as origin:
