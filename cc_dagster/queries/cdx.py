@@ -25,7 +25,7 @@ from cc_dagster.transfer.ranges import MOST_BYTES, Span, merge
 WINDOW = 256 << 10  # cluster.idx is read and cached in pieces of this size
 
 _MOST_PLACES_TO_SEARCH = 24  # for more, reading all of cluster.idx is quicker
-_BYTES_IN_A_PIECE = 4 << 20
+_BLOCKS_IN_A_PIECE = 20  # about 4 MB
 _LARGEST_BLOCK = 64 << 20  # unpacked
 _NOT_CDX: tuple[type[Exception], ...] = (*GZIP_ERRORS, ValueError, LookupError, TypeError, OverflowError)
 _CLUSTER_LINE = re.compile(r"(\S+) [^\t]*\t(cdx-[0-9]+\.gz)\t([0-9]{1,15})\t([0-9]{1,8})\t[0-9]+\r?")
@@ -117,7 +117,7 @@ def _pieces(files: IndexFiles, conditions: Conditions, cluster: _Cluster) -> Ite
         wanted[start:stop] = b"\1" * (stop - start)
 
     def stretch(block: int) -> tuple[str, int]:
-        return cluster.shards[block], cluster.offsets[block] // _BYTES_IN_A_PIECE
+        return cluster.shards[block], block // _BLOCKS_IN_A_PIECE
 
     for (shard, _), group in groupby((block for block, is_wanted in enumerate(wanted) if is_wanted), stretch):
         blocks, key = list(group), f"{cluster.folder}/{shard}"
@@ -129,22 +129,27 @@ def _pieces(files: IndexFiles, conditions: Conditions, cluster: _Cluster) -> Ite
 
 
 def _hits_in(crawl: str, conditions: Conditions, blocks: list[bytes]) -> pa.Table:
-    keys, hits = [], []
     try:
-        for block in blocks:
-            for line in _unpacked(block).decode(errors="replace").rstrip("\n").split("\n"):
-                key, time, text = line.split(" ", 2)
-                if not conditions.takes_key(key):
-                    continue
-                fields = json.loads(text)
-                if conditions.types and "mime" not in fields and "status" not in fields:
-                    raise lacks_types(crawl)
-                if subset_of(fields["filename"]) in conditions.subsets:
-                    keys.append(key)
-                    hits.append(hit_from_cdx(fields, time))
-        return conditions.narrow(table_of(hits).append_column("url_surtkey", pa.array(keys, pa.string())))
+        return pa.concat_tables(
+            [conditions.narrow(_lines_taken(crawl, conditions, block)) for block in blocks]
+        )
     except _NOT_CDX as error:
         raise Damaged(f"a block does not hold CDX lines ({printable(error)})") from None
+
+
+def _lines_taken(crawl: str, conditions: Conditions, block: bytes) -> pa.Table:
+    keys, hits, subsets = [], [], conditions.subsets
+    for line in _unpacked(block).decode(errors="replace").rstrip("\n").split("\n"):
+        key, time, text = line.split(" ", 2)
+        if not conditions.takes_key(key):
+            continue
+        fields = json.loads(text)
+        if conditions.types and "mime" not in fields and "status" not in fields:
+            raise lacks_types(crawl)
+        if subset_of(fields["filename"]) in subsets:
+            keys.append(key)
+            hits.append(hit_from_cdx(fields, time))
+    return table_of(hits).append_column("url_surtkey", pa.array(keys, pa.string()))
 
 
 def _unpacked(block: bytes) -> bytes:
@@ -156,7 +161,9 @@ def _unpacked(block: bytes) -> bytes:
 
 def subset_of(key: str) -> str:
     """Only its folder tells which part of a crawl a CDX line is of."""
-    return next((name for name in ("robotstxt", "crawldiagnostics") if f"/{name}/" in key), "warc")
+    return (
+        "robotstxt" if "/robotstxt/" in key else "crawldiagnostics" if "/crawldiagnostics/" in key else "warc"
+    )
 
 
 def hit_from_cdx(fields: Mapping[str, Any], time: str | None) -> Hit:

@@ -6,6 +6,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -38,10 +39,11 @@ LONGEST_RECORD = 64 << 20  # payloads are cut at 5 MiB, so more is surely a mist
 PAGES_IN_A_PART = 5000  # a part also takes the rest of the hits in its last source
 BYTES_IN_A_PART = 1_000_000_000
 
-_SORTED_AT_ONCE = 200_000
+_SORTED_AT_ONCE = 100_000
 _MOST_PASSES = 40
 _BY_PLACE = [(name, "ascending") for name in (*HITS.names[-3:], "url")]
 _HOST = re.compile(r"//(?:[^/?#]*@)?([^/?#:]+)")
+_key_problem = lru_cache(maxsize=16)(key_problem)  # hits come sorted by key
 
 
 class Hit(NamedTuple):
@@ -76,7 +78,7 @@ class Hit(NamedTuple):
 
     def problem(self) -> str | None:
         """Why no request may be sent for it, or None."""
-        if problem := key_problem(self.key or ""):
+        if problem := _key_problem(self.key or ""):
             return f"its file is not a key: {problem}"
         if self.key.endswith(".arc.gz"):
             return "it is in an ARC file, and only WARC records can be stored"
@@ -106,12 +108,19 @@ def digest_of(hits: Iterable[Hit]) -> str:
     return hashlib.sha256("".join(f"{hit.name}+{hit.length}\n" for hit in hits).encode()).hexdigest()
 
 
+def _between(hits: pa.RecordBatch, first: str, last: str) -> pa.RecordBatch:
+    keys = hits["warc_filename"]
+    return hits.filter(pc.and_(pc.greater_equal(keys, first), pc.less_equal(keys, last)))
+
+
 class HitSorter:
     """Takes hits in any order, and keeps them in a temporary file until they are asked for in parts."""
 
     def __init__(self, folder: Path) -> None:
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-        self._writer = pa.ipc.new_stream(self._file, HITS, options=pa.ipc.IpcWriteOptions(compression="lz4"))
+        self._writer = pa.ipc.new_stream(
+            self._file, HITS, options=pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+        )
         self._counts: Counter[str] = Counter()
 
     def __enter__(self) -> Self:
@@ -143,15 +152,16 @@ class HitSorter:
         self._writer.close()
         check = stop_check()
         for first, last in self._stretches():
+            pa.default_memory_pool().release_unused()
             self._file.seek(0)
-            column = pc.field("warc_filename")
-            within = (column >= first) & (column <= last)
-            batches = (pa.table(batch).filter(within) for batch in pa.ipc.open_stream(self._file))
+            stream = pa.ipc.open_stream(self._file, options=pa.ipc.IpcReadOptions(use_threads=False))
+            batches = (pa.table(_between(batch, first, last)) for batch in stream)
             table = pa.concat_tables(batches).combine_chunks()
             order = pc.sort_indices(table, _BY_PLACE)
             for start in range(0, len(order), BATCH_ROWS):
                 check()
                 yield from hits_of(table.take(order[start : start + BATCH_ROWS]))
+            del table  # before the next one is read
 
     def _stretches(self) -> Iterator[tuple[str, str]]:
         """The first and last key of each run of sources whose hits fit in memory together."""

@@ -32,6 +32,7 @@ _PATH = re.compile(IN_FOLDER.pattern + r"part-([0-9]{5,8})\.warc\.gz")
 
 def snapshot_rows(folder: QueryFolder, parts: Iterable[StoredPart]) -> pa.Table:
     """Raises StorageError unless each part is there now, and marks what is not."""
+    pa.default_memory_pool().release_unused()
     sizes, tables = folder.store.list(folder.path), [SCHEMA.empty_table()]
     for part in parts:
         data = folder.store.read(part.rows.path) or b""
