@@ -89,6 +89,8 @@ def build_definitions(
     _require_count(shards, "shards")
     if type(warn_after_hours) not in (int, float) or not 0 < warn_after_hours < math.inf:
         raise InputError(f"warn_after_hours must be a number above 0, not '{printable(warn_after_hours)}'.")
+    if any_language and not languages:
+        raise InputError("any_language widens a language filter. Add `languages`, or leave it out.")
     namespace = Namespace(prefix, group_name, cron_schedule)
     retry_policy = retry_policy_for(check_literal_settings(resource))
     options = AssetOptions(shards=shards, allow_missing=allow_missing, retry_policy=retry_policy)

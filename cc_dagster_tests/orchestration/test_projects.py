@@ -59,6 +59,7 @@ def test_the_component_and_the_manual_have_every_argument_of_the_factory():
         ({"corpora": ["mine"]}, "must map names"),
         ({"queries": {"news": {"tlds": "is"}}}, "two assets named news_documents"),
         ({"subsets": []}, "subsets is empty"),
+        ({"any_language": True}, "Add `languages`"),
         ({"keep_last": 0}, "at least 1"),
         ({"warn_after_hours": 0}, "above 0"),
     ],
@@ -94,6 +95,8 @@ def test_the_manual_builds_a_project(origin, tmp_path, monkeypatch):
     origin.add_crawl(CRAWL)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     root = tmp_path / "mine"
+    # In place of the page's `pip install -e .`
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([os.environ["PYTHONPATH"], str(root / "src")]))
 
     def shell(code, succeeds=True):
         folder = root if root.exists() else tmp_path
