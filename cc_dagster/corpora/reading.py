@@ -16,6 +16,7 @@ from cc_dagster.store.base import Store
 BATCH_BYTES = 32 << 20  # of stored files
 _BATCH_FILES = 2000
 _TABLE_BYTES = 8 << 20  # of rows in memory
+_BYTES_OF_ANY_TABLE = 8 << 10
 _READS_AT_ONCE = 16
 
 
@@ -87,12 +88,13 @@ def read_numbered(store: Store, batch: Sequence[Input]) -> Iterator[pa.Table]:
         for index in range(file.num_row_groups):
             rows = read_row_group(file, index)
             numbers = np.arange(first, first := first + rows.num_rows, dtype=np.int32)
-            rows = rows.append_column("slot", [np.full_like(numbers, slot)]).append_column("row", [numbers])
-            held.append(rows)
-            if (size := size + rows.nbytes) >= _TABLE_BYTES:
-                yield pa.concat_tables(held)
+            rows = rows.append_column("slot", pa.array(np.full_like(numbers, slot)))
+            held.append(rows.append_column("row", pa.array(numbers)))
+            # A table of a few rows takes far more memory than its values do.
+            if (size := size + rows.nbytes + _BYTES_OF_ANY_TABLE) >= _TABLE_BYTES:
+                yield pa.concat_tables(held).combine_chunks()
                 held, size = [], 0
         if first != batch[slot].rows:
             raise damaged_documents(store, batch[slot].path, "has another number of rows than was recorded")
     if size:
-        yield pa.concat_tables(held)
+        yield pa.concat_tables(held).combine_chunks()

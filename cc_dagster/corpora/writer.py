@@ -35,6 +35,7 @@ PART_BYTES = 512 << 20  # of rows, before compression
 _ROW_GROUP_BYTES = 32 << 20
 _BYTES_BESIDE_TEXT = 300
 _SAMPLE_CHARACTERS = 2000
+_TABLES_AT_ONCE = 500
 _REPEATING_COLUMNS = ["language", "languages.list.element", "file_path", "crawl", "duplicates"]
 
 
@@ -149,9 +150,10 @@ class _RowReader:
             self._inputs[at]: ascending[cuts[at] : cuts[at + 1]] - self._firsts[at]
             for at in np.flatnonzero(np.diff(cuts)).tolist()
         }
-        rows = pa.concat_tables(
-            [self._rows(source, file, wanted[source]) for source, file in self._open([*wanted])]
-        )
+        pieces = (self._rows(source, file, wanted[source]) for source, file in self._open([*wanted]))
+        # A table of a few rows takes far more memory than its values do, so they are joined as they come.
+        bundles = iter(lambda: list(itertools.islice(pieces, _TABLES_AT_ONCE)), [])
+        rows = pa.concat_tables([pa.concat_tables(bundle).combine_chunks() for bundle in bundles])
         if not np.array_equal(ascending, numbers):  # single pages are stored in the order of their arrival
             rows = rows.take(np.searchsorted(ascending, numbers))
         return rows.append_column("host", hosts_of(rows["url"].to_pylist()))

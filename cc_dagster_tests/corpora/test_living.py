@@ -168,6 +168,7 @@ def test_a_version_that_lost_its_record_or_its_folder_is_taken_back(held):
     assert len(rows(cc.corpus(held, "web"))) == 8
 
 
+@pytest.mark.slow
 def test_a_lock_file_rebuilds_the_version_with_its_steps(origin, held, tmp_path):
     (takedowns := tmp_path / "takedowns.txt").write_text("gone.example\nhttps://a.example/near\n")
     steps = {"exclude": takedowns, "where": "language != 'zho'", "dedup": "crawl"}
@@ -187,6 +188,7 @@ def test_a_lock_file_rebuilds_the_version_with_its_steps(origin, held, tmp_path)
     assert len(origin.data_requests) == 3
 
 
+@pytest.mark.slow
 def test_documents_of_pages_go_in_and_are_rebuilt_from_the_lock_file(origin, dest, tmp_path):
     query, settings = cc.Query(domains="example.org"), origin.settings(workers=1)
     for crawl in (OLD, NEW):

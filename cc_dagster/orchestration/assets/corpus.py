@@ -233,7 +233,7 @@ def _description(spec: CorpusSpec) -> str:
     steps = [*(["the exclusion file"] if spec.exclude else []), *(f"`{name}`" for name in spec.steps.judges)]
     return (
         f"A training corpus from {which} of {' and '.join(spec.documents)}. It "
-        + (f"applies {', '.join(steps)}, and " if steps else "")
+        + (f"applies {' and '.join(steps)}, and then " if steps else "")
         + f"removes {DEDUP_MODES[spec.steps.dedup]}. It downloads nothing."
     )
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class CorpusWork(Work[Corpus]):
-    """`asked` is further metadata that says what was asked for."""
+    """`asked` is further metadata, by which a sensor can tell that the corpus is out of date."""
 
     job: "CorpusJob"
     asked: Metadata = field(default_factory=dict)
@@ -34,9 +34,6 @@ class CorpusWork(Work[Corpus]):
 
     def shardable(self) -> "CorpusJob":
         return self.job
-
-    def request(self) -> Metadata:
-        return self.asked
 
     def stats(self, result: Corpus) -> Metadata:
         steps = {"step": "string", "dropped": "int", "left": "int", "reasons": "string"}
@@ -64,6 +61,7 @@ class CorpusWork(Work[Corpus]):
             metadata={
                 **({"still_held": held} if result.still_held else {}),
                 **{name: dg.MetadataValue.path(path) for name, path in paths.items() if path},
+                **self.asked,
                 "data_version": result.data_version,
                 "destination": dg.MetadataValue.path(self.job.store.root),
                 "corpus": dg.MetadataValue.json(result.as_dict()),
