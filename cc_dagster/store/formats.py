@@ -1,6 +1,7 @@
 """Reading and writing our small stored files, each of which carries the version of its format."""
 
 import contextlib
+import io
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from cc_dagster.core.errors import InputError, require_known_format
 from cc_dagster.core.wording import printable
 
 BATCH_ROWS = 5000  # tables are handled in pieces of this size, which bounds memory
+_GROUP_BYTES = 8 << 20
 _PREFIX = "cc_dagster."
 
 
@@ -39,7 +41,7 @@ class Format:
     def to_parquet(
         self, schema: pa.Schema, batches: Iterable[pa.Table], metadata: Mapping[str, object]
     ) -> bytes:
-        sink, held = pa.BufferOutputStream(), schema.empty_table()
+        sink, held = io.BytesIO(), schema.empty_table()
         schema = schema.with_metadata(self.stamp_metadata(metadata))
         with pq.ParquetWriter(sink, schema, compression="zstd", write_page_checksum=True) as writer:
             for batch in batches:
@@ -47,8 +49,9 @@ class Format:
                 while held.num_rows > BATCH_ROWS:
                     writer.write_table(held.slice(0, BATCH_ROWS))
                     held = held.slice(BATCH_ROWS)
-            writer.write_table(held)
-        return bytes(sink.getvalue())
+            # A row of a snapshot of pages has 400 kB, and the writer holds several copies of a row group.
+            writer.write_table(held, max(1, held.num_rows * _GROUP_BYTES // max(held.nbytes, _GROUP_BYTES)))
+        return sink.getvalue()
 
     def from_parquet(
         self, data: bytes, where: str, remedy: str, schema: pa.Schema | None = None
