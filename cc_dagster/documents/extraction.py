@@ -132,10 +132,6 @@ class _PartRun:
         def emit_with_report(event: Event) -> None:
             if isinstance(event, Progress):
                 self._selected = max(self._selected, event.report.files_selected)
-                if event.last_progress_at and not event.blocked:  # a download can wait long for the workers
-                    event = replace(
-                        event, last_progress_at=max(event.last_progress_at, converter.last_work_at())
-                    )
                 self._download = event.report if event.stage == "download" else self._download
                 event = replace(event, job_report=self.report())
             emit(event)

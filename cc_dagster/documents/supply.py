@@ -96,6 +96,7 @@ def discarding(converter: Converter) -> Consumer:
         consume=converter.convert,
         has_consumed=converter.has,
         result_exists=converter.has_by_now,
+        last_work_at=converter.last_work_at,
         files_at_once=converter.files_at_once,
     )
 

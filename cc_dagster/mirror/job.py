@@ -23,6 +23,7 @@ class Consumer:
     consume: Callable[[str, str, Path], Awaitable[None]]
     has_consumed: Callable[[str, str], bool]
     result_exists: Callable[[str, str], bool]
+    last_work_at: Callable[[], float]  # a download that waits for a busy consumer is not stuck
     files_at_once: int
 
 

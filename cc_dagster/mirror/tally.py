@@ -105,6 +105,7 @@ class Tally:
         reasons = (wait and wait.reason), others, self._job.store.waiting
         all_are_asleep = 0 < len(self.in_flight) <= traffic.backing_off.total()
         is_halted = (wait and wait.blocked) or all_are_asleep or self._job.store.waiting
+        consumer = self._job.consumer
         return Progress(
             report=self.report(),
             files_done=self.outcomes.total(),
@@ -116,7 +117,7 @@ class Tally:
             blocked=bool(wait and wait.blocked),
             last_error=max(self._last_failure, (traffic.last_error_at or 0, traffic.last_error or ""))[1]
             or None,
-            last_progress_at=self._last_progress_at,
+            last_progress_at=max(self._last_progress_at, consumer.last_work_at() if consumer else 0),
         )
 
     def _add(self, key: str, outcome: str, count: int) -> None:
