@@ -31,6 +31,18 @@ def kill_a_download(origin, keys, destination):
     run.wait()
 
 
+def freeze_the_later_jobs(origin, destination):
+    """Pages, a corpus, a feed, a removal and the table of runs, which the first release did not have."""
+    origin.add_indexed_crawl(CRAWL)
+    found = cc.pages(CRAWL, destination, cc.Query(domains=["saga.example"]))
+    cc.extract(CRAWL, "wet", destination, selection=cc.Selection())
+    built = cc.corpus(destination, "all")
+    with cc.Feed(destination, "reader").read(limit=1):
+        pass
+    cc.remove(destination, crawl=CRAWL, only="files")
+    return {"pages": found.data_version, "corpus": built.data_version}
+
+
 def freeze(folder):
     with StandIn() as origin:
         os.environ.update(origin.environment, CC_DAGSTER_STATE_DIR=str(folder / "state"), CC_DAGSTER_RATE="0")
@@ -42,7 +54,9 @@ def freeze(folder):
         discarded = cc.extract(CRAWL, "wet", folder / "discarded", languages=["eng"], discard_sources=True)
         cc.download(keys, folder / "numbered", numbered=True)
         kill_a_download(origin, keys, folder / "killed")
+        later = freeze_the_later_jobs(origin, folder / "later") if hasattr(cc, "corpus") else None
     facts = {
+        "later": later,
         "keys": keys,
         "base_url": origin.base_url,
         "catalog_url": origin.catalog_url,

@@ -12,13 +12,31 @@ import pyarrow.parquet as pq
 import pytest
 from warcio.archiveiterator import ArchiveIterator
 
-from cc_dagster import Selection, Snapshot, download, extract, fetch, list_crawls, status, verify
+from cc_dagster import (
+    Feed,
+    Query,
+    Selection,
+    Snapshot,
+    corpus,
+    download,
+    extract,
+    fetch,
+    list_crawls,
+    pages,
+    status,
+    verify,
+)
 from cc_dagster_tests.helpers import CRAWL, assert_mirrored, manifest, ranges
 
 FIXTURES = sorted(Path(__file__).parent.glob("*.tar.gz"))
+FIXTURES_AFTER_THE_FIRST = [path for path in FIXTURES if path.name != "152eee4.tar.gz"]
 
 
-@pytest.fixture(params=FIXTURES, ids=lambda path: path.name.partition(".")[0])
+def name_of(fixture):
+    return fixture.name.partition(".")[0]
+
+
+@pytest.fixture(params=FIXTURES, ids=name_of)
 def release(request, origin, tmp_path, monkeypatch):
     folder = tmp_path / "release"
     shutil.unpack_archive(request.param, folder, filter="data")
@@ -111,3 +129,36 @@ def test_the_cached_catalog(origin, release):
     origin.remove(f"crawl-data/{CRAWL}/wet.paths.gz")
     origin.crawls.clear()
     assert list_crawls() == [CRAWL]
+
+
+@pytest.mark.parametrize("release", FIXTURES_AFTER_THE_FIRST, indirect=True, ids=name_of)
+def test_pages_a_corpus_a_feed_and_the_runs(origin, release):
+    dest, versions = release.folder / "later", release.later
+    found = status(dest)
+    assert (len(found.pages), len(found.documents), len(found.corpora), found.problems) == (1, 1, 1, [])
+    assert verify(dest).damaged == {}
+    runs = pq.read_table(dest / "runs")
+    assert set(runs["kind"].to_pylist()) == {"pages", "download", "extract", "corpus"}
+
+    (warc,) = dest.glob("pages/*/*/*.warc.gz")
+    urls = [
+        record.rec_headers["WARC-Target-URI"] for record in ArchiveIterator(io.BytesIO(warc.read_bytes()))
+    ]
+    assert (
+        len(urls) == 7
+        and urls == pq.ParquetFile(warc.with_name("part-00000.parquet")).read()["url"].to_pylist()
+    )
+    assert pages(CRAWL, dest, Query(domains=["saga.example"])).data_version == versions["pages"]
+
+    rows = pq.read_table(dest / "corpora" / "all" / versions["corpus"] / "data")
+    assert sorted(rows["text"].to_pylist()) == sorted(texts_at_the_origin(origin, release.keys))
+    lock = dest / "corpora" / "all" / versions["corpus"] / "corpus.lock"
+    assert (
+        corpus(dest, "all").data_version
+        == corpus(dest, "again", from_lock=lock, discard_sources=True).data_version
+        == versions["corpus"]
+    )
+
+    with Feed(dest, "reader").read() as batch:
+        assert len(batch) == 2
+    assert origin.data_requests == []
