@@ -20,6 +20,7 @@ DOCS = REPOSITORY / "docs"
 
 
 @posix_only
+@pytest.mark.slow
 def test_coming_from_cc_downloader(origin, run_page, tmp_path):
     keys, news = origin.add_crawl(CRAWL), origin.add_crawl("CC-NEWS-2024-05", "warc")
     table = [
@@ -52,6 +53,7 @@ def test_coming_from_cc_downloader(origin, run_page, tmp_path):
     ("page", "folder", "files"),
     [("command-line.md", "data", 4), ("library.md", "more", 2), ("storage.md", "copy", 3)],
 )
+@pytest.mark.slow
 def test_download_examples(origin, run_page, tmp_path, page, folder, files):
     origin.add_crawl(CRAWL, files=6)
     run_page(page)
@@ -61,6 +63,7 @@ def test_download_examples(origin, run_page, tmp_path, page, folder, files):
 
 
 @posix_only
+@pytest.mark.slow
 def test_web_graphs_and_contributed_lists(origin, run_page, tmp_path):
     graph = "projects/hyperlinkgraph/{0}/domain/{0}-domain".format("cc-main-2025-mar-apr-may")
     keys = [f"{graph}-{part}.txt.gz" for part in ("vertices", "edges", "ranks")]

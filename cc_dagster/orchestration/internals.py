@@ -53,6 +53,10 @@ def is_preview(context: dg.ScheduleEvaluationContext) -> bool:
     return bool(context.log_key and not context.log_key[-1].isdigit())
 
 
+def materialized_partitions(instance: dg.DagsterInstance, asset: dg.AssetKey) -> set[str]:
+    return instance.get_materialized_partitions(asset)
+
+
 def run_materializes(instance: dg.DagsterInstance, run: dg.DagsterRun, asset: dg.AssetKey) -> bool:
     if run.asset_selection is not None:
         return asset in run.asset_selection

@@ -92,6 +92,7 @@ def test_counts_stay_true_when_storage_fails_after_a_file_is_written(origin, des
 
 
 @pytest.mark.parametrize("flags", [["--limit", 40], ["--discard-sources"]])
+@pytest.mark.slow
 def test_extraction_is_safe_to_kill(origin, dest, spawn, flags):
     last = origin.add_crawl(CRAWL, files=40, documents=100)[-1]
     for enough in (1, 10, 20):

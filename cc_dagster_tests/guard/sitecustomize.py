@@ -1,5 +1,6 @@
 """Loaded by every Python process of the suite: refuses, and records, any address but loopback."""
 
+import gc
 import os
 import sys
 
@@ -22,3 +23,4 @@ def _guard(event, arguments):
 
 
 sys.addaudithook(_guard)
+gc.set_threshold(50_000)  # collecting during imports slows each of the suite's many processes

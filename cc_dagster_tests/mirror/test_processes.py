@@ -112,6 +112,7 @@ FAULTS = st.one_of(
     st.sampled_from([None, '"opaque"']),
     st.integers(0, 6),
 )
+@pytest.mark.slow
 def test_any_sequence_of_faults_ends_with_the_right_bytes(scripts, etag, retries):
     with StandIn() as origin, tempfile.TemporaryDirectory() as folder:
         dest, keys = Path(folder), [f"contrib/{number}.gz" for number in range(len(scripts))]

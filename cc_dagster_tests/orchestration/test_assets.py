@@ -76,6 +76,7 @@ def test_a_materialization_carries_the_report(origin, project, dest, tmp_path, s
     assert_mirrored(origin, dest, keys)
 
 
+@pytest.mark.slow
 def test_real_lists_and_records(origin, project, dest, real_data):
     crawl, subsets = (
         "CC-MAIN-2023-50",

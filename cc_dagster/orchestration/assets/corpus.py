@@ -18,6 +18,7 @@ from cc_dagster.corpora.steps import DEDUP_MODES, Steps, check_name, require_ext
 from cc_dagster.crawls.series import series_of
 from cc_dagster.orchestration.assets.job_assets import Arguments, JobAsset, job_asset
 from cc_dagster.orchestration.assets.options import EXTRACTION_POOL, AssetOptions
+from cc_dagster.orchestration.internals import materialized_partitions
 from cc_dagster.orchestration.namespace import CODE_VERSION, Namespace
 from cc_dagster.orchestration.partitions import crawl_of
 from cc_dagster.orchestration.recorded import Recorded, latest_materialization, removed_partition
@@ -202,7 +203,7 @@ def _chosen(
     for name in spec.documents:
         key, chosen[name] = namespace.key(name), {}
         for partition in sorted(
-            spec.partitions_of(name) or instance.get_materialized_partitions(key), reverse=True
+            spec.partitions_of(name) or materialized_partitions(instance, key), reverse=True
         ):
             found = latest_materialization(instance, key, partition)
             if spec.crawls and not found:
