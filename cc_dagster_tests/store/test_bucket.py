@@ -72,7 +72,8 @@ def test_a_rerun_learns_by_listing(origin, bucket, relay, tmp_path):
     fetch(CRAWL, "wet", bucket)
     relay.lines.clear()
     assert fetch(CRAWL, "wet", bucket, settings=Settings(staging_dir=str(tmp_path))).files_skipped == 60
-    assert 0 < len(relay.lines) < 20
+    own_record = [line for line in relay.lines if "/runs/" in line or "heartbeats" in line]  # grows with time
+    assert 0 < len(relay.lines) - len(own_record) < 20
     assert not any(".wet.gz" in line for line in relay.lines)
 
 

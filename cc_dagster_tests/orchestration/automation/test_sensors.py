@@ -95,6 +95,7 @@ def test_the_exported_condition_fires_once_for_each_change(instance):
         assert (
             Project(instance, dg.Definitions([source, mine])).run("/source", *others, partition=month).success
         )
+        assert requested() == set()  # the next tick may report the same change again
         return requested()
 
     assert requested() == set()
