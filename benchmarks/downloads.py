@@ -17,7 +17,7 @@ from cc_dagster.testing import Fault, Request, StandIn
 
 _SEEDS = 25
 _FAULT_RUN_LIMIT = 240
-_STAGGER_SECONDS = 1  # so that 25 interpreters do not start on the same cores at once
+_STAGGER_SECONDS = 3  # so that 25 interpreters do not start on the same cores at once
 
 
 def noise(size: int) -> Iterator[bytes]:
