@@ -1,7 +1,6 @@
 """The `cc-dagster` command. Heavy imports happen inside the commands, so that --help is quick."""
 
 import gc
-import sys
 
 import click
 
@@ -36,15 +35,7 @@ def main() -> None:
     Exit status: 0 complete, 1 incomplete, 2 bad input, 3 gave up while blocked, 130 interrupted.
     Completion:  eval "$(_CC_DAGSTER_COMPLETE=bash_source cc-dagster)"   (or zsh_source, fish_source)
     """
-    _start_lean(click.get_current_context().invoked_subcommand)
-
-
-def _start_lean(command: str | None) -> None:
-    """Only for the command's own process, where no code of the user's runs."""
     gc.set_threshold(50_000)  # imports and plans make many objects, and almost no cycles
-    if command not in ("corpus", "ui"):
-        for name in ("numpy", "pandas"):  # pyarrow loads them if it can, which takes up to a second
-            sys.modules.setdefault(name, None)  # type: ignore[arg-type]
 
 
 @main.command("help", hidden=True)
