@@ -18,6 +18,7 @@ REPORT_KEYS = """
 """.split()
 
 
+@pytest.mark.slow
 def test_fetch_status_verify(origin, dest):
     keys = origin.add_crawl(CRAWL)
     assert "3 files, about 195.0 MB" in cli("fetch", "latest", "wet", dest, "--dry-run").stdout
@@ -35,6 +36,7 @@ def test_fetch_status_verify(origin, dest):
     assert cli("crawls").stdout.split() == cli_json("crawls")["crawls"] == [CRAWL]
 
 
+@pytest.mark.slow
 def test_extract(origin, dest):
     origin.add_crawl(CRAWL)
     assert "Would then extract" in cli("extract", CRAWL, "wet", dest, "--sample", 2, "--dry-run").stdout

@@ -161,6 +161,7 @@ def test_without_the_extra_the_error_names_it(held, monkeypatch):
         cc.corpus(held, "web")
 
 
+@pytest.mark.slow
 def test_the_command(held, tmp_path):
     before = stamps(held)
     assert re.match(

@@ -28,6 +28,7 @@ def test_the_sample_algorithm_never_changes(choose):
     assert [index.index(key) for key in choose(index, sample=4)] == [55, 68, 72, 94]
 
 
+@pytest.mark.slow
 def test_real_samples_spread_nest_and_match(choose, real_data):
     def sample(subset, size):
         path = real_data / "paths" / "CC-MAIN-2023-50" / f"{subset}.paths.gz"

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from cc_dagster import Settings, download, extract, fetch, verify
 from cc_dagster.testing import Fault
 from cc_dagster_tests.documents.helpers import staged_files
@@ -47,6 +49,7 @@ def test_discarded_sources_can_be_had_again(origin, dest, tmp_path):
     assert rebuilt.data_version == refetched.data_version == result.download.data_version
 
 
+@pytest.mark.slow
 def test_two_discarding_runs_share_the_downloads(origin, dest, spawn):
     keys = origin.add_crawl(CRAWL, files=12)
     origin.fault_rule = lambda request: Fault(delay=0.5)

@@ -21,6 +21,7 @@ def staleness(built, key, partition):
 
 
 @pytest.mark.parametrize("shards", [1, 2])
+@pytest.mark.slow
 def test_staleness_follows_content_and_not_the_catalog(origin, project, dest, shards):
     keys = origin.add_crawl(CRAWL)
     built = project(shards=shards)
@@ -80,6 +81,7 @@ def test_documents_that_discard_show_the_origin_as_their_upstream(project):
 
 
 @pytest.mark.parametrize("discard_sources", [False, True])
+@pytest.mark.slow
 def test_shards_make_one_snapshot(origin, project, dest, tmp_path, discard_sources):
     origin.add_crawl(CRAWL)
     built = project(shards=2, discard_sources=discard_sources)

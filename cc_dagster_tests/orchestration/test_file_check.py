@@ -103,6 +103,7 @@ def test_a_removed_partition_starts_afresh(origin, project, dest):
     assert built.materialize("wet", CRAWL)["coverage"] == "1 of 3 files"
 
 
+@pytest.mark.slow
 def test_damaged_documents_are_found_refused_and_rebuilt(origin, project, dest):
     origin.add_crawl(CRAWL)
     built = project(consumer_of(DOCUMENTS), check_files=True, discard_sources=True)

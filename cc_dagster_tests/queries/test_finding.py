@@ -324,6 +324,7 @@ def shared_origin():
     crawl=st.sampled_from([CRAWL, "CC-MAIN-2018-39"]),  # which has no statistics
     prefers_table=st.booleans(),
 )
+@pytest.mark.slow
 def test_the_hits_equal_those_of_sql_over_the_whole_table(
     shared_origin, dest, pages, query, crawl, prefers_table
 ):

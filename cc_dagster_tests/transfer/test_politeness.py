@@ -104,6 +104,7 @@ def test_requests_are_evenly_spaced_slow_down_and_recover(origin, dest, clock):
     assert gaps(times)[-20:] == pytest.approx([1 / DEFAULT_RATE] * 20, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_processes_share_one_budget(origin, tmp_path, spawn):
     origin.add_crawl(CRAWL, files=25)
     runs = [spawn("fetch", CRAWL, "wet", tmp_path / name, "--rate", 10) for name in "abc"]
@@ -114,6 +115,7 @@ def test_processes_share_one_budget(origin, tmp_path, spawn):
     assert min(later - earlier for earlier, later in zip(times, times[30:], strict=False)) > 2.5
 
 
+@pytest.mark.slow
 def test_shards_on_separate_machines_take_their_share(origin, tmp_path, spawn, monkeypatch):
     origin.add_crawl(CRAWL, files=40)
     runs = []

@@ -143,6 +143,7 @@ def test_a_tick_looks_at_the_destination(origin, project, instance, dest, tmp_pa
     assert f"{NEW}: removed" in skip_message(built)
 
 
+@pytest.mark.slow
 def test_new_filters_start_the_open_months_and_name_the_older(origin, project):
     for month in (MONTHS[0], MONTHS[-1]):
         origin.add_crawl(f"CC-NEWS-{month}", "warc", files=1, documents=2)

@@ -1,6 +1,7 @@
 import time
 
 import dagster as dg
+import pytest
 
 from cc_dagster import (
     CommonCrawlResource,
@@ -43,6 +44,7 @@ def test_a_project_may_have_its_own_sensor_for_all_assets(project):
     assert dg.Definitions.merge(project().defs, mine).resolve_sensor_def("mine")
 
 
+@pytest.mark.slow
 def test_documents_follow_each_changed_partition_and_no_other(origin, project, dest):
     for month in MONTHS[1:]:
         publish_news(origin, month, 1)
@@ -135,6 +137,7 @@ def test_the_check_warns_of_what_stays_missing_while_its_schedule_is_on(origin, 
     assert verdicts() == [(False, 1)]
 
 
+@pytest.mark.slow
 def test_keep_last_removes_older_crawls_and_nothing_brings_them_back(origin, project, dest, instance):
     keys = origin.add_crawl(CRAWL, files=2, documents=2)
     download(keys[1:], dest)
@@ -193,6 +196,7 @@ def test_a_corpus_follows_its_documents_and_its_exclusion_file(origin, project, 
     ]
 
 
+@pytest.mark.slow
 def test_a_query_is_scheduled_followed_and_pruned(origin, project, dest):
     def with_query(domain):
         return project(subsets=[], queries={"site": {"domains": domain, "limit": 2}}, keep_last=1)
