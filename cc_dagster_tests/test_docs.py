@@ -89,6 +89,7 @@ def run_in_bash(script, folder, words=("bash", "-e")):
 
 
 @posix_only
+@pytest.mark.slow
 def test_the_readme(origin, tmp_path):
     """Its lines that install are those of .ci/run and of the test of the demo."""
     origin.add_indexed_crawl(CRAWL)

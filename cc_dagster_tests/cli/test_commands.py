@@ -76,6 +76,7 @@ def test_bad_input_gets_one_message(origin, dest, words, message):
 
 
 @pytest.mark.parametrize(("name", "words"), [("CC_DAGSTER_RATE", ["crawls"]), ("CC_DAGSTER_SAMPLE", ["ui"])])
+@pytest.mark.slow
 def test_a_bad_variable_is_named(monkeypatch, name, words):
     monkeypatch.setenv(name, "fast")
     assert name in cli(*words, status=2).stderr
@@ -129,6 +130,7 @@ def test_a_tilde_that_names_no_user_is_a_plain_name(origin, tmp_path, monkeypatc
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 @pytest.mark.parametrize("redirection", ["2>/dev/full", "2>&-", "2> >(:)"])
+@pytest.mark.slow
 def test_a_broken_stderr_does_not_end_the_download(origin, dest, redirection):
     keys = origin.add_crawl(CRAWL)
     origin.script(f"crawl-data/{CRAWL}/wet.paths.gz", Fault.slow_down())  # which is announced

@@ -46,6 +46,7 @@ def test_other_bytes_with_the_same_rows_pass_for_the_snapshot(origin, dest, tmp_
     ]
 
 
+@pytest.mark.slow
 def test_a_snapshot_is_rebuilt_with_its_own_filters_on_a_small_disk(origin, dest, tmp_path):
     origin.add_crawl(CRAWL, files=4)
     first = extract(CRAWL, "wet", dest, selection=Selection(sample=2), languages=["deu"], min_length=300)

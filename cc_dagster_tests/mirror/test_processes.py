@@ -62,6 +62,7 @@ def test_the_manifest_keeps_up_with_a_long_run(origin, dest, spawn):
     assert run.poll() is None
 
 
+@pytest.mark.slow
 def test_two_processes_share_a_destination(origin, dest, spawn):
     keys = add_noise_crawl(origin, 40, 30_000)
     origin.fault_rule = lambda request: Fault(bytes_per_second=100_000)
@@ -74,6 +75,7 @@ def test_two_processes_share_a_destination(origin, dest, spawn):
 
 
 @posix_only
+@pytest.mark.slow
 def test_a_full_disk_stops_the_run_resumably(origin, dest):
     import resource
 

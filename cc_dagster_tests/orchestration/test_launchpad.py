@@ -30,6 +30,7 @@ def launch(built, name="wet", **config):
 @pytest.mark.parametrize(
     ("name", "arguments"), [("wet", {}), ("wet", {"shards": 2}), ("documents", {"discard_sources": True})]
 )
+@pytest.mark.slow
 def test_a_default_run_never_shrinks_a_partition(origin, project, name, arguments):
     origin.add_crawl(CRAWL, files=6, documents=1)
     built = project(selection={"sample": 2}, **arguments)
@@ -99,6 +100,7 @@ def test_the_first_release_recorded_a_selection_only_in_words(words, selection):
 
 
 @pytest.mark.parametrize("shards", [1, 2])
+@pytest.mark.slow
 def test_a_log_opens_with_the_files_and_their_size(origin, project, instance, shards):
     origin.add_crawl(CRAWL, files=6, documents=1)
     built = project(selection={"sample": 2}, shards=shards)

@@ -41,6 +41,7 @@ def test_a_query_becomes_pages_and_documents_that_downstream_assets_get(origin, 
     assert seen == [f"{pages['location']}/part-00000.warc.gz"]
 
 
+@pytest.mark.slow
 def test_shards_divide_the_records_and_agree_with_one_step(origin, site, monkeypatch):
     monkeypatch.setattr(hits, "PAGES_IN_A_PART", 2)
     built = site(shards=2)

@@ -104,6 +104,7 @@ def test_credentials_are_sent_but_never_shown_or_stored(origin, dest):
 
 
 @pytest.mark.parametrize("password", ["hunter2/x", "12/hunter2", "[hunter2", "hunter2#", "hunter2 x"])
+@pytest.mark.slow
 def test_a_malformed_proxy_is_refused_without_its_password(origin, dest, monkeypatch, password):
     monkeypatch.setenv("http_proxy", f"http://localhost:{password}@127.0.0.1:9")
     monkeypatch.delenv("no_proxy")

@@ -78,6 +78,7 @@ def test_waits_that_the_user_set_are_not_shortened(origin, dest, clock):
     assert max(gaps(times)) > 500
 
 
+@pytest.mark.slow
 def test_waits_grow_long_again_if_the_origin_then_goes_down(origin, dest, clock):
     keys = origin.add_crawl(CRAWL, files=2)
     times = watch(origin, clock, lambda _: None if len(origin.requests) == 2 else Fault.slow_down())

@@ -66,6 +66,7 @@ def test_the_schedule_tries_again_later(origin, project):
     assert tick(built) == []  # after two failures in a row it leaves an hour
 
 
+@pytest.mark.slow
 def test_news_is_topped_up_only_when_a_list_grows(origin, project):
     months = news_partitions.get_partition_keys()
     assert (months[0], months[-1]) == ("2016-08", f"{datetime.now(UTC):%Y-%m}")
