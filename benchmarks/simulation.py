@@ -5,6 +5,7 @@ The waits come from the product's own backoff and pacing code.
 
 import heapq
 import itertools
+import math
 import random
 import statistics
 from collections import Counter
@@ -15,7 +16,7 @@ from pathlib import Path
 from benchmarks.sandbox import Lab
 from cc_dagster.core.backoff import backoff_ceiling, backoff_delay
 from cc_dagster.core.settings import Settings
-from cc_dagster.transfer.backoff import shortened_delay, should_wake
+from cc_dagster.transfer.backoff import ShortWaits, should_wake
 from cc_dagster.transfer.pacing import Pace, Recovery
 
 CAPACITY = 500  # requests a second, admitted in slices of a tenth of a second
@@ -63,7 +64,7 @@ class _World:
         pace, gap, is_paced = client.pace, 1 / self.settings.rate, self.strategy in (OURS, UNSHORTENED)
         while client.files_left:
             client.files_left -= 1
-            woken = False
+            woken, short_waits = False, ShortWaits(self.settings, client.recovery)
             for errors in itertools.count(1):
                 while is_paced and (wait := pace.wait(self.now, gap)) > 1e-9:
                     yield wait
@@ -77,7 +78,7 @@ class _World:
                 client.recovery.overloaded(self.now)
                 if is_paced:
                     client.sleepers += 1
-                    woken |= yield from self._back_off(client, errors, woken)
+                    woken |= yield from self._back_off(client, errors, woken, short_waits)
                     client.sleepers -= 1
                 else:
                     yield self._delay(errors)
@@ -86,19 +87,18 @@ class _World:
             yield TRANSFER
             self.finished.append(self.now)
 
-    def _back_off(self, client: _Client, errors: int, woken: bool) -> Generator[float, None, bool]:
+    def _back_off(
+        self, client: _Client, errors: int, woken: bool, short_waits: ShortWaits
+    ) -> Generator[float, None, bool]:
         """As Retrier does it. Returns whether another file's success woke this one."""
-        started, settings = self.now, self.settings
-        delay = drawn = self._delay(errors)
+        started, settings, drawn = self.now, self.settings, self._delay(errors)
+        delay = math.inf if self.strategy == OURS else drawn
         while True:
             if self.strategy == OURS:
-                quiet = client.recovery.seconds_since(self.now)
-                delay = min(
-                    delay,
-                    shortened_delay(drawn, errors, settings, sleepers=client.sleepers, since_recovery=quiet),
-                )
+                delay = min(delay, short_waits.delay(drawn, errors, sleepers=client.sleepers, now=self.now))
             slept = self.now - started
             if (left := delay - slept) < 1e-9:
+                short_waits.waited(drawn, slept)
                 return False
             if client.pace.last_success > started and should_wake(
                 slept=slept, left=left, woken_before=woken, settings=settings

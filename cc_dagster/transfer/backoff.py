@@ -5,12 +5,13 @@ from email.utils import parsedate_to_datetime
 
 from cc_dagster.core.backoff import backoff_ceiling
 from cc_dagster.core.settings import Settings
+from cc_dagster.transfer.pacing import Recovery
 
 LONG_WAIT = 30.0
 
 _BACKOFF_SETTINGS = frozenset({"backoff_base", "backoff_min", "backoff_max"})
-_SECONDS_PER_SLEEPER = 8.0
-_FADING_SECONDS = 70.0
+_SECONDS_PER_SLEEPER = 4.0
+_MOST_SHORT_WAITS = 8  # after one recovery. The usual waits allow only about 11 tries in an hour.
 _MOST_BAD_LUCK = 20  # more errors in a row mean that the key has a problem of its own
 
 
@@ -19,21 +20,30 @@ def may_shorten(settings: Settings) -> bool:
     return _BACKOFF_SETTINGS.isdisjoint(settings.given())
 
 
-def shortened_delay(
-    delay: float, errors_in_a_row: int, settings: Settings, *, sleepers: int, since_recovery: float
-) -> float:
-    """`delay` under a lower ceiling, for while the origin refuses some requests and serves others.
+class ShortWaits:
+    """One file's waits under a lower ceiling, for while the origin refuses some requests and serves others.
 
-    The ceiling grows with the number of files asleep, so a client's retries come no faster for
-    having many. It also grows with the time since the origin was last seen to recover, and is soon
-    the usual one if the origin has gone down.
+    The ceiling grows with the number of files asleep, so a client's retries come no faster for having
+    many, and with the time since the origin last recovered. The time saved is a loan. If the origin does
+    not recover again, the file sleeps it off, so that an outage gets no more tries than it otherwise would.
     """
-    usual = backoff_ceiling(errors_in_a_row, settings)
-    lowered = max(_SECONDS_PER_SLEEPER * sleepers, since_recovery**2 / _FADING_SECONDS)
-    if lowered >= usual or errors_in_a_row > _MOST_BAD_LUCK:
-        return delay
-    shortest = settings.backoff_min
-    return shortest + (delay - shortest) * (lowered - shortest) / (usual - shortest)
+
+    def __init__(self, settings: Settings, recovery: Recovery) -> None:
+        self._settings, self._recovery = settings, recovery
+        self._recovered_at, self._taken, self._saved = recovery.last_recovery, 0, 0.0
+
+    def delay(self, drawn: float, errors_in_a_row: int, *, sleepers: int, now: float) -> float:
+        """What becomes of the usual wait, `drawn`, as things stand now."""
+        if self._recovered_at != self._recovery.last_recovery:
+            self._recovered_at, self._taken, self._saved = self._recovery.last_recovery, 0, 0.0
+        if self._taken >= _MOST_SHORT_WAITS or errors_in_a_row > _MOST_BAD_LUCK:
+            return min(drawn + self._saved, self._settings.backoff_max)
+        usual, shortest = backoff_ceiling(errors_in_a_row, self._settings), self._settings.backoff_min
+        lowered = max(_SECONDS_PER_SLEEPER * sleepers, now - self._recovered_at)
+        return shortest + (drawn - shortest) * min(1, (lowered - shortest) / (usual - shortest))
+
+    def waited(self, drawn: float, slept: float) -> None:
+        self._taken, self._saved = self._taken + 1, max(0.0, self._saved + drawn - slept)
 
 
 def should_wake(*, slept: float, left: float, woken_before: bool, settings: Settings) -> bool:

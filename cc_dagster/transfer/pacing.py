@@ -95,6 +95,3 @@ class Recovery:
     def succeeded(self, now: float) -> None:
         if now - self.last_refusal < _RECENT_SECONDS:
             self.last_recovery = now
-
-    def seconds_since(self, now: float) -> float:
-        return now - self.last_recovery

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from cc_dagster.core.backoff import backoff_delay
 from cc_dagster.core.wording import printable
-from cc_dagster.transfer.backoff import shortened_delay, should_wake
+from cc_dagster.transfer.backoff import ShortWaits, should_wake
 from cc_dagster.transfer.failures import (
     BadAtOrigin,
     Blocked,
@@ -61,6 +61,7 @@ class Retrier:
         self.backoff_seconds = 0.0
         self._errors = self._errors_in_a_row = self._damaged = 0
         self._woken = False
+        self._short_waits: ShortWaits | None = None
 
     def made_progress(self) -> None:
         self._errors_in_a_row, self._woken = 0, False
@@ -103,10 +104,12 @@ class Retrier:
     async def _back_off(self, reason: str) -> None:
         clock, settings, traffic = self.origin.clock, self.origin.settings, self.traffic
         drawn, slept = backoff_delay(self._errors_in_a_row, settings, clock.random), 0.0
-        delay, started = min(drawn, self.origin.patience()), clock.monotonic()
+        delay, started = self.origin.patience(), clock.monotonic()
+        if self._errors_in_a_row == 1 and self.origin.may_shorten_waits:
+            self._short_waits = ShortWaits(settings, self.origin.budget.recovery)
         traffic.backing_off[reason] += 1
         try:
-            while (delay := min(delay, self._shortened(drawn))) > slept:
+            while (delay := min(delay, self._adjusted(drawn))) > slept:
                 left = delay - slept
                 traffic.retry_times[self] = clock.now() + left
                 if (
@@ -119,17 +122,14 @@ class Retrier:
                 slept += step
                 self.backoff_seconds += step
                 traffic.backoff_seconds += step
+            if self._short_waits:
+                self._short_waits.waited(drawn, slept)
         finally:
             traffic.backing_off[reason] -= 1
             traffic.retry_times.pop(self, None)
 
-    def _shortened(self, delay: float) -> float:
-        if not self.origin.may_shorten_waits:
-            return delay
-        return shortened_delay(
-            delay,
-            self._errors_in_a_row,
-            self.origin.settings,
-            sleepers=self.traffic.backing_off.total(),
-            since_recovery=self.origin.budget.recovery.seconds_since(self.origin.clock.monotonic()),
-        )
+    def _adjusted(self, drawn: float) -> float:
+        if not self._short_waits:
+            return drawn
+        sleepers, now = self.traffic.backing_off.total(), self.origin.clock.monotonic()
+        return self._short_waits.delay(drawn, self._errors_in_a_row, sleepers=sleepers, now=now)

@@ -59,32 +59,36 @@ def test_waits_grow_and_retries_run_out(origin, dest, clock):
     assert (error.value.report.requests, error.value.report.retries) == (15, 14)
 
 
-def unlucky_last_file(origin, clock):
-    """The first file is refused once and then served. The times of the second's twelve refusals."""
-    keys = origin.add_crawl(CRAWL, files=2)
-    times = watch(origin, clock, lambda _: None if len(origin.requests) in (2, 15) else Fault.slow_down())
+def unlucky_last_file(origin, clock, refusals):
+    """The first file is refused once and then served. The second is served after so many refusals."""
+    keys, served = origin.add_crawl(CRAWL, files=2), (2, 3 + refusals)
+    times = watch(origin, clock, lambda _: None if len(origin.requests) in served else Fault.slow_down())
     return keys, times
 
 
 def test_waits_stay_short_while_the_origin_serves_some_requests(origin, dest, clock):
-    keys, times = unlucky_last_file(origin, clock)
+    keys, times = unlucky_last_file(origin, clock, 8)
     download_on(clock, keys, dest, threads=1)
-    assert len(times) == 15 and times[-1] < 120
+    assert len(times) == 11 and min(gaps(times)[2:]) >= 1
+    assert all(gap <= max(4, time - times[1]) + 0.1 for time, gap in zip(times[2:], gaps(times)[2:], strict=False))
 
 
 def test_waits_that_the_user_set_are_not_shortened(origin, dest, clock):
-    keys, times = unlucky_last_file(origin, clock)
+    keys, times = unlucky_last_file(origin, clock, 8)
     download_on(clock, keys, dest, threads=1, backoff_max=3600)
-    assert max(gaps(times)) > 500
+    assert any(gap > max(4, time - times[1]) + 1 for time, gap in zip(times[2:], gaps(times)[2:], strict=False))
 
 
-@pytest.mark.slow
-def test_waits_grow_long_again_if_the_origin_then_goes_down(origin, dest, clock):
-    keys = origin.add_crawl(CRAWL, files=2)
-    times = watch(origin, clock, lambda _: None if len(origin.requests) == 2 else Fault.slow_down())
-    with pytest.raises(IncompleteError):
-        download_on(clock, keys, dest, threads=1, retries=22)
-    assert times[-1] > 3600
+def test_an_origin_that_then_goes_down_gets_the_saved_time_back(origin, tmp_path):
+    def tries(name, **settings):
+        origin.requests.clear()
+        keys, times = unlucky_last_file(origin, clock := SkippingClock(), 10)
+        download_on(clock, keys, tmp_path / name, threads=1, **settings)
+        return times
+
+    shortened, usual = tries("shortened"), tries("usual", backoff_max=3600)
+    assert shortened[10] < usual[10] - 30
+    assert shortened[11:] == pytest.approx(usual[11:], abs=1)
 
 
 def test_progress_starts_the_backoff_afresh(origin, dest, clock):
