@@ -26,7 +26,7 @@ UNSHORTENED = "cc-dagster, backoff flags given"  # at their defaults, so waits a
 STRATEGIES = ("greedy retry", "backoff, no jitter", "backoff with jitter", UNSHORTENED, OURS)
 PLOT = Path(__file__).parent.parent / "docs" / "simulation.png"
 
-_SEEDS = 50
+_SEEDS = 200
 _OUTAGE_START, _OUTAGE_END = 30, 3630
 
 
