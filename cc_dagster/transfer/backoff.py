@@ -10,8 +10,9 @@ from cc_dagster.transfer.pacing import Recovery
 LONG_WAIT = 30.0
 
 _BACKOFF_SETTINGS = frozenset({"backoff_base", "backoff_min", "backoff_max"})
-_SECONDS_PER_SLEEPER = 4.0
+_SECONDS_PER_SLEEPER = 2.0  # together they then retry about once a second, as Common Crawl advises
 _MOST_SHORT_WAITS = 8  # after one recovery. The usual waits allow only about 11 tries in an hour.
+_REPAYMENT = 3  # with less, the simulation shows an outage costing more tries than with the usual waits
 _MOST_BAD_LUCK = 20  # more errors in a row mean that the key has a problem of its own
 
 
@@ -25,7 +26,7 @@ class ShortWaits:
 
     The ceiling grows with the number of files asleep, so a client's retries come no faster for having
     many, and with the time since the origin last recovered. The time saved is a loan. If the origin does
-    not recover again, the file sleeps it off, so that an outage gets no more tries than it otherwise would.
+    not recover again, the file repays it with one long wait, so that an outage gets no extra tries.
     """
 
     def __init__(self, settings: Settings, recovery: Recovery) -> None:
@@ -37,7 +38,7 @@ class ShortWaits:
         if self._recovered_at != self._recovery.last_recovery:
             self._recovered_at, self._taken, self._saved = self._recovery.last_recovery, 0, 0.0
         if self._taken >= _MOST_SHORT_WAITS or errors_in_a_row > _MOST_BAD_LUCK:
-            return min(drawn + self._saved, self._settings.backoff_max)
+            return min(drawn + _REPAYMENT * self._saved, self._settings.backoff_max)
         usual, shortest = backoff_ceiling(errors_in_a_row, self._settings), self._settings.backoff_min
         lowered = max(_SECONDS_PER_SLEEPER * sleepers, now - self._recovered_at)
         return shortest + (drawn - shortest) * min(1, (lowered - shortest) / (usual - shortest))

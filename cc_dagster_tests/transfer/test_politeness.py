@@ -70,16 +70,20 @@ def test_waits_stay_short_while_the_origin_serves_some_requests(origin, dest, cl
     keys, times = unlucky_last_file(origin, clock, 8)
     download_on(clock, keys, dest, threads=1)
     assert len(times) == 11 and min(gaps(times)[2:]) >= 1
-    assert all(gap <= max(4, time - times[1]) + 0.1 for time, gap in zip(times[2:], gaps(times)[2:], strict=False))
+    assert all(
+        gap <= max(2, time - times[1]) + 0.1 for time, gap in zip(times[2:-1], gaps(times[2:]), strict=True)
+    )
 
 
 def test_waits_that_the_user_set_are_not_shortened(origin, dest, clock):
     keys, times = unlucky_last_file(origin, clock, 8)
     download_on(clock, keys, dest, threads=1, backoff_max=3600)
-    assert any(gap > max(4, time - times[1]) + 1 for time, gap in zip(times[2:], gaps(times)[2:], strict=False))
+    assert any(
+        gap > max(2, time - times[1]) + 1 for time, gap in zip(times[2:-1], gaps(times[2:]), strict=True)
+    )
 
 
-def test_an_origin_that_then_goes_down_gets_the_saved_time_back(origin, tmp_path):
+def test_an_origin_that_then_goes_down_is_asked_no_sooner_than_usual(origin, tmp_path):
     def tries(name, **settings):
         origin.requests.clear()
         keys, times = unlucky_last_file(origin, clock := SkippingClock(), 10)
@@ -88,7 +92,8 @@ def test_an_origin_that_then_goes_down_gets_the_saved_time_back(origin, tmp_path
 
     shortened, usual = tries("shortened"), tries("usual", backoff_max=3600)
     assert shortened[10] < usual[10] - 30
-    assert shortened[11:] == pytest.approx(usual[11:], abs=1)
+    assert usual[11] < shortened[11] < usual[11] + 2 * usual[10]
+    assert gaps(shortened)[11:] == pytest.approx(gaps(usual)[11:], abs=1)
 
 
 def test_progress_starts_the_backoff_afresh(origin, dest, clock):
