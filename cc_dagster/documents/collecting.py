@@ -1,5 +1,6 @@
 """The end of an extraction: finding each source's documents file in the index and in the destination."""
 
+import gc
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -25,6 +26,7 @@ class Collected:
 
 
 def collect(converter: Converter, supplied: Supplied) -> Collected:
+    gc.collect()  # the finished download leaves its plan in reference cycles: 45 MB for a whole crawl
     outputs, found = converter.outputs, Collected()
     if not converter.dry_run:
         outputs.index.compact()
