@@ -123,13 +123,14 @@ def test_a_sharded_crawl_survives_a_killed_worker(origin, bucket, postgres, redi
                 running([sys.executable, "project.py", *parent], tmp_path / "run.log", cwd=tmp_path)
             )
 
-        def workers_seen():
-            return {request.headers["User-Agent"].split("(")[1][:-1] for request in origin.data_requests[-8:]}
+        def asked_by(name):
+            return sum(f"({name})" in request.headers["User-Agent"] for request in origin.data_requests)
 
         instance.add_dynamic_partitions(crawl_partitions.name, [CRAWL])
         victim, _ = start_worker("one"), start_worker("two")
         first = start_run()
-        wait_for(lambda: len(uploaded()) > 20 and workers_seen() == {"one", "two"}, PATIENCE)
+        # A worker has three files under way, so the victim has uploaded some, however late it started.
+        wait_for(lambda: len(uploaded()) > 20 and asked_by("one") > 6 and asked_by("two"), PATIENCE)
         kill_tree(victim)
         # Celery never reports the task of a worker that vanished, so the user ends the run by force.
         (run,) = instance.get_runs()
