@@ -20,7 +20,6 @@ from cc_dagster.core.wording import plural, printable
 from cc_dagster.corpora.card import write_card
 from cc_dagster.corpora.crew import Crew
 from cc_dagster.corpora.database import connect
-from cc_dagster.corpora.exclusions import Exclusions
 from cc_dagster.corpora.inputs import Inputs
 from cc_dagster.corpora.lock import Lock, lists_of_pages, other_version
 from cc_dagster.corpora.minhash import ALGORITHM, BANDS
@@ -33,6 +32,7 @@ from cc_dagster.corpora.takedowns import find_still_held
 from cc_dagster.corpora.verdicts import judge
 from cc_dagster.corpora.versions import CARD, LOCK, Latest, Record, Versions
 from cc_dagster.corpora.writer import file_sha256, plan_parts, read_back, sample_lines, write_part
+from cc_dagster.crawls.exclusions import Exclusions
 from cc_dagster.store.base import Store
 from cc_dagster.store.holdings import StoredFile
 

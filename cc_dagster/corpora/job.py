@@ -17,7 +17,6 @@ from cc_dagster.core.sharding import Counts, Shard, ShardPlan
 from cc_dagster.core.user_files import FileLike
 from cc_dagster.corpora.build import Build
 from cc_dagster.corpora.crew import Crew, with_crew
-from cc_dagster.corpora.exclusions import Exclusions
 from cc_dagster.corpora.inputs import Inputs, held_inputs, snapshot_inputs
 from cc_dagster.corpora.lock import Lock
 from cc_dagster.corpora.minhash import ALGORITHM
@@ -26,6 +25,7 @@ from cc_dagster.corpora.reading import Input
 from cc_dagster.corpora.steps import Steps, check_name
 from cc_dagster.corpora.verdicts import check_where
 from cc_dagster.corpora.versions import Versions
+from cc_dagster.crawls.exclusions import Exclusions
 from cc_dagster.documents.recipe import Recipe
 from cc_dagster.store.base import Store
 from cc_dagster.store.errors import storage_errors

@@ -17,12 +17,12 @@ import pyarrow.compute as pc
 
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import printable
-from cc_dagster.corpora.exclusions import Exclusions
 from cc_dagster.corpora.inputs import Inputs
 from cc_dagster.corpora.minhash import ALGORITHM
 from cc_dagster.corpora.reading import Input
 from cc_dagster.corpora.steps import Steps
 from cc_dagster.corpora.versions import LOCK
+from cc_dagster.crawls.exclusions import Exclusions
 from cc_dagster.documents.recipe import Recipe
 from cc_dagster.queries.snapshots import SUBSET, rows_for
 from cc_dagster.store.base import Store

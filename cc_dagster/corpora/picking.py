@@ -16,11 +16,11 @@ import pyarrow.compute as pc
 
 from cc_dagster.corpora.clusters import Clusters, Numbers
 from cc_dagster.corpora.database import Database
-from cc_dagster.corpora.exclusions import Exclusions
 from cc_dagster.corpora.packs import Coverage, DamagedPack, Pack, read_pack
 from cc_dagster.corpora.reading import Input
 from cc_dagster.corpora.signatures import BAND_COLUMNS, text_hashes
 from cc_dagster.corpora.steps import COPIES, EXACT, EXCLUDE, NEAR, REPEATED, Steps
+from cc_dagster.crawls.exclusions import Exclusions
 from cc_dagster.store.base import Store
 
 SAMPLE_ROWS = 20  # for each step

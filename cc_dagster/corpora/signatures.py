@@ -10,10 +10,10 @@ from importlib import metadata
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cc_dagster.corpora.exclusions import places_of
 from cc_dagster.corpora.minhash import ALGORITHM, BANDS, band_hashes
 from cc_dagster.corpora.packs import write_pack
 from cc_dagster.corpora.reading import Input, read_numbered
+from cc_dagster.crawls.exclusions import places_of
 from cc_dagster.store.base import PRIVATE, Store
 
 BAND_COLUMNS = [f"band_{number}" for number in range(BANDS)]

@@ -11,11 +11,11 @@ from cc_dagster.core.concurrency import offload
 from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.wording import plural
 from cc_dagster.corpora.crew import Crew
-from cc_dagster.corpora.exclusions import Exclusions, places_of
 from cc_dagster.corpora.holdings import find_versions
 from cc_dagster.corpora.inputs import Inputs
 from cc_dagster.corpora.picking import Picks
 from cc_dagster.corpora.reading import BATCH_BYTES
+from cc_dagster.crawls.exclusions import Exclusions, places_of
 from cc_dagster.documents.holdings import find_holdings
 from cc_dagster.store.base import Store
 

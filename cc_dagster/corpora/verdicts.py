@@ -13,10 +13,10 @@ import pyarrow as pa
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import printable
 from cc_dagster.corpora.database import connect
-from cc_dagster.corpora.exclusions import Exclusions, hosts_of, places_of
 from cc_dagster.corpora.packs import write_pack
 from cc_dagster.corpora.reading import Input, read_numbered
 from cc_dagster.corpora.steps import WHERE, Steps, is_from_datatrove
+from cc_dagster.crawls.exclusions import Exclusions, hosts_of, places_of
 from cc_dagster.documents.document import Document, documents_of
 from cc_dagster.documents.schema import SCHEMA
 from cc_dagster.store.base import Store

@@ -16,10 +16,10 @@ import pyarrow.parquet as pq
 from cc_dagster.core.concurrency import stop_check
 from cc_dagster.core.files import move_into_place
 from cc_dagster.corpora.clusters import Numbers
-from cc_dagster.corpora.exclusions import hosts_of
 from cc_dagster.corpora.packs import Coverage, Pack, read_pack
 from cc_dagster.corpora.picking import Picks, first_numbers
 from cc_dagster.corpora.reading import Input, in_batches, open_files, read_row_group
+from cc_dagster.crawls.exclusions import hosts_of
 from cc_dagster.documents.digest import RowDigest
 from cc_dagster.documents.schema import SCHEMA as DOCUMENT_SCHEMA
 from cc_dagster.store.base import Store

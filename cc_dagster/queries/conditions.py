@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Literal
 
@@ -15,7 +15,7 @@ from cc_dagster.crawls.places import Places
 from cc_dagster.crawls.series import MAIN, series_of
 from cc_dagster.crawls.surt import host_key_of
 
-Index = Literal["cdx", "table"]
+IndexKind = Literal["cdx", "table"]
 
 _FIRST_WITH_LANGUAGES = {"cdx": "CC-MAIN-2018-34", "table": "CC-MAIN-2018-39"}
 _FIRST_WET_WITH_LANGUAGES = "CC-MAIN-2020-24"
@@ -58,6 +58,11 @@ class Conditions:
         text = json.dumps({name: value for name, value in values.items() if value}, sort_keys=True)
         return query_name(hashlib.sha256(text.encode()).hexdigest())
 
+    @cached_property
+    def hash_without_exclusions(self) -> str:
+        """The same for queries that differ only in what they exclude."""
+        return replace(self, excluded=Places()).hash
+
     @property
     def subsets(self) -> tuple[str, ...]:
         """The parts of the index, by the folder that their records are in."""
@@ -65,7 +70,7 @@ class Conditions:
             return ("warc",)
         return ("warc", "crawldiagnostics") if self.statuses else ("warc", "crawldiagnostics", "robotstxt")
 
-    def can_use(self, index: Index, crawl: str) -> bool:
+    def can_use(self, index: IndexKind, crawl: str) -> bool:
         return not self.languages or crawl >= _FIRST_WITH_LANGUAGES[index]
 
     def require_answerable(self, crawl: str) -> None:
@@ -73,7 +78,7 @@ class Conditions:
             raise InputError(
                 f"{crawl} has no index. Get its files with `cc-dagster fetch {crawl} warc DEST`."
             )
-        index: Index = "cdx" if self.places else "table"
+        index: IndexKind = "cdx" if self.places else "table"
         if not self.can_use(index, crawl):
             raise unanswerable(crawl, "languages", _FIRST_WITH_LANGUAGES[index])
         if set(self.statuses) - {200} and crawl < _FIRST_WITH_DIAGNOSTICS:

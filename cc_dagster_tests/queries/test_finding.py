@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, given, settings, strategies as st
 
 import cc_dagster as cc
 from cc_dagster.queries import cdx, scan, table
+from cc_dagster.queries.query import conditions_of
 from cc_dagster.testing import Fault, Page, StandIn
 from cc_dagster_tests.helpers import CRAWL, flipped
 from cc_dagster_tests.queries.helpers import asked, get, index_requests, record_requests, stored, urls
@@ -60,6 +61,10 @@ def test_files_of_domains_and_exclusions_count_by_what_they_hold(origin, dest, t
     first = get(dest, domains_from=sites, exclude=excluded)
     assert urls(first) == sorted(PAGES[number].url for number in (0, 2, 3, 8))
     assert cc.Query(domains=["example.org", "bücher.example"], exclude=excluded).hash == first.query
+    assert (
+        conditions_of(cc.Query(domains="example.org", exclude=excluded)).hash_without_exclusions
+        == "q9f086304579"
+    )
     excluded.write_text("example.org\n")
     assert urls(get(dest, domains_from=sites, exclude=excluded)) == [PAGES[8].url]
     assert urls(get(dest, languages="deu", exclude=excluded)) == [PAGES[8].url]

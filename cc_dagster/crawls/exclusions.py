@@ -1,4 +1,4 @@
-"""The sites and pages that a corpus must lack.
+"""The sites and pages that documents and corpora must lack.
 
 They are held as 64-bit hashes. That keeps millions of them small, and lets a lock file apply them
 without listing who asked for a takedown.
