@@ -33,6 +33,7 @@ _FILE = click.Path(readable=False)
     "--domains-from", multiple=True, type=_FILE, metavar="FILE", help="The domains in a list or table."
 )
 @click.option("--url", "urls", multiple=True, metavar="URL", help="This page.")
+@click.option("--urls-from", multiple=True, type=_FILE, metavar="FILE", help="The URLs in a list or table.")
 @click.option("--url-prefix", "url_prefixes", multiple=True, metavar="URL", help="URLs that start like this.")
 @click.option("--tld", "tlds", multiple=True, metavar="ENDING", help="Hosts with this ending, such as is.")
 @click.option("--languages", multiple=True, metavar="CODES", help="Only these, such as isl,fao or is,fo.")

@@ -8,6 +8,7 @@ from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import printable
 
 _SHARED_FILES = {"AWS_CONFIG_FILE": "~/.aws/config", "AWS_SHARED_CREDENTIALS_FILE": "~/.aws/credentials"}
+_ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
 _ASK_AGAIN_AFTER = timedelta(minutes=10)  # botocore renews credentials 15 minutes before they expire
 
 
@@ -43,7 +44,23 @@ def profile_options(profile: str | None) -> dict[str, Any]:
             "`aws configure list-profiles`, and log in with `aws sso login` if it uses SSO."
         ) from None
     options: dict[str, Any] = {"credential_provider": provider}
-    for option, key in (("region", "region"), ("endpoint", "endpoint_url")):
-        if config.get(key) and (profile or not os.environ.get(f"AWS_{key.upper()}")):
-            options[option] = config[key]
+    if config.get("region") and (profile or not os.environ.get("AWS_REGION")):
+        options["region"] = config["region"]
+    endpoint = _s3_endpoint(config, session.full_config, name or "default")
+    if endpoint and (profile or not any(map(os.environ.get, _ENDPOINT_VARIABLES))):
+        options["endpoint"] = endpoint
     return options
+
+
+def _s3_endpoint(config: dict[str, Any], whole_file: dict[str, Any], name: str) -> str | None:
+    """That in the profile's `services` section beats its own, as it does for the AWS command line."""
+    section = config.get("services")
+    services = whole_file.get("services", {}).get(section) if section else {}
+    if services is None:  # without its endpoint, the keys and the data would go to AWS itself
+        raise InputError(
+            f"The AWS profile '{printable(name)}' names the section [services {printable(section)}], which "
+            "the config file lacks. Add it, or correct the name."
+        )
+    s3 = services.get("s3")
+    endpoint: str | None = s3.get("endpoint_url") if isinstance(s3, dict) else None
+    return endpoint or config.get("endpoint_url")

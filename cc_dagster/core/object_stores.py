@@ -49,7 +49,8 @@ def open_bucket(url: str, retries: int, profile: str | None = None, **config: An
     endpoints = [config.get("endpoint", ""), *(os.environ.get(name, "") for name in _ENDPOINT_VARIABLES)]
     if any(endpoint.startswith("http://") for endpoint in endpoints):
         client["allow_http"] = True
-    if files := certificate_files():
+    files = certificate_files()
+    if files:
         client["root_certificate"] = b"\n".join(Path(file).read_bytes() for file in files)
     retry: Any = {"max_retries": retries, "retry_timeout": timedelta(minutes=5)}
     try:

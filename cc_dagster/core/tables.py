@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -22,13 +22,18 @@ _BATCH_ROWS = 5000
 
 @dataclass(frozen=True)
 class Table:
-    """`header` is in lower case, with underscores for spaces, and is empty if the table has none."""
+    """`header` is in lower case, with underscores for spaces, and is empty if the table has none.
+
+    `width` is the number of cells in the header, or else in the first row. Parquet has no `delimiter`.
+    """
 
     file: UserFile
     header: Sequence[str]
     first_row: Sequence[str]
-    _first_line: int = 1
-    _delimiter: str = ""
+    width: int
+    delimiter: str = ""
+    first_line: int = 1
+    header_line: int = 0
 
     def column_named(self, *names: str) -> int | None:
         """The index of the first of these names that the header has."""
@@ -36,63 +41,98 @@ class Table:
 
     def rows(self, *columns: int) -> Iterator[Row]:
         """These columns as text, "" for a null. Blank rows, comments and repeated headers are left out."""
-        return self._text_rows(columns) if self._delimiter else _parquet_rows(self.file, columns)
+        if not self.delimiter:
+            yield from _parquet_rows(self.file, columns)
+            return
+        for number, cells in self.whole_rows():
+            if len(cells) <= max(columns):
+                raise self._misfit(number, f"it has only {len(cells)} of the {len(self.first_row)} columns")
+            picked = [cells[index] for index in columns]
+            if any(picked) and not self.is_heading(picked[0], columns[0]):
+                yield number, picked
 
-    def _text_rows(self, columns: Sequence[int]) -> Iterator[Row]:
-        lines = islice(self.file.lines(), self._first_line - 1, None)
+    def whole_rows(self) -> Iterator[Row]:
+        """Every row of a text table that is neither blank nor a comment, however many cells it has."""
+        lines = islice(self.file.lines(), self.first_line - 1, None)
         # A comment may hold a stray quote, which would swallow the lines after it.
         uncommented = ("" if _COMMENT.match(line) else line for line in lines)
-        reader = csv.reader(uncommented, delimiter=self._delimiter, skipinitialspace=True, strict=True)
-        number, needed = self._first_line, max(columns) + 1
+        reader = csv.reader(uncommented, delimiter=self.delimiter, skipinitialspace=True, strict=True)
+        number = self.first_line
         try:
             for cells in reader:
-                if len(cells) < needed and "".join(cells).strip(" \x1a"):
-                    raise csv.Error(f"it has only {len(cells)} of the {len(self.first_row)} columns")
-                picked = [cells[index].strip() for index in columns] if len(cells) >= needed else []
-                if any(picked) and not (self.header and _name(picked[0]) == self.header[columns[0]]):
-                    yield number, picked
-                number = self._first_line + reader.line_num
+                if "".join(cells).strip().strip("\x1a"):
+                    yield number, [cell.strip() for cell in cells]
+                number = self.first_line + reader.line_num
         except csv.Error as error:
-            raise InputError(
-                f"Line {number} of {self.file.name} does not fit the table: {error}. Fix or remove the line."
-            ) from None
+            raise self._misfit(number, error) from None
+
+    def is_heading(self, cell: str, column: int) -> bool:
+        """Whether the cell repeats the header, as it does where files were joined."""
+        return column < len(self.header) and bool(cell) and column_name(cell) == self.header[column]
+
+    def _misfit(self, number: int, problem: object) -> InputError:
+        return InputError(
+            f"Line {number} of {self.file.name} does not fit the table: {problem}. Fix or remove the line."
+        )
 
 
-def find_table(file: UserFile, is_value: Callable[[str], bool]) -> Table | None:
-    """The table that starts at the first line with a cell that `is_value`. None for a plain list."""
+def find_table(
+    file: UserFile, is_value: Callable[[str], bool], known_names: Collection[str] = ()
+) -> Table | None:
+    """The table that starts at the first line with a cell that `is_value`. None for a plain list.
+
+    Its header is the line above that has one of the `known_names`, or else the most cells.
+    """
     if file.is_parquet:
         with file.explaining_damage():
             names = pq.read_schema(file.stream).names
         first = next(_parquet_rows(file, range(len(names)), batch_rows=1), (1, [""] * len(names)))
-        return Table(file, [_name(name) for name in names], first[1])
-    above: list[str] = []
+        return Table(file, [column_name(name) for name in names], first[1], len(names))
+    above: dict[int, str] = {}
     for number, line in enumerate(islice(file.lines(), _MOST_LINES_ABOVE), 1):
         if _COMMENT.match(line):
             continue
-        splits = {mark: _cells(line, mark) for mark in _DELIMITERS}
-        if fitting := [mark for mark, cells in splits.items() if any(map(is_value, cells))]:
-            mark = max(fitting, key=lambda mark: len(splits[mark]))
-            if sum(map(bool, splits[mark])) < 2:
-                return None
-            headers = [cells for text in above if sum(map(bool, cells := _cells(text, mark))) > 1]
-            names = max(headers, key=lambda cells: sum(map(bool, cells)), default=[])
-            padding = [""] * (len(splits[mark]) - len(names)) if names else []
-            return Table(file, [*map(_name, names), *padding], splits[mark], number, mark)
-        above.append(line)
+        splits = {mark: split_row(line, mark) for mark in _DELIMITERS}
+        fitting = [mark for mark, cells in splits.items() if any(map(is_value, cells))]
+        if not fitting:
+            above[number] = line
+            continue
+        mark = max(fitting, key=lambda mark: len(splits[mark]))
+        first_row = splits[mark]
+        header_line, names = _header_among(above, mark, known_names)
+        has_known_name = any(name in known_names for name in names)
+        if _filled(first_row) < 2 and not has_known_name:
+            return None
+        padding = [""] * (len(first_row) - len(names)) if names else []
+        return Table(file, names + padding, first_row, len(names or first_row), mark, number, header_line)
     return None
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
+def _header_among(lines: Mapping[int, str], mark: str, known_names: Collection[str]) -> tuple[int, list[str]]:
+    rows = [(number, [column_name(cell) for cell in split_row(text, mark)]) for number, text in lines.items()]
+    return max(
+        (row for row in rows if _filled(row[1]) > 1),
+        key=lambda row: (any(name in known_names for name in row[1]), _filled(row[1])),
+        default=(0, []),
+    )
+
+
+def _filled(cells: Sequence[str]) -> int:
+    return sum(map(bool, cells))
+
+
+def split_row(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
 
 
-def _name(cell: str) -> str:
+def column_name(cell: str) -> str:
     return "_".join(cell.lower().split())
 
 
 def _parquet_rows(file: UserFile, columns: Sequence[int], batch_rows: int = _BATCH_ROWS) -> Iterator[Row]:
     with file.explaining_damage():
-        parquet, number = pq.ParquetFile(file.stream), 1
+        parquet = pq.ParquetFile(file.stream)
+        number = 1
         names = [parquet.schema_arrow.names[index] for index in columns]
         for batch in parquet.iter_batches(batch_rows, columns=names):
             yield from enumerate(zip(*(_as_text(batch[name]) for name in names), strict=True), number)

@@ -97,11 +97,13 @@ class UserFile:
         return open_gzip(self.stream) if self._starts_with(GZIP_MAGIC) else self.stream
 
     def _text_extent(self) -> Iterator[tuple[int, int]]:
-        stream, size, line_feeds, returns = self._unzipped(), 0, 0, 0
+        stream = self._unzipped()
+        size = line_feeds = returns = 0
         while block := stream.read(_MAX_LINE):
-            breaks = block.count(b"\n"), block.count(b"\r")
-            size, line_feeds, returns = size + len(block), line_feeds + breaks[0], returns + breaks[1]
-            if len(block) == _MAX_LINE and not any(breaks):
+            size += len(block)
+            line_feeds += block.count(b"\n")
+            returns += block.count(b"\r")
+            if len(block) == _MAX_LINE and b"\n" not in block and b"\r" not in block:
                 raise InputError(
                     f"{self.name} is not a list: it has a line of over 64 kB. Give one entry a line."
                 )
@@ -111,7 +113,8 @@ class UserFile:
         """Values and not rows are counted, because one row can hold a list of any length."""
         import pyarrow.parquet as pq
 
-        footer, values, size = pq.read_metadata(self.stream), 0, 0
+        footer = pq.read_metadata(self.stream)
+        values = size = 0
         for group in map(footer.row_group, range(footer.num_row_groups)):
             values += max((group.column(index).num_values for index in range(group.num_columns)), default=0)
             size += group.total_byte_size
@@ -128,8 +131,10 @@ def open_user_file(given: FileLike, remedy: str) -> Iterator[UserFile]:
                 given = stack.enter_context(open(os.path.expanduser(given), "rb"))
             if not given.seekable():
                 spool = stack.enter_context(tempfile.TemporaryFile())
-                while spool.tell() <= MAX_BYTES and (block := given.read(BLOCK_SIZE)):
+                while block := given.read(BLOCK_SIZE):
                     spool.write(block)
+                    if spool.tell() > MAX_BYTES:
+                        break
                 given = spool
             file = UserFile(given, name)
             file.check_limits()

@@ -19,7 +19,12 @@ def redact(text: str) -> str:
 
 def printable(text: object, limit: int = 300) -> str:
     """One short line with no control characters and no URL credentials."""
-    line = " ".join(redact(str(text)[:10_000]).split())
+    return as_written(redact(str(text)[:10_000]), limit)
+
+
+def as_written(text: str, limit: int = 300) -> str:
+    """Like `printable`, for the URL of a crawled page, which needs its query to be recognized."""
+    line = " ".join(_URL_CREDENTIALS.sub("", text[:10_000]).split())
     escaped = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line[:limit])
     return escaped + ("..." if len(line) > limit else "")
 

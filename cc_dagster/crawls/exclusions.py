@@ -1,4 +1,4 @@
-"""The sites and pages that documents and corpora must lack.
+"""The sites and pages that pages, documents and corpora must lack.
 
 They are held as 64-bit hashes. That keeps millions of them small, and lets a lock file apply them
 without listing who asked for a takedown.
@@ -6,7 +6,9 @@ without listing who asked for a takedown.
 
 import base64
 import hashlib
-from collections.abc import Iterable, Iterator
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -14,37 +16,101 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from cc_dagster.core.concurrency import stop_check
 from cc_dagster.core.user_files import FileLike
-from cc_dagster.crawls.places import iter_places
-from cc_dagster.crawls.surt import ascii_host, host_key, split_url, surt_key
+from cc_dagster.core.wording import as_written
+from cc_dagster.crawls.place_lists import EXCLUSIONS, Listed, PlaceList
+from cc_dagster.crawls.place_names import PADDING, Place
+from cc_dagster.crawls.surt import (
+    ascii_host,
+    host_key,
+    host_key_of,
+    in_one_case,
+    loose_key,
+    reverse_labels,
+    split_url,
+    stored_key,
+)
+
+Hashes = NDArray[np.uint64]
+Mask = NDArray[np.bool_]
 
 _PAGE_COLUMNS = ("url_hash", "id_hash", "refers_to_hash")
+_MOST_UNMATCHED_KEPT = 1000
+# These mark the hosts whose URLs need a closer look than their stored hash allows.
+_HAS_URLS = "has urls"
+_HAS_PREFIXES = "has prefixes"
 
 
 class Matches(NamedTuple):
-    """Which rows are on an excluded site, which are excluded pages, and the hashes that matched."""
+    """Which rows are on an excluded site, and which are excluded pages.
 
-    sites: NDArray[np.bool_]
-    pages: NDArray[np.bool_]
-    hashes: NDArray[np.uint64]
+    `hashes` exclude the same rows and need no URL for it, so a lock file holds them. `listed` are those of
+    the exclusions that matched.
+    """
+
+    sites: Mask
+    pages: Mask
+    hashes: Hashes
+    listed: Hashes
+
+
+@dataclass(frozen=True)
+class Account:
+    """What the lines of the exclusion files came to. `unmatched` has the first URLs and ids, as written."""
+
+    lines: int = 0
+    lines_matched: int = 0
+    unmatched: Sequence[str] = ()
+    unmatched_count: int = 0
+
+
+@dataclass
+class _Source:
+    """Where the hashes came from. An entry is one domain, URL or id, and has a hash for each reading."""
+
+    hashes: "array[int]" = field(default_factory=lambda: array("Q"))
+    entry_of_hash: "array[int]" = field(default_factory=lambda: array("I"))
+    line_of_entry: "array[int]" = field(default_factory=lambda: array("q"))
+    page_texts: dict[int, str] = field(default_factory=dict)  # by entry
+
+    def add(self, file_number: int, listed: Listed) -> None:
+        entry = len(self.line_of_entry)
+        self.line_of_entry.append(file_number << 32 | listed.line)
+        for place in listed.places:
+            for each in _hashes_of(place):
+                self.hashes.append(each)
+                self.entry_of_hash.append(entry)
+        if listed.places[0].kind in ("url", "prefix", "id"):
+            self.page_texts[entry] = listed.text
 
 
 class Exclusions:
-    def __init__(self, hashes: Iterable[int] | NDArray[np.uint64] = ()) -> None:
+    """`notices` has what the user should hear of the files that they were read from."""
+
+    def __init__(self, hashes: Iterable[int] | Hashes = ()) -> None:
         self._hashes = np.unique(hashes if isinstance(hashes, np.ndarray) else np.fromiter(hashes, np.uint64))
+        self._source = _Source()
+        self.notices: list[str] = []
 
     @classmethod
-    def read(cls, file: FileLike) -> "Exclusions":
+    def read(
+        cls, files: FileLike | Sequence[FileLike], on_place: Callable[[Place], object] = lambda place: None
+    ) -> "Exclusions":
         """Raises InputError for a line that is neither a domain, a URL nor a record id."""
-
-        def hashes() -> Iterator[int]:
-            check = stop_check()
-            for kind, key in iter_places(file):
-                check()
-                yield _hash(kind, key)
-
-        return cls(hashes())
+        source = _Source()
+        notices = []
+        several = [files] if isinstance(files, str) or not isinstance(files, Sequence) else files
+        for number, file in enumerate(several):
+            entries = PlaceList(file, EXCLUSIONS)
+            for listed in entries:
+                source.add(number, listed)
+                for place in listed.places:
+                    on_place(place)
+            notices += entries.notices
+        exclusions = cls(np.frombuffer(source.hashes, np.uint64))
+        exclusions._source = source
+        exclusions.notices = notices
+        return exclusions
 
     @classmethod
     def from_text(cls, text: str) -> "Exclusions":
@@ -56,37 +122,96 @@ class Exclusions:
     def __len__(self) -> int:
         return len(self._hashes)
 
+    def __reduce__(self) -> tuple[type["Exclusions"], tuple[Hashes]]:
+        """Workers need only the hashes."""
+        return Exclusions, (self._hashes,)
+
+    def needs_urls(self, places: pa.Table) -> Mask:
+        """The rows whose URL `match` looks at. It is wanted only on a host that has excluded pages."""
+        return self._on_hosts(places, _marks_of)[0]
+
     def match(self, places: pa.Table) -> Matches:
         """`places` has the columns that `places_of` gives."""
         sites, pages = np.zeros((2, places.num_rows), np.bool_)
         if not len(self):
-            return Matches(sites, pages, self._hashes)
-        hosts = pc.unique(places["host"]).drop_null()
-        pairs = [(host, each) for host in hosts.to_pylist() for each in _hashes_covering(host)]
-        covering = np.array([each for _, each in pairs], np.uint64)
-        found = self._has(covering)
-        excluded_hosts = pa.array([pairs[at][0] for at in np.flatnonzero(found)], pa.string())
-        sites = pc.is_in(places["host"], excluded_hosts).to_numpy()
-        matched = [covering[found]]
-        for column in (places[name].to_numpy() for name in _PAGE_COLUMNS):
-            pages |= (found := self._has(column))
+            return Matches(sites, pages, self._hashes, self._hashes)
+        sites, exact = self._on_hosts(places, _hashes_covering)
+        matched = [exact]
+        for name in _PAGE_COLUMNS:
+            column = places[name].to_numpy()
+            found = self._has(column)
+            pages |= found
             matched.append(column[found])
-        return Matches(sites, pages, np.concatenate(matched))
+        rows, listed = self._match_loosely(places)
+        pages[rows] = True
+        return Matches(
+            sites,
+            pages,
+            hashes=np.concatenate([*matched, places["url_hash"].to_numpy()[rows]]),
+            listed=np.concatenate([*matched, listed]),
+        )
 
-    def _has(self, hashes: NDArray[np.uint64]) -> NDArray[np.bool_]:
-        found: NDArray[np.bool_] = self._hashes.take(self._hashes.searchsorted(hashes), mode="clip") == hashes
+    def account(self, matched: "Exclusions") -> Account:
+        """`matched` is made of the `listed` hashes of every match. Only what `read` gave knows its lines."""
+        source = self._source
+        lines = np.frombuffer(source.line_of_entry, np.int64)
+        has_matched = np.zeros(len(lines), np.bool_)
+        found = np.isin(np.frombuffer(source.hashes, np.uint64), matched._hashes)
+        has_matched[np.frombuffer(source.entry_of_hash, np.uint32)[found]] = True
+        unmatched = list(dict.fromkeys(t for entry, t in source.page_texts.items() if not has_matched[entry]))
+        return Account(
+            lines=len(np.unique(lines)),
+            lines_matched=len(np.unique(lines[has_matched])),
+            unmatched=[as_written(_unquoted(text), 2000) for text in unmatched[:_MOST_UNMATCHED_KEPT]],
+            unmatched_count=len(unmatched),
+        )
+
+    def _on_hosts(self, places: pa.Table, hashes_of: Callable[[str], Iterable[int]]) -> tuple[Mask, Hashes]:
+        """The rows whose host has one of these hashes among the exclusions, and those hashes."""
+        hosts = pc.unique(places["host"]).drop_null().to_pylist()
+        pairs = [(host, each) for host in hosts for each in hashes_of(host)]
+        hashes = np.array([each for _, each in pairs], np.uint64)
+        found = self._has(hashes)
+        matching = pa.array([pairs[at][0] for at in np.flatnonzero(found)], pa.string())
+        return pc.is_in(places["host"], matching).to_numpy(), hashes[found]
+
+    def _match_loosely(self, places: pa.Table) -> tuple[NDArray[np.intp], Hashes]:
+        """The rows under an excluded prefix or at another spelling of a URL, and the hashes that say so."""
+        rows = np.flatnonzero(self.needs_urls(places))
+        if not len(rows) or "url" not in places.column_names:
+            return rows[:0], self._hashes[:0]
+        has_prefixes = self._on_hosts(places, lambda host: [_hash(_HAS_PREFIXES, host_key(host))])[0]
+        matching, listed = [], [self._hashes[:0]]
+        for row, url in zip(rows, places["url"].take(rows).to_pylist(), strict=True):
+            hashes = np.fromiter(_loose_hashes(url, has_prefixes[row]), np.uint64)
+            found = hashes[self._has(hashes)]
+            if len(found):
+                matching.append(row)
+                listed.append(found)
+        return np.array(matching, np.intp), np.concatenate(listed)
+
+    def _has(self, hashes: Hashes) -> Mask:
+        if not len(self):
+            return np.zeros(len(hashes), np.bool_)
+        found: Mask = self._hashes.take(self._hashes.searchsorted(hashes), mode="clip") == hashes
         return found
 
 
 def places_of(rows: pa.Table) -> pa.Table:
-    """For each row, its host and the hashes by which a line of an exclusion file can name the page."""
+    """For each row, its URL, its host and the hashes by which an exclusion can name the page.
+
+    The columns `id` and `refers_to` may be absent, as they are in an index.
+    """
     urls = rows["url"].to_pylist()
-    hashes = [
-        [_url_hash(url) for url in urls],
-        *([_id_hash(each) for each in rows[name].to_pylist()] for name in ("id", "refers_to")),
-    ]
-    columns = [hosts_of(urls), *(pa.array(column, pa.uint64()) for column in hashes)]
-    return pa.table(columns, names=["host", *_PAGE_COLUMNS])
+    columns = {
+        "url": rows["url"],
+        "host": hosts_of(urls),
+        "url_hash": pa.array(map(_url_hash, urls), pa.uint64()),
+    }
+    for name in ("id", "refers_to"):
+        ids = rows[name].to_pylist() if name in rows.column_names else [None] * len(urls)
+        columns[f"{name}_hash"] = pa.array(map(_id_hash, ids), pa.uint64())
+    return pa.table(columns)
 
 
 def hosts_of(urls: Iterable[str | None]) -> pa.Array:
@@ -107,11 +232,42 @@ def _hashes_covering(host: str) -> Iterator[int]:
     while key:
         yield _hash("domain", key)
         key = key.rpartition(",")[0]
+    name = reverse_labels(host) if "www" in host else ""
+    while ",www" in name:
+        yield _hash("mirror", name)
+        name = name.rpartition(",")[0]
+
+
+def _hashes_of(place: Place) -> list[int]:
+    kind, key = place
+    if kind == "url":
+        return [_hash("url", key), _hash("url", loose_key(key)), _hash(_HAS_URLS, host_key_of(key))]
+    if kind == "prefix":
+        return [_hash("prefix", in_one_case(key)), _hash(_HAS_PREFIXES, host_key_of(key))]
+    return [_hash(kind, key)]
+
+
+def _marks_of(host: str) -> list[int]:
+    return [_hash(mark, host_key(host)) for mark in (_HAS_URLS, _HAS_PREFIXES)]
+
+
+def _loose_hashes(url: str, with_prefixes: bool) -> Iterator[int]:
+    key = stored_key(url)
+    loose = loose_key(key)
+    yield _hash("url", loose)
+    if with_prefixes:
+        for spelling in {in_one_case(key), loose}:
+            ends = range(spelling.index(")") + 2, len(spelling) + 1)
+            yield from (_hash("prefix", spelling[:end]) for end in ends)
+
+
+def _unquoted(text: str) -> str:
+    return text.strip(PADDING) if text[0] in PADDING else text
 
 
 def _url_hash(url: str | None) -> int:
     try:
-        return _hash("url", surt_key(url or ""))
+        return _hash("url", stored_key(url or ""))
     except ValueError:
         return 0
 

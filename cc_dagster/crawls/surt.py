@@ -1,6 +1,8 @@
 """SURT keys: the form of a URL by which both of Common Crawl's indexes are sorted."""
 
+import contextlib
 import re
+import unicodedata
 from functools import lru_cache
 from urllib.parse import quote_from_bytes, unquote_to_bytes
 
@@ -13,9 +15,13 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 _WWW = re.compile(r"(?:www[0-9]*\.)*")
 _NEEDS_ESCAPING = re.compile(r"[^!-$&-~]")
 _KEPT_AS_THEY_ARE = bytes(byte for byte in range(0x21, 0x7F) if byte not in b"#%")
-_SESSION_IN_PATH = re.compile(
-    r"(?<=/)\((?:(?:[a-z]\([0-9a-z]{24}\))+|[0-9a-z]{24})\)/(?=.+\.aspx)|;jsessionid=[0-9a-z]{32}$"
+_SESSION_IN_PATH = re.compile(r"(?<=/)\((?:(?:[a-z]\([0-9a-z]{24}\))+|[0-9a-z]{24})\)/(?=.+\.aspx)")
+_UNHASHED_IN_PATH = re.compile(_SESSION_IN_PATH.pattern + r"|;jsessionid=[0-9a-z]{32}$")
+_ANY_SESSION_IN_PATH = re.compile(r";(?:jsessionid|phpsessid)=[^/;]*")
+_ANY_SESSION_ARGUMENT = re.compile(
+    r"(?:jsessionid|phpsessid|aspsessionid[a-z]{8}|cfid|cftoken)=.*|sid=[0-9a-z]{32}|"
 )
+_ESCAPES_PAST_ASCII = re.compile(r"%[89a-f]")
 _SESSION_IN_QUERY = re.compile(
     r"(?:(?:jsessionid|phpsessid|sid)=[0-9a-z]{32}|aspsessionid[a-z]{8}=[a-z]{24}"
     r"|cfid=[^&]+&cftoken=[^&]+)(?:&|$)"
@@ -28,11 +34,49 @@ def surt_key(url: str) -> str:
     Raises:
         ValueError: If the text is not a URL with a host.
     """
+    return _key(url, _SESSION_IN_PATH)
+
+
+def stored_key(url: str) -> str:
+    """The key that signatures and lock files hold as a hash, so it never changes.
+
+    Unlike the index's key, it lacks a `;jsessionid=` at the end of the path.
+    """
+    return _key(url, _UNHASHED_IN_PATH)
+
+
+def loose_key(key: str) -> str:
+    """One key for all that a person would call the same page: no session id, and `é` for `É`."""
+    start, _, query = in_one_case(key).partition("?")
+    host, _, path = start.partition(")")
+    path = _ANY_SESSION_IN_PATH.sub("", path).removesuffix("/") or "/"
+    arguments = [argument for argument in query.split("&") if not _ANY_SESSION_ARGUMENT.fullmatch(argument)]
+    return f"{host}){path}{_sorted_query(arguments)}"
+
+
+def in_one_case(key: str) -> str:
+    """The index lower-cases only ASCII. This does it for the escaped letters too."""
+    if not _ESCAPES_PAST_ASCII.search(key):
+        return key
+    raw = unquote_to_bytes(key)
+    try:
+        text = raw.decode()
+    except UnicodeError:
+        text = raw.decode("latin-1")  # as old sites escape their links
+    text = unicodedata.normalize("NFC", text.lower().replace("ς", "\N{GREEK SMALL LETTER SIGMA}"))
+    return quote_from_bytes(text.encode(), _KEPT_AS_THEY_ARE).lower()
+
+
+def _key(url: str, left_out_of_path: re.Pattern[str]) -> str:
     host, port, path, query = split_url(url)
-    key = f"{host_key(host)}{port}){_path_key(path)}"
-    if query := _SESSION_IN_QUERY.sub("", _escaped(query)):
-        key += "?" + "&".join(sorted(query.split("&"), key=lambda argument: argument.split("=", 1)))
-    return key
+    path = left_out_of_path.sub("", _plain_path(path)).removesuffix("/") or "/"
+    query = _SESSION_IN_QUERY.sub("", _escaped(query))
+    return f"{host_key(host)}{port}){path}{_sorted_query(query.split('&') if query else [])}"
+
+
+def _sorted_query(arguments: list[str]) -> str:
+    ordered = sorted(arguments, key=lambda argument: argument.split("=", 1))
+    return "?" + "&".join(ordered) if ordered else ""
 
 
 def split_url(url: str) -> tuple[str, str, str, str]:
@@ -55,6 +99,21 @@ def ascii_host(host: str) -> str:
     return host.lower().strip(".")
 
 
+def ascii_hosts(host: str) -> list[str]:
+    """Also by IDNA 2008, as browsers write links, if that differs. It does for `ß` and `ς`."""
+    if host.isascii():
+        return [ascii_host(host)]
+    import idna
+
+    forms = []
+    with contextlib.suppress(ValueError):
+        forms.append(ascii_host(host))
+    with contextlib.suppress(ValueError):
+        labels = idna.uts46_remap(host, std3_rules=False).strip(".").split(".")
+        forms.append(".".join(name if name.isascii() else idna.alabel(name).decode() for name in labels))
+    return list(dict.fromkeys(forms)) or [ascii_host(host)]
+
+
 @lru_cache(maxsize=4096)
 def host_key(host: str) -> str:
     """`www.Example.org` gives `org,example`."""
@@ -75,7 +134,7 @@ def host_name(key: str) -> str:
     return ".".join(key.split(",")[::-1])
 
 
-def _path_key(path: str) -> str:
+def _plain_path(path: str) -> str:
     path = _escaped(path)
     if "/." in path or "//" in path:
         kept: list[str] = []
@@ -85,14 +144,14 @@ def _path_key(path: str) -> str:
             elif segment not in ("", "."):
                 kept.append(segment)
         path = "/" + "/".join(kept)
-    return _SESSION_IN_PATH.sub("", path).removesuffix("/") or "/"
+    return path
 
 
 def _escaped(text: str) -> str:
     """In lower case, with only those bytes escaped that must be, and each just once."""
     if _NEEDS_ESCAPING.search(text):
         raw = text.encode(errors="replace")
-        while (unescaped := unquote_to_bytes(raw)) != raw:
-            raw = unescaped
+        while unquote_to_bytes(raw) != raw:
+            raw = unquote_to_bytes(raw)
         text = quote_from_bytes(raw, _KEPT_AS_THEY_ARE)
     return text.lower()

@@ -57,7 +57,7 @@ class _Cluster:
             raise
         count = max(1, self._size // WINDOW)  # the last window also has the remainder
         windows = set(range(count))
-        if len(conditions.places) <= _MOST_PLACES_TO_SEARCH:
+        if 0 < len(conditions.places) <= _MOST_PLACES_TO_SEARCH:
             windows.clear()
             for first, end in conditions.places.key_ranges():
                 start, stop = await self._bisect(first, count), await self._bisect(end, count)
@@ -109,7 +109,8 @@ def _parse_lines(
 
 
 def _pieces(files: IndexFiles, conditions: Conditions, cluster: _Cluster) -> Iterator[Piece]:
-    wanted, check = bytearray(len(cluster.keys)), stop_check()
+    wanted = bytearray([not conditions.places]) * len(cluster.keys)
+    check = stop_check()
     for first, end in conditions.places.key_ranges():
         check()
         start = max(0, bisect_left(cluster.keys, first) - 1)  # the block before may end in this range

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cc_dagster.core.errors import InputError
+from cc_dagster.crawls.exclusions import Exclusions, places_of
 from cc_dagster.crawls.places import Places
 from cc_dagster.crawls.series import MAIN, series_of
 from cc_dagster.crawls.surt import host_key_of
@@ -30,10 +31,16 @@ def query_name(digest: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Conditions:
-    """An empty field does not narrow."""
+    """An empty field does not narrow.
+
+    `excluded` goes into the hash, and `exclusions` are the same places in the form that finds pages.
+    `notices` has what the user should hear of the query's files.
+    """
 
     places: Places
     excluded: Places
+    exclusions: Exclusions
+    notices: tuple[str, ...]
     languages: tuple[str, ...]
     any_language: bool
     types: tuple[str, ...]
@@ -93,7 +100,7 @@ class Conditions:
         return f"cc-dagster extract {crawl} wet DEST {flags} --discard-sources"
 
     def takes_key(self, key: str) -> bool:
-        return (not self.places or self.places.covers(key)) and not self.excluded.covers(key)
+        return not self.places or self.places.covers(key)
 
     def status_mask(self, statuses: pa.Array) -> pa.Array:
         """Old indexes give no status, and their crawls kept only successes."""
@@ -108,11 +115,15 @@ class Conditions:
         return pc.match_substring_regex(types, f"^({either})$").fill_null(False)
 
     def narrow(self, hits: pa.Table) -> pa.Table:
-        """Applies the status, the languages and the types."""
+        """Applies the status, the languages, the types and the exclusions."""
         masks = [self.status_mask(hits["fetch_status"])] if self.statuses else []
         masks += [self.language_mask(hits["content_languages"])] if self.languages else []
         masks += [self.type_mask(hits["content_mime_type"])] if self.types else []
-        return hits.filter(reduce(pc.and_, masks)) if masks else hits
+        hits = hits.filter(reduce(pc.and_, masks)) if masks else hits
+        if not self.excluded:
+            return hits
+        matches = self.exclusions.match(places_of(hits))
+        return hits.filter(~(matches.sites | matches.pages))
 
     def domain_of(self, key: str) -> str:
         """What `per_domain` counts by: the longest named domain that covers the key, or else its host."""
@@ -125,6 +136,10 @@ class Conditions:
 def plain_types(detected: pa.Array, served: pa.Array) -> pa.Array:
     """The detected type, or else the server's, in lower case and without parameters."""
     return pc.replace_substring_regex(pc.utf8_lower(pc.coalesce(detected, served)), r"^\s+|\s*(;.*)?$", "")
+
+
+def is_sure_to_have_types(crawl: str) -> bool:
+    return crawl >= _FIRST_SURE_TO_HAVE_TYPES
 
 
 def lacks_types(crawl: str) -> InputError:

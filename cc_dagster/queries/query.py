@@ -4,21 +4,24 @@ import functools
 import os
 import re
 import stat
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from itertools import chain
 from typing import Any
 
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import plural, printable
+from cc_dagster.crawls.exclusions import Exclusions
 from cc_dagster.crawls.languages import resolve_languages
-from cc_dagster.crawls.places import Place, Places, iter_places, parse_place
-from cc_dagster.crawls.surt import ascii_host, reverse_labels, surt_key
+from cc_dagster.crawls.place_lists import DOMAINS, URLS
+from cc_dagster.crawls.place_names import Place
+from cc_dagster.crawls.places import Places, listed_places, named_places, read_types
 from cc_dagster.queries.conditions import Conditions
 
 Files = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
-_LISTS = ("domains", "domains_from", "urls", "url_prefixes", "tlds", "languages", "mime", "status", "exclude")
+_FILES = ("domains_from", "urls_from", "exclude")
+_LISTS = ("domains", "urls", "url_prefixes", "tlds", "languages", "mime", "status", *_FILES)
 _JOINED_BY_COMMAS = ("domains", "tlds", "languages", "mime", "status")
 _MOST_NAMED = 3
 _SCHEME_AND_USER = re.compile(r"^\w+://(?:[^/]*@)?")
@@ -28,13 +31,15 @@ _SCHEME_AND_USER = re.compile(r"^\w+://(?:[^/]*@)?")
 class Query:
     """Which pages of a crawl to take. Each list may also be given as a single value.
 
-    The first five fields name places, and a page may be at any one of them. Each other field narrows
+    The first six fields name places, and a page may be at any one of them. Each other field narrows
     that. The values of one field are alternatives.
 
     Args:
         domains: Domains, each with its subdomains and ports.
         domains_from: Files of domains or URLs, as lists or tables. A URL stands for its domain.
         urls: Single URLs. As in the index, the scheme, `www.` and letter case make no difference.
+            `example.org/blog/*` is a prefix, and `*.example.org` is a domain.
+        urls_from: Files of such URLs, as lists or tables.
         url_prefixes: Starts of URLs. One that ends in a slash covers just that folder.
         tlds: Endings of host names, such as "is" or "ac.uk".
         languages: Language codes, which are compared with a page's first label.
@@ -52,6 +57,7 @@ class Query:
     domains: str | Sequence[str] = ()
     domains_from: Files = ()
     urls: str | Sequence[str] = ()
+    urls_from: Files = ()
     url_prefixes: str | Sequence[str] = ()
     tlds: str | Sequence[str] = ()
     languages: str | Sequence[str] = ()
@@ -66,14 +72,15 @@ class Query:
         for name in _LISTS:
             object.__setattr__(self, name, _as_texts(name, getattr(self, name)))
         for name in ("per_domain", "limit"):
-            if (cap := getattr(self, name)) is not None and (type(cap) is not int or cap < 1):
+            cap = getattr(self, name)
+            if cap is not None and (type(cap) is not int or cap < 1):
                 raise InputError(f"{name} must be a whole number of 1 or more, not '{printable(cap)}'.")
         if type(self.any_language) is not bool:
             raise InputError(f"any_language must be true or false, not '{printable(self.any_language)}'.")
         if self.any_language and not self.languages:
             raise InputError("--any-language widens a language filter. Add --languages, or leave it out.")
-        narrows = [_named_places(self), resolve_languages(self.languages), _types(self), self.domains_from]
-        if _statuses(self) in ((200,), ()) and not any(narrows):
+        narrows = [_named_places(self), resolve_languages(self.languages), _types(self)]
+        if _statuses(self) in ((200,), ()) and not any([*narrows, self.domains_from, self.urls_from]):
             raise InputError(
                 "This query has no condition, so it would take the whole crawl page by page. Give --domain, "
                 "--url, --url-prefix, --tld, --languages or --mime, or get whole files with "
@@ -97,7 +104,7 @@ def query_record(query: Query) -> dict[str, Any]:
 
 def conditions_of(query: Query) -> Conditions:
     """Reads the query's files, unless they are unchanged since the last call."""
-    return _conditions(query, tuple(map(_stamp, _texts(query.domains_from) + _texts(query.exclude))))
+    return _conditions(query, tuple(_stamp(path) for name in _FILES for path in getattr(query, name)))
 
 
 def _stamp(path: str) -> object:
@@ -111,11 +118,18 @@ def _stamp(path: str) -> object:
 
 @functools.lru_cache(maxsize=4)
 def _conditions(query: Query, stamps: object) -> Conditions:
-    places = Places.of(chain(_named_places(query), *map(_domains_in, _texts(query.domains_from))))
-    excluded = Places.of(chain.from_iterable(map(iter_places, _texts(query.exclude))))
+    notices: list[str] = []
+    domains = listed_places(_texts(query.domains_from), DOMAINS, notices.append)
+    urls = listed_places(_texts(query.urls_from), URLS, notices.append)
+    places = Places.of(chain(_named_places(query), domains, urls))
+    left_out: list[Place] = []
+    exclusions = Exclusions.read(_texts(query.exclude), left_out.append)
+    excluded = Places.of(left_out)
     return Conditions(
         places=places,
         excluded=excluded,
+        exclusions=exclusions,
+        notices=(*notices, *exclusions.notices),
         languages=tuple(resolve_languages(query.languages)),
         any_language=query.any_language,
         types=_types(query),
@@ -124,13 +138,6 @@ def _conditions(query: Query, stamps: object) -> Conditions:
         limit=query.limit,
         description=_describe(query, places, excluded),
     )
-
-
-def _domains_in(path: str) -> Iterator[Place]:
-    places = iter_places(path, as_domains=True)
-    if not (first := next(places, None)):
-        raise InputError(f"{printable(path)} holds no domains. Write one a line, such as example.org.")
-    return chain([first], places)
 
 
 def _as_texts(name: str, given: object) -> tuple[str, ...]:
@@ -151,55 +158,16 @@ def _texts(field: Any) -> tuple[str, ...]:
 
 
 def _named_places(query: Query) -> list[Place]:
-    readers: list[tuple[Any, str, Callable[[str], list[Place]]]] = [
-        (query.domains, "a domain", _domain),
-        (query.urls, "a URL", lambda text: [Place("url", _url_key(text))]),
-        (query.url_prefixes, "the start of a URL", _prefix),
-        (query.tlds, "the ending of a host name", _ending),
-    ]
-    places = []
-    for texts, noun, read in readers:
-        for text in texts:
-            try:
-                places += read(text)
-            except ValueError as problem:
-                raise InputError(f"'{printable(text)}' is not {noun}: {problem}.") from None
-    return places
-
-
-def _domain(text: str) -> list[Place]:
-    if re.fullmatch(r"\*?\.?\w+", text):
-        raise ValueError("it has a single label; for an ending such as org, use --tld")
-    place = parse_place(text, as_domain=True)
-    if not surt_key(text.removeprefix("*.")).endswith(")/"):
-        raise ValueError("it has a path; for a part of a site, use --url-prefix")
-    return [place]
-
-
-def _url_key(text: str) -> str:
-    parse_place(text.strip().replace(" ", "%20"), as_domain=True)  # checks the host
-    return surt_key(text)
-
-
-def _prefix(text: str) -> list[Place]:
-    key = _url_key(text := text.strip().removesuffix("*"))
-    if text.endswith("/") and "?" not in text and not key.endswith(")/"):  # keys have no trailing slash
-        return [Place("url", key), Place("prefix", key + "/"), Place("prefix", key + "?")]
-    return [Place("prefix", key + "?" if text.endswith("?") else key)]
-
-
-def _ending(text: str) -> list[Place]:
-    ending = ascii_host(text.removeprefix("*").removeprefix("."))
-    if not re.fullmatch(r"(?:[a-z0-9-]+\.)*[a-z][a-z0-9-]+", ending):
-        raise ValueError("write it like is or ac.uk")
-    return [Place("prefix", reverse_labels(ending) + ",")]
+    return named_places(
+        domains=_texts(query.domains),
+        urls=_texts(query.urls),
+        url_prefixes=_texts(query.url_prefixes),
+        tlds=_texts(query.tlds),
+    )
 
 
 def _types(query: Query) -> tuple[str, ...]:
-    for text in _texts(query.mime):
-        if not re.fullmatch(r"[\w.+-]+/(?:[\w.+-]+|\*)", text, re.ASCII):
-            raise InputError(f"'{printable(text)}' is not a type. Write it like application/pdf or image/*.")
-    return tuple(sorted({text.lower() for text in _texts(query.mime)}))
+    return read_types(_texts(query.mime))
 
 
 def _statuses(query: Query) -> tuple[int, ...]:
@@ -218,10 +186,12 @@ def _describe(query: Query, places: Places, excluded: Places) -> str:
         return f"{noun} {' or '.join(words[:_MOST_NAMED])}{more}" if words else ""
 
     files = map(os.path.basename, _texts(query.domains_from))
+    url_files = map(os.path.basename, _texts(query.urls_from))
     where = [
         either("domain", _texts(query.domains)),
         either(f"one of {plural(len(places.domains) + len(places.hosts), 'domain')} in", files),
         either("URL", _texts(query.urls)),
+        either("one of the URLs in", url_files),
         either("URL starting with", _texts(query.url_prefixes)),
         either("host ending in", _texts(query.tlds)),
     ]

@@ -17,7 +17,7 @@ from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import printable
 from cc_dagster.crawls.keys import part_of
 from cc_dagster.crawls.places import Places
-from cc_dagster.queries.conditions import Conditions, lacks_types, plain_types
+from cc_dagster.queries.conditions import Conditions, is_sure_to_have_types, lacks_types, plain_types
 from cc_dagster.queries.hits import KEYED_HITS
 from cc_dagster.queries.index_files import IndexFiles, Piece
 from cc_dagster.transfer.failures import Damaged
@@ -132,7 +132,11 @@ def _may_match(conditions: Conditions, chunks: Mapping[str, Any]) -> bool:
 
     if conditions.statuses and _nulls(status := chunks.get("fetch_status")) == 0:
         bounds = _bounds(status)
-        if bounds and not any(bounds[0] <= code <= bounds[1] for code in conditions.statuses):
+        if (
+            bounds
+            and bounds[0] > 0
+            and not any(bounds[0] <= code <= bounds[1] for code in conditions.statuses)
+        ):
             return False
     if conditions.languages:
         if _nulls(labels := chunks["content_languages"]) == labels.num_values:
@@ -183,7 +187,7 @@ class _RowGroup:
         stages: list[tuple[list[str], Callable[[pa.Table], pa.Array]]] = []
         if conditions.languages:
             stages.append((["content_languages"], lambda t: conditions.language_mask(t["content_languages"])))
-        if conditions.types:
+        if conditions.types and is_sure_to_have_types(self.files.crawl):
             stages.append(([_SERVED, _DETECTED], lambda rows: conditions.type_mask(_types_in(rows))))
         if set(conditions.statuses) - {200}:
             stages.append((["fetch_status"], lambda t: conditions.status_mask(_column(t, "fetch_status"))))
@@ -230,10 +234,10 @@ class _RowGroup:
             check()
             rows = batch if mask is None else batch.filter(mask[start : start + batch.num_rows])
             start += batch.num_rows
-            if self.conditions.excluded and not self.conditions.places:
-                rows = rows.filter(self._key_mask(rows))
             columns = {field.name: _column(rows, field.name) for field in KEYED_HITS}
             columns["fetch_time"] = pc.floor_temporal(columns["fetch_time"], unit="second")
+            if self.conditions.types and _lacks_types(columns["fetch_status"], _types_in(rows)):
+                raise lacks_types(self.files.crawl)
             tables.append(self.conditions.narrow(pa.table(columns | {_SERVED: _types_in(rows)}, KEYED_HITS)))
         return pa.concat_tables(tables)
 
@@ -248,9 +252,17 @@ def _narrowed(
 def _column(rows: pa.Table, name: str) -> pa.ChunkedArray:
     """In our type. Old crawls lack some columns."""
     kind = KEYED_HITS.field(_SERVED if name == _DETECTED else name).type
-    if name in rows.column_names:
-        return rows[name].cast(kind, safe=False)
-    return pa.chunked_array([pa.nulls(rows.num_rows, kind)])
+    if name not in rows.column_names:
+        return pa.chunked_array([pa.nulls(rows.num_rows, kind)])
+    column = rows[name].cast(kind, safe=False)
+    if name == "fetch_status":  # -1 where the CDX index has none
+        return pc.if_else(pc.less(column, 0), pa.scalar(None, kind), column)
+    return column
+
+
+def _lacks_types(statuses: pa.ChunkedArray, types: pa.ChunkedArray) -> bool:
+    """Any crawl has some pages without a type. Only an old index also lacks their status."""
+    return bool(pc.any(pc.and_(statuses.is_null(), types.is_null())).as_py())
 
 
 def _types_in(rows: pa.Table) -> pa.ChunkedArray:

@@ -31,16 +31,20 @@ _WORDS = {
     "deu": "der die und in den von zu das mit sich nicht Hafen Garten Abend Kinder Brücke Sommer Brief",
     "isl": "og að í á sem er til við það um en með höfnin garður kvöld börnin brú tónlist sumar bréf",
 }
+_FIRST_WITH_STATUSES = "CC-MAIN-2016"
+_FIRST_WITH_REDIRECTS = "CC-MAIN-2019-47"
 _CDX_FIELDS = {  # its name in a line, its column in the table, and the first crawl that has it
     "url": ("url", ""),
-    "mime": ("content_mime_type", "CC-MAIN-2016"),
+    "mime": ("content_mime_type", _FIRST_WITH_STATUSES),
     "mime-detected": ("content_mime_detected", "CC-MAIN-2017-34"),
-    "status": ("fetch_status", "CC-MAIN-2016"),
+    "status": ("fetch_status", _FIRST_WITH_STATUSES),
     "digest": ("content_digest", ""),
     "length": ("warc_record_length", ""),
     "offset": ("warc_record_offset", ""),
     "filename": ("warc_filename", ""),
     "languages": ("content_languages", "CC-MAIN-2018-34"),
+    "truncated": ("content_truncated", _FIRST_WITH_REDIRECTS),
+    "redirect": ("fetch_redirect", _FIRST_WITH_REDIRECTS),
 }
 _BLOCKS_IN_A_SHARD = 4
 _GROUPS_IN_A_FILE = 3
@@ -52,17 +56,22 @@ class Page:
 
     Attributes:
         url: Where it was captured.
-        text: Its text. If left out, text in its first language is generated from the URL.
+        text: Its text. If left out, text in its first language is generated from the URL. Bytes are
+            the whole payload.
         languages: The index's labels, largest share first, such as "deu,eng". Only HTML has them.
         mime: The type of its content.
         status: Its HTTP status. Any but 200 puts it among the crawl's diagnostics.
+        redirect: The address in its Location header.
+        truncated: Why the crawler cut it, such as "length".
     """
 
     url: str
-    text: str | None = None
+    text: str | bytes | None = None
     languages: str | None = "eng"
     mime: str = "text/html"
     status: int = 200
+    redirect: str | None = None
+    truncated: str | None = None
 
 
 def generate_pages(crawl: str, per_site: int = 6) -> Iterator[Page]:
@@ -86,12 +95,15 @@ def make_warcs(crawl: str, pages: Iterable[Page], files: int) -> tuple[dict[str,
         time, payload, body = start + timedelta(seconds=number), _payload(page), bodies[key]
         body += b"" if body else _record("warcinfo", key, time, {}, b"description: generated\r\n")
         digest = base64.b32encode(hashlib.sha1(payload, usedforsecurity=False).digest()).decode()
-        http = f"HTTP/1.1 {page.status} {HTTPStatus(page.status).phrase}\r\nContent-Type: {page.mime}\r\n\r\n"
+        http = f"HTTP/1.1 {page.status} {HTTPStatus(page.status).phrase}\r\nContent-Type: {page.mime}\r\n"
+        http += f"Location: {page.redirect}\r\n\r\n" if page.redirect else "\r\n"
         target = {"WARC-Target-URI": page.url}
         headers = target | {"WARC-Payload-Digest": f"sha1:{digest}"}
+        headers |= {"WARC-Truncated": page.truncated} if page.truncated else {}
         response = _record("response", page.url, time, headers, http.encode() + payload)
         host = ascii_host(split_url(page.url)[0])
         is_address = host.rpartition(".")[2].isdigit()
+        has_status = crawl >= _FIRST_WITH_STATUSES
         rows.append(
             {
                 "url_surtkey": surt_key(page.url),
@@ -99,11 +111,13 @@ def make_warcs(crawl: str, pages: Iterable[Page], files: int) -> tuple[dict[str,
                 "url_host_name": None if is_address else host,
                 "url_host_tld": None if is_address else host.rpartition(".")[2],
                 "fetch_time": time,
-                "fetch_status": page.status,
+                "fetch_status": page.status if has_status else -1,
+                "fetch_redirect": page.redirect,
                 "content_digest": digest,
-                "content_mime_type": page.mime,
+                "content_mime_type": page.mime if has_status else None,
                 "content_mime_detected": page.mime.lower() if crawl >= "CC-MAIN-2017-34" else None,
                 "content_languages": page.languages if page.mime.lower() == "text/html" else None,
+                "content_truncated": page.truncated,
                 "warc_filename": key,
                 "warc_record_offset": len(body),
                 "warc_record_length": len(response),
@@ -122,7 +136,8 @@ def make_cdx_index(crawl: str, rows: Sequence[Row], block_lines: int) -> dict[st
     for number, start in enumerate(range(0, len(rows), block_lines)):
         lines = [cdx_line(crawl, row) for row in rows[start : start + block_lines]]
         block = gzip.compress("".join(lines).encode(), 1, mtime=0)
-        shard = shards[name := f"cdx-{number // _BLOCKS_IN_A_SHARD:05}.gz"]
+        name = f"cdx-{number // _BLOCKS_IN_A_SHARD:05}.gz"
+        shard = shards[name]
         cluster.append(f"{lines[0].partition(' {')[0]}\t{name}\t{len(shard)}\t{len(block)}\t{number + 1}\n")
         shard += block
     files = {**shards, "cluster.idx": bytearray("".join(cluster).encode())}
@@ -142,15 +157,18 @@ def make_table_index(crawl: str, rows: Sequence[Row], group_rows: int) -> dict[s
 
     types = {"fetch_time": pa.timestamp("ms", "UTC"), "fetch_status": pa.int16()}
     types |= {"warc_record_offset": pa.int32(), "warc_record_length": pa.int32()}
-    absent = ("subset", "content_languages") if crawl < "CC-MAIN-2018-39" else ("subset",)
+    absent = ["subset"]
+    absent += ["content_languages"] if crawl < "CC-MAIN-2018-39" else []
+    absent += ["content_truncated", "fetch_redirect"] if crawl < _FIRST_WITH_REDIRECTS else []
     files, size = {}, group_rows * _GROUPS_IN_A_FILE
     for subset in sorted({row["subset"] for row in rows}):
         part = [row for row in rows if row["subset"] == subset]
         schema = pa.schema((name, types.get(name, pa.string())) for name in part[0] if name not in absent)
         for number, start in enumerate(reversed(range(0, len(part), size))):
+            sink = pa.BufferOutputStream()
             pq.write_table(
                 pa.Table.from_pylist(part[start : start + size], schema),
-                sink := pa.BufferOutputStream(),
+                sink,
                 row_group_size=group_rows,
                 compression="gzip",
                 store_schema=False,
@@ -164,6 +182,8 @@ def make_table_index(crawl: str, rows: Sequence[Row], group_rows: int) -> dict[s
 
 def _payload(page: Page) -> bytes:
     text = page.text
+    if isinstance(text, bytes):
+        return text
     if text is None:
         rng, words = random.Random(page.url), _WORDS.get((page.languages or "")[:3], _WORDS["eng"]).split()
         text = " ".join(rng.choices(words, k=rng.randint(60, 300))) + "."

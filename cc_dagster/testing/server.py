@@ -31,6 +31,7 @@ class Request:
     time: float = field(default_factory=time)
     status: int | None = None
     bytes_sent: int = 0
+    query: str = ""
 
 
 Answer = tuple[Fault, bytes | None, dict[str, str]]  # the fault, the object if any, and its headers
@@ -72,7 +73,8 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def do_GET(self) -> None:
-        request = Request(self.command, unquote(urlsplit(self.path).path[1:]), dict(self.headers))
+        target = urlsplit(self.path)
+        request = Request(self.command, unquote(target.path[1:]), dict(self.headers), query=target.query)
         fault, body, own_headers = self.server.answer(request)
         if self.server.stopping.wait(fault.delay) or fault.drop:
             self.close_connection = True
@@ -134,7 +136,8 @@ class _Handler(BaseHTTPRequestHandler):
         return 206, joined + f"\r\n--{_BOUNDARY}--\r\n".encode(), content_type
 
     def _send_body(self, body: bytes, fault: Fault, request: Request) -> None:
-        if (at := fault.flip_byte) is not None and at < len(body):
+        at = fault.flip_byte
+        if at is not None and at < len(body):
             body = body[:at] + bytes([body[at] ^ 0xFF]) + body[at + 1 :]
         stop_at = fault.cut_after if fault.stall_after is None else fault.stall_after
         view = memoryview(body)[:stop_at]

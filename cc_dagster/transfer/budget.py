@@ -169,7 +169,8 @@ class Budget:
         """A turn that needs no look at the file."""
         if not self._is_open():
             return None
-        if not (gap := self._own_gap(self.pace)):
+        gap = self._own_gap(self.pace)
+        if not gap:
             return _Turn(0, is_granted=True) if moment - self._synced_at < _FRESH_SECONDS else None
         slot = max(self._last_slot + gap, moment - _CATCH_UP_SECONDS)
         if slot > self._lease_end:

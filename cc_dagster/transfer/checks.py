@@ -67,7 +67,8 @@ class Hashes:
         self.size = 0
         self.start = b""
         self._sha256 = hashlib.sha256()
-        self._etag = S3ETag(sizes[0]) if (sizes := part_sizes(version.etag, version.size)) else None
+        sizes = part_sizes(version.etag, version.size)
+        self._etag = S3ETag(sizes[0]) if sizes else None
 
     @classmethod
     def of_file(cls, path: Path, version: ObjectVersion) -> "Hashes":

@@ -40,7 +40,8 @@ def _describe(reply: Reply) -> tuple[int | None, ObjectVersion]:
     """Where in the object the body starts (None if unclear), and the object's version."""
     headers = reply.headers
     start: int | None = 0
-    size = int(length) if (length := headers.get("Content-Length", "")).isdecimal() else None
+    length = headers.get("Content-Length", "")
+    size = int(length) if length.isdecimal() else None
     if reply.status != 200:
         found = _CONTENT_RANGE.fullmatch(headers.get("Content-Range", ""))
         start = int(found[1]) if found and found[1] else None
@@ -56,7 +57,8 @@ async def _read_start(reply: Reply, key: str) -> bytes:
     """The first bytes of a whole object. An error page with no ETag is a proxy's, so it is retried freely."""
     start = await reply.read_start(START_BYTES)
     if is_page(key, start, labelled_html=bool(key) and reply.is_stray_page):
-        detail = f"an error page came in place of the file: {quote_body(start)}"
+        quote = "" if reply.may_echo_signature else f": {quote_body(start)}"
+        detail = f"an error page came in place of the file{quote}"
         raise Damaged(detail) if "ETag" in reply.headers else Retryable("error_page", detail)
     return start
 
@@ -159,7 +161,8 @@ class Download:
                 verified = await offload(check_download, self._key, partial.path, version, hashes)
             if partial.foreign and verified == "length":
                 raise Damaged("the existing start of the file cannot be checked")
-            if await self.is_beyond_doubt(checked := Checked(version, hashes.sha256, verified)):
+            checked = Checked(version, hashes.sha256, verified)
+            if await self.is_beyond_doubt(checked):
                 return checked
             self.known_sha256 = hashes.sha256
             raise Damaged("its MD5 differs from the ETag")
@@ -218,7 +221,8 @@ class Download:
                     self._furthest = position
                     self.retrier.made_progress()
                 overlong = version.size is not None and position > version.size
-                if overlong or not (chunk := await reply.read()):
+                chunk = b"" if overlong else await reply.read()
+                if not chunk:
                     return
 
 

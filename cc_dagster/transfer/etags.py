@@ -37,10 +37,13 @@ class S3ETag:
 
     def update(self, data: bytes) -> None:
         view = memoryview(data)
-        while self._part_size and len(view) > (room := self._part_size - self._filled):
+        while self._part_size and len(view) > self._part_size - self._filled:
+            room = self._part_size - self._filled
             self._part.update(view[:room])
             self._digests.append(self._part.digest())
-            self._part, self._filled, view = hashlib.md5(usedforsecurity=False), 0, view[room:]
+            self._part = hashlib.md5(usedforsecurity=False)
+            self._filled = 0
+            view = view[room:]
         self._part.update(view)
         self._filled += len(view)
 

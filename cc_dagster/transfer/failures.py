@@ -17,6 +17,10 @@ class Blocked(Retryable):
     """The firewall's 403. The shared budget does the waiting, and the file loses no retry."""
 
 
+class SignatureRefused(Retryable):
+    """A signed address that the origin redirected to is refused. The next try asks the origin for another."""
+
+
 class Damaged(Retryable):
     """A whole body arrived and failed its checks. After a few of these, the file fails as BadAtOrigin."""
 
@@ -65,3 +69,15 @@ class Unavailable(FileFailed):
         if self.origin_lacks_it:
             return "The list is probably for another origin, or base_url names the wrong folder."
         return "Either base_url is wrong, or a proxy is answering in the origin's place."
+
+
+class NoWorkingSignature(Unavailable):
+    """Every signed address that the origin gave for the key was refused. That does not make it missing."""
+
+    def __init__(self, detail: str) -> None:
+        super().__init__(403, detail)
+        self.origin_lacks_it = False
+
+    @property
+    def likely_cause(self) -> str:
+        return "The origin's signed addresses do not work. Tell its operator, or use another base_url."

@@ -19,9 +19,18 @@ from cc_dagster.transfer.budget import Budget
 from cc_dagster.transfer.clock import Clock
 from cc_dagster.transfer.etags import ETagRecord
 from cc_dagster.transfer.failures import BadCertificate, Blocked, Retryable
+from cc_dagster.transfer.redirects import Hop, NotFollowed
 from cc_dagster.transfer.reply import Reply
 from cc_dagster.transfer.session import Session
-from cc_dagster.transfer.statuses import WITH_DATA, failure_for, is_overload, read_error_body
+from cc_dagster.transfer.statuses import (
+    WITH_DATA,
+    failure_at_signed_address,
+    failure_for,
+    is_overload,
+    is_redirect,
+    read_error_body,
+    redirect_failure,
+)
 
 __all__ = ["Origin", "Reply"]
 
@@ -86,30 +95,39 @@ class Origin:
     async def get(
         self, key: str, headers: dict[str, str], on_request: Callable[[], None]
     ) -> AsyncIterator[Reply]:
-        """One request, in its turn; an empty key asks for the origin's URL itself.
+        """One request, in its turn, and those that it is redirected to. An empty key is the origin's URL.
 
-        `on_request` is called unless the request never left. Any answer but 200, 206 or 416 raises.
+        `on_request` is called for each that left. Any last answer but 200, 206 or 416 raises.
         """
-        probe = await self.budget.acquire()
-        with contextlib.ExitStack() as cleanup:
-            with self.budget.paused() if probe else contextlib.nullcontext():
-                response = await self._send(key, headers, on_request)
-                cleanup.callback(response.release)  # closes the connection if the body was left unread
-                if response.status not in WITH_DATA:
-                    raise await self._failure(Reply(response, self.settings.stall_timeout), probe)
-                reply = Reply(response, self.settings.stall_timeout, self._bandwidth)
-                if reply.is_stray_page and reply.status == 200:
-                    self.budget.overloaded(probe)
-                else:
-                    self.budget.succeeded(probe)
-            yield reply
+        hop: Hop | None = None
+        while True:
+            probe = (not hop or hop.is_at_origin) and await self.budget.acquire()
+            with contextlib.ExitStack() as cleanup:
+                with self.budget.paused() if probe else contextlib.nullcontext():
+                    hop = hop or await self._first_hop(key)
+                    response = await self._send(hop, headers, on_request)
+                    cleanup.callback(response.release)  # closes the connection if the body was left unread
+                    if response.status not in WITH_DATA:
+                        hop = await self._follow(Reply(response, self.settings.stall_timeout), hop, probe)
+                        continue
+                    reply = Reply(response, self.settings.stall_timeout, self._bandwidth)
+                    reply.may_echo_signature = hop.is_signed
+                    if reply.is_stray_page and reply.status == 200:
+                        self.budget.overloaded(probe)
+                    else:
+                        self.budget.succeeded(probe)
+                yield reply
+                return
 
-    async def _send(
-        self, key: str, headers: dict[str, str], on_request: Callable[[], None]
-    ) -> aiohttp.ClientResponse:
+    async def _first_hop(self, key: str) -> Hop:
         if self._first_request is None:
             self._first_request = self.clock.monotonic()
         url = await self._addresses.of(key)
+        return Hop(url, url)
+
+    async def _send(
+        self, hop: Hop, headers: dict[str, str], on_request: Callable[[], None]
+    ) -> aiohttp.ClientResponse:
         seconds = min(self.settings.stall_timeout, max(2.0, self.patience()))
 
         def count() -> None:
@@ -117,9 +135,14 @@ class Origin:
             on_request()
 
         try:
-            response = await self._session.send(url, headers, seconds, count)
+            response = await self._session.send(hop.url, headers, seconds, count, hides_url=hop.is_signed)
         except Retryable as failure:
             self.budget.overloaded(probe=False)
+            if isinstance(failure, BadCertificate) and not hop.is_at_origin:
+                raise IncompleteError(
+                    f"{self.name} redirects to a host whose certificate is not trusted: {failure}. Check the "
+                    "proxy and certificate variables (HTTPS_PROXY, SSL_CERT_FILE)."
+                ) from None
             if not self._answered and (isinstance(failure, BadCertificate) or self.patience() <= 0):
                 when = " in this run" if self.budget.has_ever_served else ""
                 raise IncompleteError(
@@ -130,20 +153,34 @@ class Origin:
         self._answered = True
         return response
 
-    async def _failure(self, reply: Reply, probe: bool) -> Exception:
-        """Tells the budget what the answer means for other requests, and returns it for this one."""
+    async def _follow(self, reply: Reply, hop: Hop, probe: bool) -> Hop:
+        """Tells the budget what an answer without data means. Raises its failure, unless it is a redirect."""
         if is_overload(reply.status):
             asked = reply.headers.get("Retry-After"), reply.headers.get("Date")
             self.budget.overloaded(probe, parse_retry_after(*asked, self.clock.now()))
         # Only its body tells whether a 403 is the firewall's, and until then nothing more may be sent.
         with self.budget.paused() if reply.status == 403 else contextlib.nullcontext():
             body = await read_error_body(reply, min(_ERROR_BODY_SECONDS, self.settings.stall_timeout))
-            failure = failure_for(reply, body, self.name, signed=self._addresses.are_signed)
+            if is_redirect(reply.status):
+                self.budget.refused(probe)
+                return self._redirected(reply, hop)
+            if hop.is_signed:
+                failure = failure_at_signed_address(reply.status, body, hop.url.raw_host or "")
+            else:
+                failure = failure_for(reply, body, self.name, signed=self._addresses.are_signed)
             if isinstance(failure, Blocked):
                 self.budget.blocked(str(failure))
             elif not is_overload(reply.status):
                 self.budget.refused(probe)
-        return failure
+        raise failure
+
+    def _redirected(self, reply: Reply, hop: Hop) -> Hop:
+        if self._addresses.are_signed:
+            raise redirect_failure(reply.status, "the bucket is in another region than the one that was set")
+        try:
+            return hop.next(reply.status, reply.headers.get("Location"))
+        except NotFollowed as reason:
+            raise redirect_failure(reply.status, str(reason)) from None
 
     def _warn_of_high_rate(self) -> None:
         is_common_crawl = urlsplit(self.name).hostname == urlsplit(SPECS["base_url"].default).hostname

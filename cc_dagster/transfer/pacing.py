@@ -71,7 +71,8 @@ class Pace:
 
     def repair(self, now: float, longest_hold: float) -> None:
         """Shortens the waits that a clock set back, or a damaged file, has made too long."""
-        if (set_back := max(self.last_request, self.last_success) - now) > _BOOKED_AHEAD_SECONDS:
+        set_back = max(self.last_request, self.last_success) - now
+        if set_back > _BOOKED_AHEAD_SECONDS:
             self.last_request = min(self.last_request, now)
             self.last_success = min(self.last_success, now)
             self.held_until = max(0.0, self.held_until - set_back)

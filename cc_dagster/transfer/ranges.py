@@ -62,7 +62,8 @@ def cut_out(bodies: Mapping[Span, bytes], spans: Iterable[Span]) -> list[bytes |
     for start, end in spans:
         while remaining and remaining[-1].end <= start:
             remaining.pop()
-        if remaining and (outer := remaining[-1]).start <= start and end <= outer.end:
+        outer = remaining[-1] if remaining else None
+        if outer and outer.start <= start and end <= outer.end:
             found.append(bodies[outer][start - outer.start : end - outer.start])
         else:
             found.append(None)
@@ -124,12 +125,12 @@ class Ranges:
 
     async def _body(self, reply: Reply, size: int) -> bytes:
         chunks, left = [], size
-        while left >= 0 and (chunk := await reply.read()):
+        while chunk := await reply.read():
             chunks.append(chunk)
             left -= len(chunk)
             self.traffic.bytes_downloaded += len(chunk)
-        if left < 0:
-            raise Damaged("the body is longer than its range")
+            if left < 0:
+                raise Damaged("the body is longer than its range")
         if left:
             raise Retryable("cut", "the body is shorter than its range")
         return b"".join(chunks)

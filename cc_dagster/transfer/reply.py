@@ -23,6 +23,7 @@ class Reply:
     ) -> None:
         self.status, self.headers = response.status, response.headers
         self.is_stray_page = response.content_type == "text/html" and "ETag" not in self.headers
+        self.may_echo_signature = False
         self._content, self._stall_timeout, self._bandwidth = response.content, stall_timeout, bandwidth
         self._window_seconds, self._window_bytes = 0.0, 0
 
@@ -36,7 +37,10 @@ class Reply:
     async def read_start(self, size: int) -> bytes:
         """At least `size` bytes, unless the body is shorter."""
         start = await self.read()
-        while 0 < len(start) < size and (chunk := await self.read()):
+        while 0 < len(start) < size:
+            chunk = await self.read()
+            if not chunk:
+                break
             start += chunk
         return start
 
@@ -47,7 +51,7 @@ class Reply:
         """
         try:
             reader = aiohttp.MultipartReader(self.headers, self._content)
-            while (part := await self._in_time(reader.next())) is not None:
+            while part := await self._in_time(reader.next()):
                 if not isinstance(part, aiohttp.BodyPartReader):
                     raise Damaged("a part of the answer has parts of its own")
                 body = bytearray()

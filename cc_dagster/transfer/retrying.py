@@ -13,7 +13,9 @@ from cc_dagster.transfer.failures import (
     Blocked,
     Damaged,
     FileFailed,
+    NoWorkingSignature,
     Retryable,
+    SignatureRefused,
     Unavailable,
     UnexpectedStatus,
 )
@@ -22,6 +24,7 @@ from cc_dagster.transfer.origin import Origin
 T = TypeVar("T")
 
 _TRIES_WHEN_DAMAGED = 3
+_TRIES_WHEN_SIGNATURE_REFUSED = 6  # in a row
 _POLL_SECONDS = 1.0
 
 
@@ -59,7 +62,7 @@ class Retrier:
         self.origin, self.traffic, self._announce = origin, traffic, announce
         self.attempts = 0
         self.backoff_seconds = 0.0
-        self._errors = self._errors_in_a_row = self._damaged = 0
+        self._errors = self._errors_in_a_row = self._damaged = self._refused_signatures = 0
         self._woken = False
         self._short_waits: ShortWaits | None = None
 
@@ -96,21 +99,33 @@ class Retrier:
             if isinstance(failure, UnexpectedStatus):
                 raise Unavailable(failure.status, f"refused in {self._damaged} tries: {failure}")
             raise BadAtOrigin(f"bad at the origin in {self._damaged} tries: {failure}")
+        self._refused_signatures = (
+            self._refused_signatures + 1 if isinstance(failure, SignatureRefused) else 0
+        )
+        if self._refused_signatures >= _TRIES_WHEN_SIGNATURE_REFUSED:
+            raise NoWorkingSignature(f"refused in {self._refused_signatures} tries: {failure}")
         if self._errors > self.origin.settings.retries:
             raise FileFailed(f"gave up after {self._errors - 1:,} retries: {failure}")
         if self._announce and self._errors.bit_count() == 1:
             self._announce(str(failure))
 
     async def _back_off(self, reason: str) -> None:
-        clock, settings, traffic = self.origin.clock, self.origin.settings, self.traffic
-        drawn, slept = backoff_delay(self._errors_in_a_row, settings, clock.random), 0.0
-        delay, started = self.origin.patience(), clock.monotonic()
+        clock = self.origin.clock
+        settings = self.origin.settings
+        traffic = self.traffic
+        drawn = backoff_delay(self._errors_in_a_row, settings, clock.random)
+        slept = 0.0
+        delay = self.origin.patience()
+        started = clock.monotonic()
         if self._errors_in_a_row == 1 and self.origin.may_shorten_waits:
             self._short_waits = ShortWaits(settings, self.origin.budget.recovery)
         traffic.backing_off[reason] += 1
         try:
-            while (delay := min(delay, self._adjusted(drawn))) > slept:
+            while True:
+                delay = min(delay, self._adjusted(drawn))
                 left = delay - slept
+                if left <= 0:
+                    break
                 traffic.retry_times[self] = clock.now() + left
                 if (
                     should_wake(slept=slept, left=left, woken_before=self._woken, settings=settings)
@@ -118,7 +133,8 @@ class Retrier:
                 ):
                     self._woken = True
                     return
-                await clock.sleep(step := min(left, _POLL_SECONDS))
+                step = min(left, _POLL_SECONDS)
+                await clock.sleep(step)
                 slept += step
                 self.backoff_seconds += step
                 traffic.backoff_seconds += step

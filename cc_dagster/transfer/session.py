@@ -17,7 +17,7 @@ _NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aio
 class Session:
     def __init__(self, contact: str | None, buffer_size: int) -> None:
         agent = f"cc-dagster/{__version__}" + (f" ({contact})" if contact else "")
-        self._routes: dict[str, Route] = {}
+        self._routes: dict[tuple[str, str | None, int | None], Route] = {}
         self._client = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             headers={"User-Agent": agent, "Accept-Encoding": "identity"},
@@ -31,12 +31,20 @@ class Session:
         await self._client.close()
 
     async def send(
-        self, url: URL, headers: dict[str, str], seconds: float, on_request: Callable[[], None]
+        self,
+        url: URL,
+        headers: dict[str, str],
+        seconds: float,
+        on_request: Callable[[], None],
+        *,
+        hides_url: bool = False,
     ) -> aiohttp.ClientResponse:
         """Raises Retryable if no answer comes in `seconds`. Calls `on_request` unless nothing was sent."""
-        if url.scheme not in self._routes:
-            self._routes[url.scheme] = route_to(url)
-        route, sent = self._routes[url.scheme], True
+        server = url.scheme, url.raw_host, url.port
+        if server not in self._routes:
+            self._routes[server] = route_to(url)
+        route = self._routes[server]
+        sent = True
         try:
             async with asyncio.timeout(seconds):
                 return await self._client.get(
@@ -51,6 +59,8 @@ class Session:
             sent = not isinstance(error, _NEVER_SENT)
             kind = BadCertificate if isinstance(error, aiohttp.ClientConnectorCertificateError) else Retryable
             reason = "timeout" if isinstance(error, TimeoutError) else "connection"
+            if hides_url and not isinstance(error, aiohttp.ClientConnectorError | _Dropped):
+                raise kind(reason, f"no sound answer from {url.raw_host} ({type(error).__name__})") from None
             raise kind(reason, printable(error) or f"no answer in {seconds:g} s") from None
         finally:
             if sent:

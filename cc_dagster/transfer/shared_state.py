@@ -102,7 +102,8 @@ class _RecordFile(Generic[R]):
         return descriptor
 
     def _adopt(self, stored: bytes) -> None:
-        if stored != self._last_seen and (theirs := parse_record(stored, self._kind)):
+        theirs = parse_record(stored, self._kind) if stored != self._last_seen else None
+        if theirs:
             self._record = theirs if self._is_saved else theirs.merged(self._record)
         self._last_seen = stored
 

@@ -7,7 +7,7 @@ import re
 
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import printable
-from cc_dagster.transfer.failures import Blocked, Retryable, Unavailable, UnexpectedStatus
+from cc_dagster.transfer.failures import Blocked, Retryable, SignatureRefused, Unavailable, UnexpectedStatus
 from cc_dagster.transfer.reply import Reply
 
 WITH_DATA = (200, 206, 416)
@@ -16,8 +16,6 @@ _ERROR_BODY_BYTES = 4096
 _S3_ERROR_CODE = re.compile(rb"<Error>\s*<Code>(\w+)</Code>")
 _BAD_CREDENTIALS = (b"InvalidAccessKeyId", b"SignatureDoesNotMatch", b"InvalidToken", b"ExpiredToken")
 _FINAL = {
-    301: "moved for good, and redirects are never followed",
-    308: "moved for good, and redirects are never followed",
     401: "needs a password",
     403: "closed",
     404: "missing",
@@ -29,19 +27,26 @@ def is_overload(status: int) -> bool:
     return status in (408, 429) or status >= 500
 
 
+def is_redirect(status: int) -> bool:
+    return 300 <= status < 400
+
+
 async def read_error_body(reply: Reply, seconds: float) -> bytes:
     """As much of its start as comes in time."""
     body = b""
     with contextlib.suppress(Retryable, TimeoutError):
         async with asyncio.timeout(seconds):
-            while len(body) < _ERROR_BODY_BYTES and (chunk := await reply.read()):
+            while chunk := await reply.read():
                 body += chunk[:_ERROR_BODY_BYTES]
+                if len(body) >= _ERROR_BODY_BYTES:
+                    break
     return body
 
 
 def failure_for(reply: Reply, body: bytes, origin_name: str, *, signed: bool) -> Exception:
     """The exception that stands for an answer outside WITH_DATA."""
-    status, s3_code = reply.status, _S3_ERROR_CODE.search(body)
+    status = reply.status
+    s3_code = _S3_ERROR_CODE.search(body)
     # S3 echoes parts of a signed request, session token included.
     said = s3_code[1].decode() if signed and s3_code else quote_body(body)
     if is_overload(status):
@@ -50,12 +55,35 @@ def failure_for(reply: Reply, body: bytes, origin_name: str, *, signed: bool) ->
         return Blocked("blocked", said or "no message")
     if signed and s3_code and s3_code[1] in (*_BAD_CREDENTIALS, b"NoSuchBucket"):
         return InputError(f"{origin_name} refused us: {said}. Check the bucket and the AWS credentials.")
-    if 300 <= status < 400 and "Location" in reply.headers:
-        said = f"to {printable(reply.headers['Location'])}"
+    return _refusal(status, said)
+
+
+def failure_at_signed_address(status: int, body: bytes, host: str) -> Exception:
+    """The body is never quoted, since it may echo the signature."""
+    s3_code = _S3_ERROR_CODE.search(body)
+    said = (
+        f"{s3_code[1].decode() + ' ' if s3_code else ''}from {printable(host)}, to which the origin redirects"
+    )
+    if is_overload(status):
+        return Retryable(f"http_{status}", f"HTTP {status}: {said}")
+    if status in (401, 403, 410) or (status == 400 and b"expired" in body.lower()):
+        return SignatureRefused(
+            "expired", f"the signed address is refused or has expired (HTTP {status}: {said})"
+        )
+    return _refusal(status, said)
+
+
+def redirect_failure(status: int, reason: str) -> Exception:
+    detail = f"HTTP {status}, a redirect that is not followed because {printable(reason)}"
+    if status in (301, 308):
+        return Unavailable(status, f"moved for good ({detail})")
+    return UnexpectedStatus(status, detail)
+
+
+def _refusal(status: int, said: str) -> Exception:
     if status in _FINAL:
         return Unavailable(status, f"{_FINAL[status]} (HTTP {status}: {said})")
-    note = ", a redirect, which is never followed" if 300 <= status < 400 else ""
-    return UnexpectedStatus(status, f"HTTP {status}{note}: {said}")
+    return UnexpectedStatus(status, f"HTTP {status}: {said}")
 
 
 def quote_body(body: bytes) -> str:

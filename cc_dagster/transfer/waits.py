@@ -30,6 +30,7 @@ def current_wait(budget: Budget, traffic: Traffic) -> Wait | None:
         until = pace.held_until
     elif pace.stretched_gap > budget.base_gap:
         reasons.append(f"slowed to {1 / pace.stretched_gap:.1f} requests a second after errors")
-    if asleep := +traffic.backing_off:
+    asleep = +traffic.backing_off
+    if asleep:
         reasons.append(f"{plural(asleep.total(), 'file')} backing off ({', '.join(sorted(asleep))})")
     return Wait("; ".join(reasons), until) if reasons else None

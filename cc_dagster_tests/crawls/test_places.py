@@ -6,11 +6,17 @@ import pyarrow.parquet as pq
 import pytest
 
 from cc_dagster import InputError
-from cc_dagster.crawls.places import Places, parse_place, read_places
+from cc_dagster.crawls.place_lists import DOMAINS, EXCLUSIONS
+from cc_dagster.crawls.place_names import read_exclusion
+from cc_dagster.crawls.places import Places, listed_places
 from cc_dagster.crawls.surt import surt_key
 
 SESSION = "0123456789abcdef0123456789ABCDEF"
 ID = "ececb7b0-ed4d-4d27-9ae8-2676df51cf7d"
+
+
+def read_places(path, as_domains=False):
+    return Places.of(listed_places([path], DOMAINS if as_domains else EXCLUSIONS, print))
 
 
 @pytest.mark.parametrize(
@@ -27,6 +33,7 @@ ID = "ececb7b0-ed4d-4d27-9ae8-2676df51cf7d"
         ("http://example.org/?b=2&a-b=0&a=2&a=1&a", "org,example)/?a&a=1&a=2&a-b=0&b=2"),
         (f"http://example.org/?PHPSESSID={SESSION}&x=1", "org,example)/?x=1"),
         ("http://example.org/a?CFID=1&CFTOKEN=2", "org,example)/a"),
+        (f"http://example.org/a;jsessionid={SESSION}", f"org,example)/a;jsessionid={SESSION.lower()}"),
         ("http://example.org/?sid=7", "org,example)/?sid=7"),
     ],
 )
@@ -58,7 +65,7 @@ def test_our_keys_equal_those_of_real_index_lines(real_data):
     ],
 )
 def test_what_a_place_covers(place, url, covered):
-    places, key = Places.of([parse_place(place)]), surt_key(url)
+    places, key = Places.of(read_exclusion(place)), surt_key(url)
     assert places.covers(key) == covered
     assert any(first <= key < end for first, end in places.key_ranges()) == covered
 

@@ -54,6 +54,10 @@ def test_what_a_query_takes(origin, dest, query, numbers):
     assert report.data_version
 
 
+async def plan_table(files, conditions):
+    return await table.plan_table(files, conditions, await table.table_files(files, conditions))
+
+
 def test_files_of_domains_and_exclusions_count_by_what_they_hold(origin, dest, tmp_path):
     origin.add_indexed_crawl(CRAWL, PAGES)
     (sites := tmp_path / "sites.csv").write_text("rank,site\n1,https://Example.org/about\n2,BÜCHER.example\n")
@@ -124,6 +128,25 @@ def test_old_indexes_answer_what_they_can(origin, dest):
         origin.add_indexed_crawl(crawl, PAGES)
     assert [row["fetch_status"] for row in stored(get(dest, "CC-MAIN-2015-11"))] == [200] * 5
     assert urls(get(dest, "CC-MAIN-2017-22", mime="application/pdf")) == [PAGES[4].url]
+
+
+def test_both_indexes_of_an_old_crawl_give_the_same_hits(origin, tmp_path, monkeypatch):
+    origin.add_indexed_crawl("CC-MAIN-2015-11", PAGES)
+    from_cdx = stored(get(tmp_path / "cdx", "CC-MAIN-2015-11"))
+    monkeypatch.setattr(scan, "plan_cdx", plan_table)
+    assert stored(get(tmp_path / "table", "CC-MAIN-2015-11")) == from_cdx != []
+    with pytest.raises(cc.InputError, match="has no types"):
+        get(tmp_path / "table", "CC-MAIN-2015-11", mime="text/html")
+
+
+def test_a_page_is_sought_as_the_index_has_it(origin, dest):
+    session = "https://example.org/a;jsessionid=" + "0123456789ABCDEF" * 2
+    hosts = ["https://strasse.example/", "https://xn--strae-oqa.example/"]
+    rows = origin.add_indexed_crawl(CRAWL, [Page(url) for url in (session, *hosts)])
+    assert ";jsessionid=" in rows[-1]["url_surtkey"]
+    assert urls(get(dest, urls=session)) == [session]
+    assert urls(get(dest, domains="straße.example")) == urls(get(dest, urls="straße.example/")) == hosts
+    assert urls(get(dest, domains="strasse.example")) == hosts[:1]
 
 
 @pytest.mark.parametrize(
@@ -336,9 +359,6 @@ def test_the_hits_equal_those_of_sql_over_the_whole_table(
     origin, pages = shared_origin, [*pages, Page("https://last.test/")]
     rows = origin.add_indexed_crawl(crawl, pages, block_lines=3, group_rows=5)
     shutil.rmtree(dest, ignore_errors=True)
-
-    async def plan_table(files, conditions):
-        return await table.plan_table(files, conditions, await table.table_files(files, conditions))
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(cdx, "WINDOW", 200)
