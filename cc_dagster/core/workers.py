@@ -25,6 +25,7 @@ import cloudpickle
 T = TypeVar("T")
 
 _TRIES = 3
+_SECONDS_TO_START = 120
 
 
 class WorkerDied(Exception):
@@ -93,6 +94,41 @@ class Workers:
                     return _unpack(answer)  # type: ignore[no-any-return]
                 _stop(worker)
         raise WorkerDied(f"the worker process died {_TRIES} times, perhaps for lack of memory")
+
+
+class LoneWorker:
+    """One process for calls that may crash or hang. It repeats no call. `prepare` runs in each new process."""
+
+    def __init__(self, prepare: Callable[[], None]) -> None:
+        self._prepare = prepare
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> None:
+        """Unless it is running. Raises WorkerDied if it cannot start."""
+        if self._process and self._process.poll() is None:
+            return
+        self.stop()
+        self._process = _start()
+        self.call(self._prepare, seconds=_SECONDS_TO_START)
+
+    def call(self, function: Callable[..., T], *arguments: Any, seconds: float) -> T:
+        """Raises WorkerDied if the process dies or takes longer. It must then be started again."""
+        assert self._process
+        timer = threading.Timer(seconds, self._process.kill)
+        timer.start()
+        try:
+            answer = _ask(self._process, cloudpickle.dumps((function, arguments)))
+        finally:
+            timer.cancel()
+        if answer is None:
+            self.stop()
+            raise WorkerDied("a worker process died, perhaps for lack of memory")
+        return _unpack(answer)  # type: ignore[no-any-return]
+
+    def stop(self) -> None:
+        if self._process:
+            _stop(self._process)
+            self._process = None
 
 
 def _start() -> subprocess.Popen[bytes]:

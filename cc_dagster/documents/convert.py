@@ -11,7 +11,7 @@ from pathlib import Path
 from cc_dagster.documents.filters import Filter, RepeatedIdFilter, first_reason
 from cc_dagster.documents.recipe import Recipe
 from cc_dagster.documents.records import DamagedSource, read_records
-from cc_dagster.documents.text import Captures, Outcome, wet_documents
+from cc_dagster.documents.text import Captures, DocumentOrReason, wet_documents
 from cc_dagster.documents.writer import DocumentWriter
 
 
@@ -24,18 +24,20 @@ def convert(key: str, sha256: str, file: Path, recipe: Recipe, captures: Capture
     with file.open("rb") as stream:
         if hashlib.file_digest(stream, "sha256").hexdigest() != sha256:
             raise ChangedSource("its sha256 differs from the snapshot's")
-    filters: list[Filter] = [*recipe.options.filters(), RepeatedIdFilter()]
+    filters: list[Filter] = [*recipe.filters(), RepeatedIdFilter()]
     dropped: Counter[str] = Counter()
     labels: set[str] = set()
-    with DocumentWriter(output) as writer:
-        for outcome in _documents(key, file, recipe, captures):
-            if isinstance(outcome, str):
-                dropped[outcome] += 1
-            elif reason := first_reason(filters, outcome):
+    with DocumentWriter(output, details=recipe.details) as writer:
+        for found in _documents(key, file, recipe, captures):
+            if isinstance(found, str):
+                dropped[found] += 1
+                continue
+            reason = first_reason(filters, found)
+            if reason:
                 dropped[reason] += 1
             else:
-                writer.add(outcome)
-                labels.update(outcome.languages if recipe.any_language else outcome.languages[:1])
+                writer.add(found)
+                labels.update(found.languages if recipe.any_language else found.languages[:1])
         writer.finish(
             {
                 "source": {"path": key, "sha256": sha256},
@@ -46,9 +48,24 @@ def convert(key: str, sha256: str, file: Path, recipe: Recipe, captures: Capture
         )
 
 
-def _documents(key: str, file: Path, recipe: Recipe, captures: Captures) -> Iterator[Outcome]:
+def _documents(key: str, file: Path, recipe: Recipe, captures: Captures) -> Iterator[DocumentOrReason]:
+    sites = recipe.required_sites()
     if not recipe.reads_html:
-        return wet_documents(read_records(file), key)
-    from cc_dagster.documents.html import html_documents  # needs the extra `html`
+        documents = wet_documents(read_records(file), key, recipe.details)
+        yield from sites.screen(documents, lambda document: document, lambda document: len(document.text))
+        return
+    from cc_dagster.documents.page_reader import PageReader  # these need the extra `html`
+    from cc_dagster.documents.responses import responses_in
 
-    return html_documents(read_records(file), key, captures, recipe.options.language_filters())
+    responses = responses_in(read_records(file), key, captures, recipe.mime)
+    language_filters = recipe.language_filters()
+    with PageReader(recipe.version, recipe.mime, details=recipe.details) as reader:
+        for response in sites.screen(responses, lambda page: page.document, lambda page: len(page.payload)):
+            if isinstance(response, str):
+                yield response
+                continue
+            # A page that Common Crawl has labelled meets these first, which spares its parsing.
+            reason = (
+                first_reason(language_filters, response.document) if response.document.languages else None
+            )
+            yield reason or reader.read(response)

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import OnEvent, ignore
-from cc_dagster.core.wording import plural, printable
+from cc_dagster.core.wording import printable
 from cc_dagster.crawls.languages import resolve_languages
 from cc_dagster.documents.document import Document
+from cc_dagster.documents.extractors.names import own_version
 
 Filter = Callable[[Document], str | None]
 
@@ -15,7 +16,8 @@ Filter = Callable[[Document], str | None]
 def first_reason(filters: Iterable[Filter], document: Document) -> str | None:
     """The reason of the first filter that drops the document. Later filters do not see it."""
     for check in filters:
-        if reason := check(document):
+        reason = check(document)
+        if reason:
             return reason
     return None
 
@@ -54,11 +56,14 @@ class RepeatedIdFilter:
 
 @dataclass(frozen=True)
 class FilterOptions:
-    """The filters that a user can ask an extraction for."""
+    """What a user can ask of an extraction's rows. A recipe is made from them."""
 
     languages: Sequence[str] = ()
     min_length: int = 0
     any_language: bool = False
+    extractor: str | None = None
+    details: bool = False
+    mime: str | Sequence[str] = ()
 
     def checked(self, emit: OnEvent = ignore) -> "FilterOptions":
         """These options with their languages as sorted labels. Raises InputError if one cannot work."""
@@ -69,20 +74,5 @@ class FilterOptions:
         labels = resolve_languages(self.languages, emit)
         if self.any_language and not labels:
             raise InputError("--any-language widens a language filter. Add --languages, or leave it out.")
+        own_version(self.extractor)
         return replace(self, languages=labels, any_language=bool(self.any_language))
-
-    def language_filters(self) -> list[Filter]:
-        """These need no text, so they can spare the work of extracting it."""
-        return [LanguageFilter(self.languages, self.any_language)] if self.languages else []
-
-    def filters(self) -> list[Filter]:
-        return self.language_filters() + ([LengthFilter(self.min_length)] if self.min_length else [])
-
-    def describe(self) -> str:
-        """The filters in words, such as "first language fao or isl, at least 200 characters"."""
-        parts = []
-        if self.languages:
-            parts.append(f"{'any' if self.any_language else 'first'} language {' or '.join(self.languages)}")
-        if self.min_length:
-            parts.append(f"at least {plural(self.min_length, 'character')}")
-        return ", ".join(parts) or "no filters"

@@ -6,8 +6,8 @@ import zlib
 from collections.abc import Callable
 
 import brotli
-import chardet
 import pyarrow as pa
+from w3lib.encoding import html_to_unicode
 
 from cc_dagster.core.gzips import GZIP_MAGIC
 from cc_dagster.documents.text import NotADocument
@@ -44,23 +44,35 @@ def unwrap(payload: bytes, content_encoding: str) -> bytes:
     return payload
 
 
-def decode(page: bytes) -> str:
-    """Servers' labels are often wrong, so the bytes and the page's own label decide."""
+def decode(page: bytes, content_type: str, url: str) -> str:
+    """As a browser does."""
+    return _only_text(html_to_unicode(content_type, page, url=url)[1])
+
+
+def decode_as_html_2(page: bytes) -> str:
+    """Never change this: snapshots and lock files are rebuilt with it."""
+    import chardet
+
     found = chardet.detect(
         page,
         prefer_superset=True,
         encoding_era=chardet.EncodingEra.MODERN_WEB,
         exclude_encodings=["ascii"],  # a page that starts in ASCII goes on in UTF-8
     )
-    text = page.decode(found["encoding"] or "utf-8", "replace")
+    return _only_text(page.decode(found["encoding"] or "utf-8", "replace"))
+
+
+def _only_text(text: str) -> str:
+    start = text[:4096]
     # A tenth of compressed or other binary data reads as control characters.
-    if len(_CONTROL_CHARACTER.findall(start := text[:4096])) * 40 > len(start):
+    if len(_CONTROL_CHARACTER.findall(start)) * 40 > len(start):
         raise NotADocument("not_text")
     return text
 
 
 def _unchunk(payload: bytes) -> bytes:
-    chunks, position = [], 0
+    chunks = []
+    position = 0
     while size := _CHUNK_SIZE_LINE.match(payload, position):
         position = size.end() + int(size[1], 16)
         chunks.append(payload[size.end() : position])
@@ -69,8 +81,11 @@ def _unchunk(payload: bytes) -> bytes:
 
 
 def _decompress(payload: bytes, coding: str | None) -> bytes:
-    for decoder in _DECODERS[coding] if coding and not _STARTS_AS_MARKUP.match(payload) else ():
+    if not coding or _STARTS_AS_MARKUP.match(payload):
+        return payload
+    for decoder in _DECODERS[coding]:
         with contextlib.suppress(zlib.error, brotli.error, OSError):
-            if decoded := decoder(payload):
+            decoded = decoder(payload)
+            if decoded:
                 return decoded
     return payload

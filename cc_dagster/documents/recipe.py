@@ -1,107 +1,183 @@
 """A recipe: everything besides the source that decides what an extraction writes."""
 
-import contextlib
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import MISSING, dataclass, fields
-from importlib import metadata
+from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import Any
 
 from cc_dagster.core.errors import InputError, NewerFormat
 from cc_dagster.core.events import OnEvent, ignore
-from cc_dagster.core.wording import printable
+from cc_dagster.core.wording import plural, printable
 from cc_dagster.crawls.keys import CrawlSubset
-from cc_dagster.documents.filters import FilterOptions
+from cc_dagster.documents.extractors import names
+from cc_dagster.documents.filters import Filter, FilterOptions, LanguageFilter, LengthFilter
+from cc_dagster.documents.sites import Sites
 
-# Raise an extractor's number with any change to the rows that it writes.
-_WET_EXTRACTOR = "wet/1"
-_HTML_EXTRACTOR = "html/2"
-_HTML_LIBRARIES = ("resiliparse", "chardet", "pycld2")
 _HTML_SUBSETS = ("warc", "pages")
 _FIRST_WET_WITH_LANGUAGES = "CC-MAIN-2020-24"
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """A new field needs a default. It is left out of the hash while it has that value, so old names hold."""
+    """A new field needs a default. It is left out of the hash while it has that value, so old names hold.
+
+    Every documents file records its recipe, so `domains` and `exclusions` only stand for lists that can be
+    long. The lists are in `sites`, which a recipe that was read from such a file lacks.
+    """
 
     extractor: str
     languages: Sequence[str]
     min_length: int
     any_language: bool = False
     query: str | None = None  # the hash of the query, where the sources are single pages
+    details: bool = False
+    mime: tuple[str, ...] = ()  # empty for HTML alone
+    domains: Mapping[str, Any] | None = None
+    exclusions: str | None = None
+    sites: Sites | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Recipe":
         values = {name: value for name, value in record.items() if name != "hash"}
-        if unknown := values.keys() - {field.name for field in fields(cls)}:
+        unknown = values.keys() - {field.name for field in fields(cls)}
+        if unknown:
             raise NewerFormat(
                 f"A stored recipe has the option '{printable(min(unknown))}', which this cc-dagster does not "
                 "know. Upgrade cc-dagster."
             )
-        return cls(**values)
+        sites = values.pop("sites", None)
+        recipe = cls(**values | {"mime": tuple(values.get("mime", ()))})
+        return recipe.with_sites(Sites.from_record(sites)) if sites else recipe
+
+    def with_sites(self, sites: Sites) -> "Recipe":
+        return replace(self, domains=sites.domains_summary, exclusions=sites.exclusions_digest, sites=sites)
+
+    def as_installed(self) -> "Recipe":
+        """The nearest recipe that this machine can run. Raises InputError if it lacks a library."""
+        version = names.runnable_version(self.extractor)
+        names.require_libraries(version, self.details, self.mime)
+        return replace(self, extractor=names.installed_name(version, self.details, self.mime))
+
+    @property
+    def version(self) -> str:
+        """Our own part of the extractor's name, such as main/1. Its libraries' versions follow that."""
+        return self.extractor.split()[0]
 
     @property
     def reads_html(self) -> bool:
-        return self.extractor.startswith("html")
+        return names.family(self.extractor) in names.CURRENT
 
     @property
-    def options(self) -> FilterOptions:
-        return FilterOptions(self.languages, self.min_length, self.any_language)
+    def has_lists(self) -> bool:
+        return bool(self.domains or self.exclusions)
 
     @property
     def hash(self) -> str:
         # The letter keeps Hive readers from taking an all-digit hash for a number.
         return "r" + hashlib.sha256(json.dumps(self._set_fields(), sort_keys=True).encode()).hexdigest()[:11]
 
+    @property
+    def lineage(self) -> str:
+        """The same for recipes that differ only in their extractor's version and in their exclusions."""
+        mime = () if self.query else self.mime  # a query decides the types, though html/2 read only HTML
+        return replace(self, extractor=names.family(self.extractor), exclusions=None, mime=mime).hash
+
     def record(self) -> dict[str, Any]:
         return {"hash": self.hash, **self._set_fields()}
+
+    def portable_record(self) -> dict[str, Any]:
+        """The record with the lists, which is enough to run the recipe anywhere."""
+        return self.record() | ({"sites": self.required_sites().record()} if self.has_lists else {})
+
+    def required_sites(self) -> Sites:
+        if self.has_lists and not self.sites:
+            raise InputError(
+                f"The domains and exclusions of the recipe {self.hash} are not recorded here. "
+                "Run its extraction again with the same lists, which records them."
+            )
+        return self.sites or Sites()
+
+    def language_filters(self) -> list[Filter]:
+        """These need no text, so they can spare the work of extracting it."""
+        return [LanguageFilter(self.languages, self.any_language)] if self.languages else []
+
+    def filters(self) -> list[Filter]:
+        return self.language_filters() + ([LengthFilter(self.min_length)] if self.min_length else [])
+
+    @property
+    def options(self) -> "Recipe":
+        return self
+
+    def describe(self) -> str:
+        """The filters in words, such as "first language fao or isl, at least 200 characters"."""
+        parts = []
+        if self.domains:
+            first = self.domains["first"]
+            more = self.domains["count"] - len(first)
+            parts.append(
+                printable(f"domain {' or '.join(first)}") + (f" or {more:,} more" if more > 0 else "")
+            )
+        if self.mime:
+            parts.append(f"type {' or '.join(self.mime)}")
+        if self.languages:
+            parts.append(f"{'any' if self.any_language else 'first'} language {' or '.join(self.languages)}")
+        if self.min_length:
+            parts.append(f"at least {plural(self.min_length, 'character')}")
+        if self.exclusions:
+            parts.append("with exclusions")
+        return (", ".join(parts) or "no filters") + (", with details" if self.details else "")
 
     def _set_fields(self) -> dict[str, Any]:
         return {
             field.name: getattr(self, field.name)
             for field in fields(self)
-            if field.default is MISSING or getattr(self, field.name) != field.default
+            if field.compare and (field.default is MISSING or getattr(self, field.name) != field.default)
         }
 
 
 def extractor_name(subset: str) -> str:
-    """The extractor for a subset, with the versions of those of its libraries that are installed."""
-    if subset not in _HTML_SUBSETS:
-        return _WET_EXTRACTOR
-    words = [_HTML_EXTRACTOR]
-    for library in _HTML_LIBRARIES:
-        with contextlib.suppress(metadata.PackageNotFoundError):
-            words.append(f"{library}/{metadata.version(library)}")
-    return " ".join(words)
+    """The default extractor for a subset, with the versions of those of its libraries that are installed."""
+    return names.installed_name(names.own_version(None) if subset in _HTML_SUBSETS else names.WET)
 
 
 def make_recipe(
     crawl_subset: CrawlSubset, filters: FilterOptions, emit: OnEvent = ignore, *, query: str | None = None
 ) -> Recipe:
-    """Raises InputError if these filters cannot work on these files."""
+    """Raises InputError if these options cannot work on these files."""
     filters = filters.checked(emit)
-    require_extractor(crawl_subset.subset)
+    version = _version_for(crawl_subset.subset, filters)
     if crawl_subset.subset == "wet" and filters.languages and crawl_subset.crawl < _FIRST_WET_WITH_LANGUAGES:
         raise no_language_data(crawl_subset)
-    extractor = extractor_name(crawl_subset.subset)
-    return Recipe(extractor, filters.languages, filters.min_length, filters.any_language, query)
+    recipe = Recipe(
+        extractor=version,
+        languages=filters.languages,
+        min_length=filters.min_length,
+        any_language=filters.any_language,
+        query=query,
+        details=filters.details,
+        mime=tuple(filters.mime),
+    )
+    return recipe.as_installed()
 
 
 def require_extractor(subset: str) -> None:
+    names.require_libraries(_version_for(subset, FilterOptions()))
+
+
+def _version_for(subset: str, filters: FilterOptions) -> str:
     if subset == "wet":
-        return
+        if filters.extractor or filters.mime:
+            flag = "--extractor" if filters.extractor else "--mime"
+            raise InputError(
+                f"WET files hold finished text, so {flag} does nothing. Leave it out, or extract warc."
+            )
+        return names.WET
     if subset not in _HTML_SUBSETS:
         raise InputError(f"The subset {printable(subset)} holds no documents. Extract wet, or warc for HTML.")
-    try:
-        for library in (*_HTML_LIBRARIES, "brotli"):
-            metadata.version(library)
-    except metadata.PackageNotFoundError:
-        raise InputError(
-            "Text from HTML needs the extra `html`. Run `pip install resiliparse pycld2 brotli`, "
-            "or extract wet."
-        ) from None
+    if filters.extractor == names.HTML_2 and (filters.details or filters.mime):
+        raise InputError(f"{names.HTML_2} gives no details, and reads only HTML. Leave out --extractor.")
+    return names.own_version(filters.extractor)
 
 
 def no_language_data(crawl_subset: CrawlSubset) -> InputError:

@@ -18,3 +18,24 @@ SCHEMA = pa.schema(
         "offset": pa.int64(),
     }
 )
+DETAILS = pa.schema(
+    {
+        "title": pa.string(),
+        "author": pa.string(),
+        "published": pa.date32(),
+        "mime": pa.string(),
+        "digest": pa.string(),
+        "length": pa.int64(),
+        "truncated": pa.bool_(),
+        "opt_out": pa.list_(pa.string()),
+    }
+)
+DETAILED_SCHEMA = pa.schema([*SCHEMA, *DETAILS])
+
+
+def schema_of(details: bool) -> pa.Schema:
+    return DETAILED_SCHEMA if details else SCHEMA
+
+
+def has_details(schema: pa.Schema) -> bool:
+    return set(DETAILS.names) <= set(schema.names)

@@ -1,28 +1,30 @@
-"""From an archive's records to documents: what WET and HTML share, and the text of WET records."""
+"""From an archive's records to documents: what WET and WARC share, and the text of WET records."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
 from fastwarc.warc import WarcRecord, WarcRecordType
 
 from cc_dagster.documents.document import Document
-from cc_dagster.documents.records import Entry
+from cc_dagster.documents.records import LocatedRecord
 
 BAD_RECORD_ERRORS = (OSError, ValueError, LookupError)
 
-Outcome = Document | str  # a document, or the reason why a record gave none
+DocumentOrReason = Document | str  # the reason is why a record gave no document
 
 
 class Capture(NamedTuple):
-    """Where Common Crawl keeps a record that was copied into another file, and the index's languages."""
+    """Where Common Crawl keeps a record, and the languages that it gives the page."""
 
     file_path: str
     offset: int
     languages: Sequence[str] = ()
+    length: int | None = None
 
 
-Captures = Mapping[int, Capture]  # by the offset of the copy
+Captures = Mapping[int, Capture]  # of records that were copied into another file, by the offset of the copy
 
 
 class NotADocument(Exception):
@@ -32,7 +34,8 @@ class NotADocument(Exception):
 def describe_record(record: WarcRecord, text: str, capture: Capture) -> Document:
     """Raises one of BAD_RECORD_ERRORS if the record lacks a header that documents need."""
     header = record.headers.get
-    identifier, url = header("WARC-Record-ID"), header("WARC-Target-URI")
+    identifier = header("WARC-Record-ID")
+    url = header("WARC-Target-URI")
     if not identifier or not url:
         raise LookupError("the record has no id or no URL")
     return Document(
@@ -48,21 +51,38 @@ def describe_record(record: WarcRecord, text: str, capture: Capture) -> Document
     )
 
 
-def wet_documents(entries: Iterable[Entry], key: str) -> Iterator[Outcome]:
-    for offset, record in entries:
+def wet_documents(records: Iterable[LocatedRecord], key: str, details: bool) -> Iterator[DocumentOrReason]:
+    for offset, length, record in records:
         if isinstance(record, str):
             yield record
         elif record.record_type == WarcRecordType.conversion:
+            codes = record.headers.get("WARC-Identified-Content-Language")
+            languages = codes.replace(" ", "").split(",") if codes else []
             try:
-                yield _wet_document(record, key, offset)
+                yield _wet_document(record, Capture(key, offset, languages, length), details)
             except BAD_RECORD_ERRORS:
                 yield "bad_record"
 
 
-def _wet_document(record: WarcRecord, key: str, offset: int) -> Outcome:
-    payload, codes = record.reader.read(), record.headers.get("WARC-Identified-Content-Language")
-    capture = Capture(key, offset, codes.replace(" ", "").split(",") if codes else [])
+def _wet_document(record: WarcRecord, capture: Capture, details: bool) -> DocumentOrReason:
+    payload = record.reader.read()
     document = describe_record(record, payload.decode(errors="replace"), capture)
     if len(payload) != record.content_length:
         return "bad_record"
-    return "empty" if not payload or payload.isspace() else document
+    if not payload or payload.isspace():
+        return "empty"
+    if not details:
+        return document
+    header = record.headers.get
+    return replace(
+        document,
+        mime=bare_type(header("Content-Type")) or None,
+        digest=header("WARC-Payload-Digest") or header("WARC-Block-Digest"),  # the block is the payload
+        length=capture.length,
+        truncated=True if header("WARC-Truncated") else None,
+    )
+
+
+def bare_type(content_type: str | None) -> str:
+    """`Text/HTML; charset=utf-8` gives `text/html`."""
+    return (content_type or "").partition(";")[0].strip().lower()

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from cc_dagster.documents.digest import RowDigest
 from cc_dagster.documents.document import Document, table_of
-from cc_dagster.documents.schema import FORMAT, SCHEMA
+from cc_dagster.documents.schema import FORMAT, schema_of
 
 _ROW_GROUP_CHARACTERS = 8 << 20
 _ROW_GROUP_ROWS = 50_000
@@ -19,10 +19,11 @@ _REPEATING_COLUMNS = ["language", "languages.list.element", "file_path"]
 class DocumentWriter:
     """The file is only usable once `finish` has been called and the `with` block has ended."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, details: bool = False) -> None:
+        self._schema = schema_of(details)
         self._file = pq.ParquetWriter(
             path,
-            SCHEMA,
+            self._schema,
             compression="zstd",
             compression_level=1,
             use_dictionary=_REPEATING_COLUMNS,
@@ -55,6 +56,8 @@ class DocumentWriter:
 
     def _flush(self) -> None:
         if self._held:
-            rows, self._held, self._held_characters = table_of(self._held), [], 0
+            rows = table_of(self._held, self._schema)
+            self._held = []
+            self._held_characters = 0
             self._digest.update(rows)
             self._file.write_table(rows)

@@ -1,4 +1,4 @@
-"""Parsing a page, unless its structure would take more than a few seconds of work.
+"""Parsing a page for resiliparse, unless its structure would take more than a few seconds of work.
 
 Parsing and extracting both take time in proportion to the sum of the elements' depths, which a small page
 can make huge. The limits are on the structure, and not on time, so every machine drops the same pages.
@@ -18,12 +18,20 @@ _MOST_REOPENED = 3_000_000
 _MOST_TREE_STEPS = 15_000_000
 _STEPS_FOR_A_NODE = 20
 _LONG_TAG = 2000
+_MOST_ATTRIBUTES = 1000
 
 _QUOTED_VALUE = r"""=\s*+(?:"[^"]*+"|'[^']*+')"""
-_TAG = re.compile(
-    r"<!--.*?(?:-->|\Z)|<(script|style|textarea)[\s>].*?(?:</\1|\Z)"
-    rf"|<(/?)([a-z][^\s/>]*+)((?:[^>=]++|{_QUOTED_VALUE}|=)*+)",
-    re.DOTALL | re.IGNORECASE,
+_COMMENT = r"!--(?:[^-]++|-(?!->))*+(?:-->)?"
+_RAW_TEXTS = [
+    rf"(?i:{name})[\s>](?:[^<]++|<(?!/(?i:{name})))*+(?:</(?i:{name}))?"
+    for name in ("script", "style", "textarea")
+]
+_NOT_MARKUP = "|".join([_COMMENT, *_RAW_TEXTS])
+_TAG = re.compile(rf"<(?:{_NOT_MARKUP}|(/?)((?i:[a-z])[^\s/>]*+)((?:[^>=]++|{_QUOTED_VALUE}|=)*+))")
+_ATTRIBUTE = r"""[\s/]*+[^\s/>][^\s/>=]*+(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s>]*+))?+"""
+_UNTIL_A_CROWDED_TAG = re.compile(
+    rf"(?:[^<]++|<(?:{_NOT_MARKUP}|(?!/?[a-zA-Z])"
+    rf"|/?[^\s/>]++(?:{_ATTRIBUTE}){{0,{_MOST_ATTRIBUTES}}}+[\s/]*+(?:>|\Z)))*+"
 )
 _NEVER_NESTED = frozenset(
     "a area base br col dd dt embed hr img input li link meta p param source td th tr track wbr".split()
@@ -35,6 +43,12 @@ class _Estimate(NamedTuple):
     depths: int  # the sum over all tags of the elements that are still open
     comparisons: int  # of each attribute or option with those before it
     reopened: int  # unclosed formatting elements, which the parser copies into each later block
+
+
+def refuse_crowded_tags(page: str) -> None:
+    """Every parser compares each attribute of a tag with those before it."""
+    if not _UNTIL_A_CROWDED_TAG.fullmatch(page):
+        raise NotADocument("too_complex")
 
 
 def parse_within_bounds(page: str) -> HTMLTree:
@@ -57,8 +71,10 @@ def _estimate(page: str) -> _Estimate:
     still_open: Counter[str] = Counter()
     formatting: dict[str, dict[str, None]] = {name: {} for name in _FORMATTING}  # ordered sets
     depth = depths = comparisons = options = unclosed_formats = reopened = 0
-    for _, is_end, name, attributes in _TAG.findall(page):
-        depths, reopened, name = depths + depth, reopened + unclosed_formats, name.lower()
+    for is_end, name, attributes in _TAG.findall(page):
+        depths += depth
+        reopened += unclosed_formats
+        name = name.lower()
         if len(attributes) > _LONG_TAG:
             comparisons += len(re.sub(_QUOTED_VALUE, " ", attributes).split()) ** 2
         if not name or name in _NEVER_NESTED or (attributes.endswith("/") and still_open["svg"]):

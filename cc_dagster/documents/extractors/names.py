@@ -1,0 +1,100 @@
+"""Which extractors there are, and the names under which recipes record them.
+
+A name is our own version, such as `main/1`, followed by the versions of the libraries that decide its rows.
+"""
+
+import contextlib
+import re
+from collections.abc import Sequence
+from importlib import metadata
+
+from cc_dagster.core.errors import InputError
+from cc_dagster.core.wording import printable
+
+# Raise an extractor's number with any change to the rows that it writes.
+WET = "wet/1"
+CURRENT = {"main": "main/1", "markdown": "markdown/1", "fast": "fast/1"}
+DEFAULT = "main"
+HTML_2 = "html/2"  # unlisted: it stays so that what it made can be rebuilt
+
+HTML_TYPES = ("application/xhtml+xml", "text/html")
+PDF = "application/pdf"
+PLAIN_TEXT = "text/plain"
+READABLE_TYPES = (PDF, *HTML_TYPES, PLAIN_TEXT)
+
+_RENAMED = {"html": "main"}
+_LIBRARIES = {
+    "wet": (),
+    "html": ("resiliparse", "chardet", "pycld2"),
+    "main": ("trafilatura", "lxml", "w3lib", "pycld2"),
+    "markdown": ("trafilatura", "lxml", "w3lib", "pycld2"),
+    "fast": ("resiliparse", "w3lib", "pycld2"),
+}
+_LIBRARIES_OF_DETAILS = ("trafilatura", "lxml", "htmldate")
+_LIBRARY_OF_PDFS = "pypdfium2"
+
+
+def own_version(chosen: str | None) -> str:
+    """Such as `main/1`, for what a user chose."""
+    if chosen == HTML_2:
+        return HTML_2
+    if chosen is not None and chosen not in list(CURRENT):
+        raise InputError(f"extractor must be main, markdown or fast, not '{printable(chosen)}'.")
+    return CURRENT[chosen or DEFAULT]
+
+
+def installed_name(version: str, details: bool = False, types: Sequence[str] = ()) -> str:
+    """Our own version, with the versions of those of its libraries that are installed."""
+    words = [version]
+    for library in _libraries(version, details, types):
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            words.append(f"{library}/{metadata.version(library)}")
+    return " ".join(words)
+
+
+def require_libraries(version: str, details: bool = False, types: Sequence[str] = ()) -> None:
+    if version == WET:
+        return
+    missing = [name for name in (*_libraries(version, details, types), "brotli") if not _is_installed(name)]
+    if missing:
+        raise InputError(
+            f"Text from HTML needs the extra `html`. Run `pip install {' '.join(missing)}`, or extract wet."
+        )
+
+
+def runnable_version(name: str) -> str:
+    """The name's own version if this release has it, and otherwise the one that took its place."""
+    version = name.split()[0]
+    return version if version == HTML_2 else CURRENT.get(family(name), WET)
+
+
+def family(name: str) -> str:
+    """What all versions of an extractor have in common."""
+    return _RENAMED.get(_kind(name), _kind(name))
+
+
+def age_order(name: str) -> tuple[bool, list[list[int]]]:
+    """Sorts the names of one family from the earliest version to the latest."""
+    versions = [word.partition("/")[2] for word in name.split()]
+    numbers = [[int(number) for number in re.findall("[0-9]{1,9}", version)] for version in versions]
+    return _kind(name) not in _RENAMED, numbers
+
+
+def _kind(name: str) -> str:
+    return name.partition("/")[0]
+
+
+def _libraries(version: str, details: bool, types: Sequence[str]) -> list[str]:
+    libraries = list(_LIBRARIES[_kind(version)])
+    if details and version != WET:
+        libraries += _LIBRARIES_OF_DETAILS
+    if PDF in types:
+        libraries.append(_LIBRARY_OF_PDFS)
+    return list(dict.fromkeys(libraries))
+
+
+def _is_installed(library: str) -> bool:
+    try:
+        return bool(metadata.version(library))
+    except metadata.PackageNotFoundError:
+        return False

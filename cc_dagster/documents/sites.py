@@ -1,0 +1,97 @@
+"""The sites whose pages an extraction takes, and the sites and pages that it leaves out."""
+
+import hashlib
+import heapq
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pyarrow as pa
+
+from cc_dagster.crawls.places import Places
+from cc_dagster.crawls.surt import host_key, host_name, split_url
+from cc_dagster.documents.document import Document, table_of
+
+if TYPE_CHECKING:
+    from cc_dagster.crawls.exclusions import Exclusions
+
+T = TypeVar("T")
+
+_MOST_NAMED = 3
+_PAGES_AT_ONCE = 500
+_BYTES_AT_ONCE = 16 << 20
+_NAMING_COLUMNS = pa.schema({"url": pa.string(), "id": pa.string(), "refers_to": pa.string()})
+
+
+@dataclass(frozen=True)
+class Sites:
+    """With no `domains`, it takes every site."""
+
+    domains: Places = field(default_factory=Places)
+    exclusions: "Exclusions | None" = None
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Sites":
+        from cc_dagster.crawls.exclusions import Exclusions
+
+        domains = Places(domains=frozenset(record["domains"]), hosts=frozenset(record["hosts"]))
+        return cls(domains, Exclusions.from_text(record["exclusions"]))
+
+    def record(self) -> dict[str, Any]:
+        """It has the exclusions only as hashes."""
+        return {
+            "domains": sorted(self.domains.domains),
+            "hosts": sorted(self.domains.hosts),
+            "exclusions": self.exclusions.as_text() if self.exclusions else "",
+        }
+
+    @cached_property
+    def domains_summary(self) -> dict[str, Any] | None:
+        """What a recipe holds of the domains, however many they are."""
+        if not self.domains:
+            return None
+        first = heapq.nsmallest(_MOST_NAMED, map(host_name, self.domains.domains | self.domains.hosts))
+        return {"digest": self.domains.digest, "count": len(self.domains), "first": first}
+
+    @cached_property
+    def exclusions_digest(self) -> str | None:
+        return hashlib.sha256(self.exclusions.as_text().encode()).hexdigest() if self.exclusions else None
+
+    def screen(
+        self, pages: Iterable[T | str], document_of: Callable[[T], Document], size_of: Callable[[T], int]
+    ) -> Iterator[T | str]:
+        """The pages in their order, with a reason in place of each that is not wanted."""
+        batch: list[T | str] = []
+        size = 0
+        for page in pages:
+            if not isinstance(page, str) and not self._takes_site_of(document_of(page).url):
+                page = "other_site"
+            if not self.exclusions:
+                yield page
+                continue
+            batch.append(page)  # exclusions are quick to match only for many pages at once
+            size += 0 if isinstance(page, str) else size_of(page)
+            if len(batch) >= _PAGES_AT_ONCE or size >= _BYTES_AT_ONCE:
+                yield from self._without_excluded(batch, document_of)
+                batch = []
+                size = 0
+        yield from self._without_excluded(batch, document_of)
+
+    def _takes_site_of(self, url: str) -> bool:
+        try:
+            return not self.domains or self.domains.covers_host(host_key(split_url(url)[0]))
+        except ValueError:
+            return False
+
+    def _without_excluded(
+        self, batch: Sequence[T | str], document_of: Callable[[T], Document]
+    ) -> Iterable[T | str]:
+        documents = [document_of(page) for page in batch if not isinstance(page, str)]
+        if not documents or not self.exclusions:
+            return batch
+        from cc_dagster.crawls.exclusions import places_of
+
+        matches = self.exclusions.match(places_of(table_of(documents, _NAMING_COLUMNS)))
+        is_excluded = iter(matches.sites | matches.pages)
+        return ["excluded" if not isinstance(page, str) and next(is_excluded) else page for page in batch]
