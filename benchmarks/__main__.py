@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import corpus, downloads, extraction, large_destination, pages, simulation
+from benchmarks import corpus, downloads, extraction, large_destination, pages, quality, simulation
 from benchmarks.sandbox import Lab, enter_sandbox
 
 WORK = {
@@ -17,6 +17,7 @@ WORK = {
     "fallback": extraction.gzip_fallback,
     "extract": extraction.wet_to_parquet,
     "html": extraction.html_to_parquet,
+    "quality": quality.beside_the_libraries,
     "finished": large_destination.one_more_source,
     "pages": pages.beside_cdx_toolkit,
     "records": pages.records_a_second,
@@ -32,12 +33,21 @@ parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc_
 parser.add_argument("work", nargs="*", help=f"any of {', '.join(WORK)}; all by default")
 parser.add_argument("--rounds", type=int, default=3, help="runs of each client (default 3)")
 parser.add_argument("--wet", type=Path, help="a real WET file to model the text on; generated text otherwise")
+parser.add_argument(
+    "--real-pages",
+    type=Path,
+    default=Path("../shared/data/real-pages"),
+    help="the folder of real pages for html and quality; see docs/benchmarks.md",
+)
 arguments = parser.parse_args()
 if unknown := set(arguments.work) - set(WORK):
     parser.error(f"no benchmark {', '.join(unknown)}; choose from {', '.join(WORK)}")
 
 enter_sandbox([sys.executable, "-m", "benchmarks", *sys.argv[1:]])
-with tempfile.TemporaryDirectory() as folder, Lab(Path(folder), arguments.rounds, arguments.wet) as lab:
+with (
+    tempfile.TemporaryDirectory() as folder,
+    Lab(Path(folder), arguments.rounds, arguments.wet, arguments.real_pages) as lab,
+):
     for name in arguments.work or WORK:
         print(f"\n## {WORK[name].__doc__}", flush=True)
         WORK[name](lab)

@@ -1,7 +1,6 @@
 """The benchmarks that need realistic text: the gzip fallback, and WET and HTML to Parquet."""
 
 import gzip
-import html
 import os
 import random
 import re
@@ -16,6 +15,7 @@ from pathlib import Path
 import pyarrow.dataset
 
 from benchmarks.clients import CC_DAGSTER, OURS, Measure, Run, measure, median, print_times
+from benchmarks.quality import SETS, read_pages
 from benchmarks.sandbox import Lab
 from cc_dagster import fetch
 from cc_dagster.core.workers import default_workers
@@ -23,7 +23,6 @@ from cc_dagster.testing import StandIn, make_wet
 
 _WET_SIZE = 65_000_000
 _FILES = 4
-_PAGES = 200
 _CRAWL = "CC-MAIN-2099-01"
 _DATATROVE = """
 import sys
@@ -80,7 +79,7 @@ def wet_to_parquet(lab: Lab) -> None:
     """4 WET files of 65 MB to Parquet, on all cores"""
     run = Run(lab, OURS, lab.publish("wet", _FILES, wet_like(lab.wet))[0])
     run.go()
-    results = _race(lab, run.folder, run.output, "wet")
+    results = _race(lab, run.folder, run.output, "wet", {OURS: []})
     our_texts, their_texts = _fingerprints(run.output / "documents"), _fingerprints(run.folder / "datatrove")
     # datatrove drops the texts that libmagic does not call text/plain.
     if not their_texts or their_texts - our_texts:
@@ -90,50 +89,39 @@ def wet_to_parquet(lab: Lab) -> None:
 
 
 def html_to_parquet(lab: Lab) -> None:
-    """4 WARC files of 200 generated HTML pages to Parquet, on all cores, beside datatrove with trafilatura"""
-    (folder := lab.folder / "runs" / "html").mkdir(parents=True)
-    texts = [record.partition(b"\r\n\r\n")[2].decode(errors="replace") for record in _model(lab.wet)[1:]]
+    """A WARC file of the real pages for each core, to Parquet, beside datatrove with trafilatura"""
+    folder = lab.folder / "runs" / "html"
+    folder.mkdir(parents=True)
+    records = [page.record for name in SETS for page in read_pages(lab.real_pages, name)]
+    # Common Crawl's records state their type, which spares datatrove a run of libmagic on each.
+    stated = b"\r\nWARC-Identified-Payload-Type: text/html\r\n"
+    archive = b"".join(gzip.compress(record.replace(b"\r\n", stated, 1), 6) for record in records)
     with StandIn() as origin:
-        for number, key in enumerate(origin.add_crawl(_CRAWL, "warc", files=_FILES)):
-            pages = range(number * _PAGES, (number + 1) * _PAGES)
-            origin.put(key, b"".join(_response(page, texts[page % len(texts)]) for page in pages))
+        keys = origin.add_crawl(_CRAWL, "warc", files=default_workers())
+        for key in keys:
+            origin.put(key, archive)
         fetch(_CRAWL, "warc", folder / "out", settings=origin.settings())
-    results = _race(lab, folder, folder / "out", "warc")
+    flags = {name: ["--extractor", name] for name in ("main", "fast")}
+    results = _race(lab, folder, folder / "out", "warc", flags)
+    pages = len(keys) * len(records)
     ours, theirs = (_fingerprints(folder / name).total() for name in ("out/documents", "datatrove"))
-    if min(ours, theirs) < 0.9 * _FILES * _PAGES:
+    if min(ours / len(flags), theirs) < 0.9 * pages:
         sys.exit(f"Too few pages gave a document: {OURS} {ours:,}, datatrove {theirs:,}.")
-    print(f"documents: {OURS} {ours:,} with their languages detected, datatrove {theirs:,} without")
-    print_times(results, OURS)
+    print(f"{pages:,} pages; {OURS} also detects their languages")
+    print_times(results, "datatrove")
 
 
-def _response(number: int, text: str) -> bytes:
-    """The text as an article among a script, menus and a footer, as on most sites."""
-    links = "".join(
-        f'<li class="item"><a href="/topic/{n}"><span>Topic {n}</span></a></li>' for n in range(80)
-    )
-    article = "".join(f"<p>{html.escape(line)}</p>" for line in text.splitlines())
-    page = (
-        f'<!DOCTYPE html><html><head><meta charset="utf-8"><title>Page {number}</title>'
-        f"<script>{'window.data.push({key: 1, value: [2, 3]});' * 400}</script></head><body>"
-        f"<nav><ul>{links}</ul></nav>{'<div>' * 10}<article>{article}</article>{'</div>' * 10}"
-        f"<footer><ul>{links}</ul></footer></body></html>"
-    )
-    http = b"HTTP/1.1 200 OK\r\nContent-Type: text/html; charset=utf-8\r\n\r\n" + page.encode()
-    head = (
-        "WARC/1.0\r\nWARC-Type: response\r\nWARC-Date: 2099-01-01T00:00:00Z\r\n"
-        f"WARC-Record-ID: <urn:uuid:{uuid.UUID(int=number)}>\r\nWARC-Target-URI: https://example.org/{number}\r\n"
-        "WARC-Identified-Payload-Type: text/html\r\nContent-Type: application/http; msgtype=response\r\n"
-        f"Content-Length: {len(http)}\r\n\r\n"
-    )
-    return gzip.compress(head.encode() + http + b"\r\n\r\n", 6)
+def _race(
+    lab: Lab, folder: Path, destination: Path, subset: str, flags: dict[str, list[str]]
+) -> dict[str, list[Measure]]:
+    """Time both tools on the sources in `destination`. datatrove writes to `folder`/datatrove.
 
-
-def _race(lab: Lab, folder: Path, destination: Path, subset: str) -> dict[str, list[Measure]]:
-    """Time both tools on the sources in `destination`. datatrove writes to `folder`/datatrove."""
+    `flags` has the name and the flags of each run of ours.
+    """
     (script := folder / "with_datatrove.py").write_text(_DATATROVE)
     theirs, logs, sources = folder / "datatrove", folder / "logs", destination / "crawl-data"
     commands = {
-        OURS: [*CC_DAGSTER, "extract", _CRAWL, subset, destination],
+        **{name: [*CC_DAGSTER, "extract", _CRAWL, subset, destination, *own] for name, own in flags.items()},
         "datatrove": [sys.executable, script, sources, theirs, logs, default_workers(), subset],
     }
     results = defaultdict(list)

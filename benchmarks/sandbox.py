@@ -61,8 +61,11 @@ def enter_sandbox(command: list[str]) -> None:
 class Lab:
     """The served files, and nginx with TLS."""
 
-    def __init__(self, folder: Path, rounds: int, wet: Path | None) -> None:
-        self.folder, self.rounds, self.wet = folder, rounds, wet
+    def __init__(self, folder: Path, rounds: int, wet: Path | None, real_pages: Path) -> None:
+        self.folder = folder
+        self.rounds = rounds
+        self.wet = wet
+        self.real_pages = real_pages
         self._nginx: subprocess.Popen[bytes] | None = None
         self._etags: dict[str, str] = {}
 

@@ -97,7 +97,7 @@ class Workers:
 
 
 class LoneWorker:
-    """One process for calls that may crash or hang. It repeats no call. `prepare` runs in each new process."""
+    """One process for calls that may crash or hang. Each new process runs `prepare` first."""
 
     def __init__(self, prepare: Callable[[], None]) -> None:
         self._prepare = prepare

@@ -24,7 +24,7 @@ def convert(key: str, sha256: str, file: Path, recipe: Recipe, captures: Capture
     with file.open("rb") as stream:
         if hashlib.file_digest(stream, "sha256").hexdigest() != sha256:
             raise ChangedSource("its sha256 differs from the snapshot's")
-    filters: list[Filter] = [*recipe.filters(), RepeatedIdFilter()]
+    filters: list[Filter] = [*recipe.options.filters(), RepeatedIdFilter()]
     dropped: Counter[str] = Counter()
     labels: set[str] = set()
     with DocumentWriter(output, details=recipe.details) as writer:
@@ -58,7 +58,7 @@ def _documents(key: str, file: Path, recipe: Recipe, captures: Captures) -> Iter
     from cc_dagster.documents.responses import responses_in
 
     responses = responses_in(read_records(file), key, captures, recipe.mime)
-    language_filters = recipe.language_filters()
+    language_filters = recipe.options.language_filters()
     with PageReader(recipe.version, recipe.mime, details=recipe.details) as reader:
         for response in sites.screen(responses, lambda page: page.document, lambda page: len(page.payload)):
             if isinstance(response, str):

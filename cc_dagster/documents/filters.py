@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import OnEvent, ignore
-from cc_dagster.core.wording import printable
+from cc_dagster.core.wording import plural, printable
 from cc_dagster.crawls.languages import resolve_languages
 from cc_dagster.documents.document import Document
 from cc_dagster.documents.extractors.names import own_version
@@ -76,3 +76,21 @@ class FilterOptions:
             raise InputError("--any-language widens a language filter. Add --languages, or leave it out.")
         own_version(self.extractor)
         return replace(self, languages=labels, any_language=bool(self.any_language))
+
+    def language_filters(self) -> list[Filter]:
+        """These need no text, so they can spare the work of extracting it."""
+        return [LanguageFilter(self.languages, self.any_language)] if self.languages else []
+
+    def filters(self) -> list[Filter]:
+        return self.language_filters() + ([LengthFilter(self.min_length)] if self.min_length else [])
+
+    def describe(self, sites: Sequence[str] = ()) -> str:
+        """The filters in words, such as "first language fao or isl, at least 200 characters"."""
+        parts = list(sites)
+        if self.mime:
+            parts.append(f"type {' or '.join(self.mime)}")
+        if self.languages:
+            parts.append(f"{'any' if self.any_language else 'first'} language {' or '.join(self.languages)}")
+        if self.min_length:
+            parts.append(f"at least {plural(self.min_length, 'character')}")
+        return (", ".join(parts) or "no filters") + (", with details" if self.details else "")

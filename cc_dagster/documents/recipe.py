@@ -8,10 +8,10 @@ from typing import Any
 
 from cc_dagster.core.errors import InputError, NewerFormat
 from cc_dagster.core.events import OnEvent, ignore
-from cc_dagster.core.wording import plural, printable
+from cc_dagster.core.wording import printable
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.documents.extractors import names
-from cc_dagster.documents.filters import Filter, FilterOptions, LanguageFilter, LengthFilter
+from cc_dagster.documents.filters import FilterOptions
 from cc_dagster.documents.sites import Sites
 
 _HTML_SUBSETS = ("warc", "pages")
@@ -47,7 +47,8 @@ class Recipe:
                 "know. Upgrade cc-dagster."
             )
         sites = values.pop("sites", None)
-        recipe = cls(**values | {"mime": tuple(values.get("mime", ()))})
+        values["mime"] = tuple(values.get("mime", ()))
+        recipe = cls(**values)
         return recipe.with_sites(Sites.from_record(sites)) if sites else recipe
 
     def with_sites(self, sites: Sites) -> "Recipe":
@@ -98,35 +99,30 @@ class Recipe:
             )
         return self.sites or Sites()
 
-    def language_filters(self) -> list[Filter]:
-        """These need no text, so they can spare the work of extracting it."""
-        return [LanguageFilter(self.languages, self.any_language)] if self.languages else []
-
-    def filters(self) -> list[Filter]:
-        return self.language_filters() + ([LengthFilter(self.min_length)] if self.min_length else [])
-
     @property
-    def options(self) -> "Recipe":
-        return self
+    def options(self) -> FilterOptions:
+        """All but the sites."""
+        chosen = names.HTML_2 if self.version == names.HTML_2 else names.family(self.extractor)
+        return FilterOptions(
+            self.languages,
+            self.min_length,
+            self.any_language,
+            extractor=chosen if self.reads_html else None,
+            details=self.details,
+            mime=self.mime,
+        )
 
     def describe(self) -> str:
-        """The filters in words, such as "first language fao or isl, at least 200 characters"."""
-        parts = []
+        sites = []
         if self.domains:
             first = self.domains["first"]
             more = self.domains["count"] - len(first)
-            parts.append(
+            sites.append(
                 printable(f"domain {' or '.join(first)}") + (f" or {more:,} more" if more > 0 else "")
             )
-        if self.mime:
-            parts.append(f"type {' or '.join(self.mime)}")
-        if self.languages:
-            parts.append(f"{'any' if self.any_language else 'first'} language {' or '.join(self.languages)}")
-        if self.min_length:
-            parts.append(f"at least {plural(self.min_length, 'character')}")
         if self.exclusions:
-            parts.append("with exclusions")
-        return (", ".join(parts) or "no filters") + (", with details" if self.details else "")
+            sites.append("without excluded pages")
+        return self.options.describe(sites)
 
     def _set_fields(self) -> dict[str, Any]:
         return {

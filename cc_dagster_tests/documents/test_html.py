@@ -1,15 +1,13 @@
 import gzip
 import random
 import zlib
-from collections import Counter
 
 import brotli
 import pyarrow as pa
 import pytest
 
-from cc_dagster.documents.html import html_documents
-from cc_dagster.documents.records import read_records
-from cc_dagster_tests.documents.helpers import documents, extract_one, response, zipped
+from cc_dagster.documents.page_reader import read_one_record
+from cc_dagster_tests.documents.helpers import converted, documents, extract_one, response, zipped
 
 
 @pytest.mark.parametrize(
@@ -26,16 +24,16 @@ def test_real_warc(origin, dest, real_data, name, count, words):
     assert not any("<div" in row["text"] for row in rows)
 
 
-def test_html_in_its_real_encoding(origin, dest):
+def test_html_is_decoded_as_a_browser_would(origin, dest):
     russian = "Москва является столицей России и самым большим городом страны, где живут миллионы людей."
     german = "Größere Städte wie München und Köln sind für ihre schönen Plätze und Straßen bekannt."
     japanese = "東京は日本の首都であり、たくさんの人々がここに住んでいます。"
     pages = [  # text, real encoding, the header's label, the page's label
         (russian, "cp1251", "windows-1251", ""),
-        (russian, "koi8-r", "iso-8859-1", "koi8-r"),
+        (russian, "koi8-r", "", "koi8-r"),
         (russian, "cp1251", "", ""),
-        (german, "utf-8", "iso-8859-1", ""),
-        (german, "cp1252", "utf-8", "iso-8859-1"),
+        (german, "utf-8", "", ""),
+        (german, "cp1252", "iso-8859-1", "utf-8"),
         (japanese, "shift_jis", "nonsense", "Shift_JIS"),
     ]
 
@@ -64,10 +62,9 @@ def test_html_in_its_real_encoding(origin, dest):
         ("one_large_member", 4, None),
     ],
 )
-def test_odd_records(real_data, name, count, dropped):
-    outcomes = list(html_documents(read_records(real_data / f"odd-records/{name}.warc.gz"), name, {}, []))
-    texts = [outcome.text for outcome in outcomes if not isinstance(outcome, str)]
-    reasons = Counter(outcome for outcome in outcomes if isinstance(outcome, str))
+def test_odd_records(tmp_path, real_data, name, count, dropped):
+    rows, reasons = converted(tmp_path, real_data / f"odd-records/{name}.warc.gz")
+    texts = [row["text"] for row in rows]
     assert len(texts) == count and not any("\ufffd" in text for text in texts)
     assert set(reasons) == {"http_status"} if dropped is None else reasons == dropped
     assert not name.startswith("still") or sum(text.startswith("ODD") for text in texts) == 1
@@ -78,11 +75,13 @@ PAGE = f"<html><body><p>{TEXT}</p></body></html>".encode()
 NOISE = random.Random(0).randbytes(2000)
 
 
-def outcome_of(tmp_path, body, encoding=""):
+EXTRACTORS = ["main", "markdown", "fast"]
+
+
+def outcome_of(body, encoding="", extractor=None, kind="text/html"):
     """The page's text, or the reason why it has none."""
-    (path := tmp_path / "a.warc").write_bytes(response(1, body, headers=f"Content-Encoding: {encoding}\r\n"))
-    (outcome,) = html_documents(read_records(path), "key", {}, [])
-    return getattr(outcome, "text", outcome)
+    found = read_one_record(response(1, body, kind, headers=f"Content-Encoding: {encoding}\r\n"), extractor)
+    return getattr(found, "text", found)
 
 
 ENCODERS = {
@@ -97,22 +96,18 @@ ENCODERS = {
 
 
 @pytest.mark.parametrize("encoding", ENCODERS)
-def test_content_encodings(tmp_path, encoding):
+def test_content_encodings(encoding):
     encode = ENCODERS[encoding]
     chunked = b"%x\r\n%b\r\n0\r\n\r\n" % (len(encode(PAGE)), encode(PAGE))
-    assert [outcome_of(tmp_path, body, encoding) for body in (encode(PAGE), chunked, PAGE)] == [TEXT] * 3
-    assert outcome_of(tmp_path, encode(PAGE + b" " * (17 << 20)), encoding) == "too_large"
-    assert outcome_of(tmp_path, NOISE, encoding) == "not_text"
+    assert [outcome_of(body, encoding) for body in (encode(PAGE), chunked, PAGE)] == [TEXT] * 3
+    assert outcome_of(encode(PAGE + b" " * (17 << 20)), encoding) == "too_large"
+    assert outcome_of(NOISE, encoding) == "not_text"
 
 
-def test_only_what_is_text_is_kept(tmp_path):
-    assert (
-        outcome_of(tmp_path, gzip.compress(PAGE))
-        == outcome_of(tmp_path, PAGE.decode().encode("utf-16"))
-        == TEXT
-    )
-    assert outcome_of(tmp_path, brotli.compress(PAGE + NOISE.hex().encode())) == "not_text"
-    assert outcome_of(tmp_path, PAGE[: PAGE.rindex("ä".encode()) + 1]).startswith("Größere Städte")
+def test_only_what_is_text_is_kept():
+    assert outcome_of(gzip.compress(PAGE)) == outcome_of(PAGE.decode().encode("utf-16")) == TEXT
+    assert outcome_of(brotli.compress(PAGE + NOISE.hex().encode())) == "not_text"
+    assert outcome_of(PAGE[: PAGE.rindex("ä".encode()) + 1]).startswith("Größere Städte")
 
 
 @pytest.mark.parametrize(
@@ -129,11 +124,93 @@ def test_only_what_is_text_is_kept(tmp_path):
     ],
     ids=["divs", "misnested", "comments", "deep and wide", "formatting", "attributes", "options", "tags"],
 )
-def test_a_page_that_would_take_too_long_is_dropped(tmp_path, page):
-    assert outcome_of(tmp_path, f"{page}word".encode()) == "too_complex"
+def test_a_page_that_would_take_resiliparse_too_long_is_dropped(page):
+    for extractor in ("fast", "html/2"):
+        assert outcome_of(f"{page}word".encode(), extractor=extractor) == "too_complex"
 
 
-def test_a_sloppy_page_is_kept(tmp_path):
+WORDS = "word " * 8
+TOO_MUCH_FOR_TRAFILATURA = {
+    "divs": "<div>" * 200_000,
+    "deeper than the parser reads": f"<p>{WORDS}</p>" + "<div>" * 300,
+    "links": "<table>" + ("<tr>" + "<td><a href=/>link</a>" * 10) * 3000,
+    "spans": "<table>" + "<tr><td colspan=9999 rowspan=9999>cell" * 100,
+    "padded rows": "<table><tr>" + "<td>cell" * 100 + "<tr><td>cell" * 5000,
+    "pieces": "<p>" + f"<font>{WORDS}<script></script></font>" * 10_000,
+    "nested text": "<div>" * 200 + WORDS * 50_000,
+    "attributes": "<p " + " ".join(f"a{number}='>'" for number in range(2000)) + ">",
+    "attributes with slashes": "<p " + "/".join(f"a{number}" for number in range(2000)) + ">",
+    "longer than the parser reads": "<p>" + WORDS * 300_000,
+}
+
+
+@pytest.mark.parametrize("name", TOO_MUCH_FOR_TRAFILATURA)
+def test_a_page_that_would_take_trafilatura_too_long_is_dropped(name):
+    assert outcome_of(f"{TOO_MUCH_FOR_TRAFILATURA[name]}word".encode()) == "too_complex"
+
+
+def test_a_sloppy_page_is_kept():
     page = "<table>" + "<tr><td><font size=2><span>word<td><p>word" * 3000 + "</table>"
     page += "<svg>" + "<path d='M 1 2'/>" * 30_000 + "</svg>"
-    assert outcome_of(tmp_path, page.encode()).split() == ["word"] * 6000
+    assert outcome_of(page.encode(), extractor="fast").split() == ["word"] * 6000
+    assert outcome_of(page.encode()).count("word") == 6000
+
+
+def in_article(markup):
+    prose = "<p>This paragraph is here so that the page has enough prose to count as an article.</p>" * 5
+    return f"<html><body><nav>Menu</nav><article>{prose}{markup}</article></body></html>".encode()
+
+
+@pytest.mark.parametrize("extractor", EXTRACTORS)
+def test_no_lone_character_is_lost(extractor):
+    sentences = {
+        "It is <span>\u2212</span>5": "It is \u22125",
+        "It is <span> &minus;</span>6 or <span>&#x2212;</span>7": "It is \u22126 or \u22127",
+        "他<b>不</b>来": "他不来",
+        "<span>你们</span>和<span>我们</span>": "你们和我们",
+        "Den ligger <span>på</span> bordet": "Den ligger på bordet",
+        "See <span>¶</span>4": "See ¶4",
+    }
+    page = in_article("".join(f"<p>{markup}</p>" for markup in sentences))
+    lines = outcome_of(page, extractor=extractor).replace("**", "").splitlines()
+    assert list(filter(None, lines))[-len(sentences) :] == list(sentences.values())
+
+
+def test_main_keeps_what_belongs_to_the_text_and_no_comments():
+    text = outcome_of(
+        in_article(
+            '<section id="copyright"><h2>Copyright</h2><p>You may copy this manual.</p></section>'
+            "<p>The shop opens on <time>Monday</time> at nine.</p>"
+            '<div class="comments"><p>A reader found that this was a very fine manual.</p></div>'
+        )
+    )
+    assert text.endswith("Copyright\nYou may copy this manual.\nThe shop opens on Monday at nine.")
+
+
+def test_markdown_has_headings_lists_tables_and_code():
+    page = in_article(
+        "<h2>Sizes</h2><ul><li>small</li><li>large</li></ul>"
+        "<table><tr><th>Name</th><th>Size</th></tr><tr><td>WET</td><td>65</td></tr></table>"
+        "<pre><code>if a:\n    b()</code></pre>"
+    )
+    text = outcome_of(page, extractor="markdown")
+    for part in ("## Sizes", "- small\n- large", "| WET | 65 |", "```\nif a:\n    b()\n```"):
+        assert part in text
+
+
+def test_fast_has_no_alt_texts_icons_or_links_to_headings():
+    page = in_article('<p>End<img alt="A cat"><i>\ue001</i><a href="#end">¶</a></p>')
+    assert outcome_of(page, extractor="fast").endswith("\nEnd")
+
+
+@pytest.mark.parametrize("extractor", EXTRACTORS)
+def test_one_stray_byte_spoils_nothing_else(extractor):
+    page = PAGE.replace(b"<body>", b"<body><!-- \xff -->")
+    assert outcome_of(page, extractor=extractor, kind="text/html; charset=utf-8") == TEXT
+    assert outcome_of(b"<meta charset=utf-8>" + page, extractor=extractor) == TEXT
+
+
+def test_a_header_that_lies_is_believed_except_by_html_2():
+    kind = "text/html; charset=iso-8859-1"
+    assert outcome_of(PAGE, kind=kind).startswith("GrÃ¶ÃŸere")
+    assert outcome_of(PAGE, kind=kind, extractor="html/2") == TEXT

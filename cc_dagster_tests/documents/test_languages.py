@@ -8,7 +8,7 @@ from warcio.archiveiterator import ArchiveIterator
 
 from cc_dagster import InputError, extract
 from cc_dagster.crawls.languages import labels_for, resolve_languages
-from cc_dagster.documents.html import detect_languages
+from cc_dagster.documents.extractors.languages import detect_languages
 from cc_dagster.testing import make_wet
 from cc_dagster_tests.documents.helpers import ALL, documents, extract_one, notices, record, response, zipped
 from cc_dagster_tests.helpers import CRAWL

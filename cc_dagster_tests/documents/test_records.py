@@ -92,7 +92,9 @@ def test_a_damaged_source_is_reported_and_never_read_short(origin, dest, body, n
 
 def read(tmp_path, body):
     (path := tmp_path / "a.gz").write_bytes(body)
-    return [entry if isinstance(entry, str) else entry.reader.read()[:5] for _, entry in read_records(path)]
+    return [
+        entry if isinstance(entry, str) else entry.reader.read()[:5] for _, _, entry in read_records(path)
+    ]
 
 
 @pytest.mark.parametrize("one_member", [False, True])

@@ -14,7 +14,7 @@ from cc_dagster.documents.extractors.dates import publication_date
 from cc_dagster.documents.extractors.trees import is_too_complex
 from cc_dagster.documents.text import BAD_RECORD_ERRORS
 
-_SEPARATOR = re.compile(r"\s+[|•·»:\u2013\u2014-]{1,2}\s+")
+_SEPARATOR = re.compile(r"(?:\s[|•·»:\u2013\u2014-]{1,2}|:)\s")
 _NOAI = re.compile(r"(?<![\w-])noai(?![\w-])", re.IGNORECASE)
 _NOT_A_LETTER = re.compile(r"[\W_]+")
 

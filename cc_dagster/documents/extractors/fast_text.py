@@ -6,18 +6,17 @@ import unicodedata
 
 from resiliparse.extract.html2text import extract_plain_text
 
-from cc_dagster.documents.extractors.structure import parse_within_bounds, refuse_crowded_tags
+from cc_dagster.documents.extractors.structure import parse_quickly_within_bounds, parse_within_bounds
 
 # resiliparse takes most texts of exactly three bytes, such as a minus sign or "på", for an icon, and drops
 # them. So they are padded with a noncharacter, which is taken out again afterwards.
 _PADDING = "\ufdd0"
-_SHORT_TEXT = re.compile(r">\s*+((?:[^\s<>&]|&#?\w{1,32};?){1,2}+)(?=\s*+(</a>|<|\Z))")
+_SHORT_TEXT = re.compile(r">\s*+(?!<)((?:[^\s<>&]|&#?\w{1,32};?){1,2}+)(?=\s*+(</a>|<|\Z))")
 _PILCROW = "¶"
 
 
 def fast_text(page: str) -> str:
-    refuse_crowded_tags(page)
-    tree = parse_within_bounds(_SHORT_TEXT.sub(_padded, page))
+    tree = parse_quickly_within_bounds(_SHORT_TEXT.sub(_padded, page))
     text = extract_plain_text(tree, main_content=True, list_bullets=False, alt_texts=False)
     return text.replace(_PADDING, "")
 

@@ -14,6 +14,7 @@ _STRUCTURED_DATA = "application/ld+json"
 _KEPT_SCRIPT = "kept-script"
 _TIMES_IN_PROSE = etree.XPath("//time[parent::p or parent::li or parent::td or parent::dd]")
 _WORDS_OF_A_SENTENCE = 4
+_LONGEST_LABELS = 50  # the characters of a menu that are in no link
 
 
 def main_text(tree: HtmlElement, *, as_markdown: bool = False) -> str:
@@ -21,6 +22,7 @@ def main_text(tree: HtmlElement, *, as_markdown: bool = False) -> str:
     if is_too_complex(tree):
         raise NotADocument("too_complex")
     _drop_unused(tree)
+    _drop_menus(tree)
     _keep_times_in_prose(tree)
     text = trafilatura.extract(
         tree,
@@ -39,6 +41,18 @@ def _drop_unused(tree: HtmlElement) -> None:
     for script in structured:
         script.tag = "script"
     etree.strip_attributes(tree, *_UNUSED_ATTRIBUTES)
+
+
+def _drop_menus(tree: HtmlElement) -> None:
+    """Where a page has little text, trafilatura falls back on all of it, menus included."""
+    for menu in list(tree.iter("nav")):
+        linked = sum(_letters(link) for link in menu.iter("a"))
+        if _letters(menu) - linked <= max(linked, _LONGEST_LABELS):  # an unclosed <nav> holds the page itself
+            menu.drop_tree()
+
+
+def _letters(element: HtmlElement) -> int:
+    return len("".join(element.text_content().split()))
 
 
 def _keep_times_in_prose(tree: HtmlElement) -> None:

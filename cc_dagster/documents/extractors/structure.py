@@ -19,6 +19,10 @@ _MOST_TREE_STEPS = 15_000_000
 _STEPS_FOR_A_NODE = 20
 _LONG_TAG = 2000
 _MOST_ATTRIBUTES = 1000
+# Nearly all pages are within these, and cannot take long.
+_USUAL_TAGS = 15_000
+_USUAL_REOPENED = 500_000
+_UNUSUAL_DEPTH = " > ".join("*" * 60)
 
 _QUOTED_VALUE = r"""=\s*+(?:"[^"]*+"|'[^']*+')"""
 _COMMENT = r"!--(?:[^-]++|-(?!->))*+(?:-->)?"
@@ -29,14 +33,18 @@ _RAW_TEXTS = [
 _NOT_MARKUP = "|".join([_COMMENT, *_RAW_TEXTS])
 _TAG = re.compile(rf"<(?:{_NOT_MARKUP}|(/?)((?i:[a-z])[^\s/>]*+)((?:[^>=]++|{_QUOTED_VALUE}|=)*+))")
 _ATTRIBUTE = r"""[\s/]*+[^\s/>][^\s/>=]*+(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s>]*+))?+"""
+_USUAL_TAG = r"""/[a-z0-9]++>|[a-z][a-z0-9]*+(?: [-a-z]++="[^"]*+"){0,99}+>"""  # only to be quick
+_OTHER_TAG = rf"/?[^\s/>]++(?:{_ATTRIBUTE}){{0,{_MOST_ATTRIBUTES}}}+[\s/]*+(?:>|\Z)"
 _UNTIL_A_CROWDED_TAG = re.compile(
-    rf"(?:[^<]++|<(?:{_NOT_MARKUP}|(?!/?[a-zA-Z])"
-    rf"|/?[^\s/>]++(?:{_ATTRIBUTE}){{0,{_MOST_ATTRIBUTES}}}+[\s/]*+(?:>|\Z)))*+"
+    rf"(?:[^<]*+<(?:{_NOT_MARKUP}|{_USUAL_TAG}|(?!/?[a-zA-Z])|{_OTHER_TAG}))*+[^<]*+", re.ASCII
 )
 _NEVER_NESTED = frozenset(
     "a area base br col dd dt embed hr img input li link meta p param source td th tr track wbr".split()
 )
 _FORMATTING = frozenset("b big code em font i nobr s small strike strong tt u".split())
+_FORMATTING_TAG = re.compile(
+    rf"<(?:{'|'.join(sorted(_FORMATTING))})[\s/](?:[^>=]++|{_QUOTED_VALUE}|=)*+", re.ASCII | re.IGNORECASE
+)
 
 
 class _Estimate(NamedTuple):
@@ -49,6 +57,17 @@ def refuse_crowded_tags(page: str) -> None:
     """Every parser compares each attribute of a tag with those before it."""
     if not _UNTIL_A_CROWDED_TAG.fullmatch(page):
         raise NotADocument("too_complex")
+
+
+def parse_quickly_within_bounds(page: str) -> HTMLTree:
+    """It spares a usual page the estimate, which costs as much as extracting its text."""
+    refuse_crowded_tags(page)
+    tags = page.count("<")
+    if tags <= _USUAL_TAGS and tags * len(set(_FORMATTING_TAG.findall(page))) <= _USUAL_REOPENED:
+        tree = HTMLTree.parse(page)
+        if tree.document is None or tree.document.query_selector(_UNUSUAL_DEPTH) is None:
+            return tree
+    return parse_within_bounds(page)
 
 
 def parse_within_bounds(page: str) -> HTMLTree:

@@ -1,0 +1,119 @@
+"""How right the text is, on real pages whose right text is known.
+
+The tests import this module, so it needs nothing beyond their packages.
+"""
+
+import gzip
+import json
+import re
+import statistics
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import trafilatura
+from resiliparse.extract.html2text import extract_plain_text
+
+from cc_dagster.documents.document import Document
+from cc_dagster.documents.extractors import names
+from cc_dagster.documents.page_reader import PageReader
+from cc_dagster.documents.payloads import decode
+from cc_dagster.documents.records import read_records
+from cc_dagster.documents.responses import Response, responses_in
+
+if TYPE_CHECKING:
+    from benchmarks.sandbox import Lab
+
+SETS = ("mixed", "sites", "dated")
+
+
+class Page(NamedTuple):
+    record: bytes
+    response: Response
+    right: dict[str, Any]
+
+    @property
+    def html(self) -> str:
+        return decode(self.response.payload, self.response.header("content-type"), self.response.document.url)
+
+
+def read_pages(folder: Path, name: str) -> list[Page]:
+    archive = folder / f"{name}.warc.gz"
+    if not archive.is_file():
+        sys.exit(f"{archive} is missing. Name the folder of real pages with --real-pages.")
+    with gzip.open(folder / f"{name}.jsonl.gz") as lines:
+        right = {line["url"]: line for line in map(json.loads, lines)}
+    whole = archive.read_bytes()
+    pages = []
+    for response in responses_in(read_records(archive), name, {}, ()):
+        document = response.document
+        record = gzip.decompress(whole[document.offset : document.offset + document.length])
+        pages.append(Page(record, response, right[document.url]))
+    return pages
+
+
+def f1(text: str, right: str) -> float:
+    """Of the two bags of lower-cased words."""
+    found, wanted = (Counter(re.findall(r"\w+", each.lower())) for each in (text, right))
+    return 2 * (found & wanted).total() / ((found.total() + wanted.total()) or 1)
+
+
+def our_document(page: Page, extractor: str, details: bool = False) -> Document:
+    """A lost page has no text."""
+    with PageReader(names.own_version(extractor), details=details) as reader:
+        found = reader.read(page.response)
+    return page.response.document if isinstance(found, str) else found
+
+
+def score_details(pages: Sequence[Page], found: Sequence[tuple[str | None, object]]) -> Counter[str]:
+    """`found` has each page's title and date. A title may differ in case and in the spaces around it."""
+    scores: Counter[str] = Counter()
+    for page, (title, published) in zip(pages, found, strict=True):
+        if page.right.get("title"):
+            scores["titles"] += 1
+            scores["titles right"] += (title or "").casefold() == page.right["title"].strip().casefold()
+        if page.right.get("published"):
+            scores["dates"] += 1
+            scores["dates right"] += str(published) == page.right["published"]
+            scores["dates wrong"] += published is not None and str(published) != page.right["published"]
+    return scores
+
+
+EXTRACTORS: dict[str, Callable[[Page], str | None]] = {
+    "main": lambda page: our_document(page, "main").text,
+    "markdown": lambda page: our_document(page, "markdown").text,
+    "fast": lambda page: our_document(page, "fast").text,
+    "trafilatura": lambda page: trafilatura.extract(page.html, include_comments=False),
+    "resiliparse": lambda page: extract_plain_text(page.html, main_content=True, list_bullets=False),
+}
+
+
+def beside_the_libraries(lab: "Lab") -> None:
+    """The F1 by words on real pages, and pages a second of one core's CPU time"""
+    sets = {name: read_pages(lab.real_pages, name) for name in ("mixed", "sites")}
+    scores: dict[tuple[str, str], list[float]] = {(tool, name): [] for tool in EXTRACTORS for name in sets}
+    seconds = {tool: [0.0] * lab.rounds for tool in EXTRACTORS}
+    for number in range(lab.rounds):
+        for name, pages in sets.items():
+            for page in pages:  # the tools take turns, so that a busy machine slows them all alike
+                for tool, extract in EXTRACTORS.items():
+                    started = time.process_time()
+                    text = extract(page)
+                    seconds[tool][number] += time.process_time() - started
+                    scores[tool, name].append(f1(text or "", page.right["text"]))
+    count = sum(map(len, sets.values()))
+    print("| extractor | F1, mixed | F1, sites | pages a second |\n|---|---|---|---|")
+    for tool in EXTRACTORS:
+        means = " | ".join(f"{statistics.mean(scores[tool, name]):.3f}" for name in sets)
+        print(f"| {tool} | {means} | {count / statistics.median(seconds[tool]):.1f} |")
+    _print_details(read_pages(lab.real_pages, "dated"))
+
+
+def _print_details(pages: Sequence[Page]) -> None:
+    ours = [our_document(page, "fast", details=True) for page in pages]
+    theirs = [trafilatura.extract_metadata(page.html, page.right["url"], extensive=False) for page in pages]
+    print("--details:", dict(score_details(pages, [(found.title, found.published) for found in ours])))
+    print("trafilatura:", dict(score_details(pages, [(found.title, found.date) for found in theirs])))

@@ -1,0 +1,110 @@
+import gzip
+from datetime import date
+
+import pytest
+
+from cc_dagster.documents.schema import SCHEMA
+from cc_dagster_tests.documents.helpers import converted, record, response, zipped
+
+PROSE = "<p>This paragraph is here so that the page has enough prose to count as an article.</p>" * 5
+
+
+def page(head="", body="", top=""):
+    return f"<html><head>{head}</head><body>{top}<article>{body}{PROSE}</article></body></html>".encode()
+
+
+def details_of(tmp_path, *pages, extractor=None, **record_options):
+    records = [response(number, body, **record_options) for number, body in enumerate(pages)]
+    return converted(tmp_path, zipped(*records), details=True, extractor=extractor)[0]
+
+
+@pytest.mark.parametrize("extractor", ["main", "markdown", "fast"])
+def test_details_add_columns_and_change_no_other(tmp_path, extractor):
+    head = (
+        '<title>Rain at last | The Daily</title><meta property="og:site_name" content="The Daily">'
+        '<meta name="author" content="Jo Bloggs"><meta name="robots" content="index, NoAI">'
+        '<meta property="article:published_time" content="2023-05-06T10:00:00Z">'
+    )
+    more = "WARC-Payload-Digest: sha1:ABC\r\nWARC-Truncated: length\r\n"
+    member = gzip.compress(response(1, page(head), headers="TDM-Reservation: 1\r\n", more=more))
+    (plain,), _ = converted(tmp_path, member, extractor=extractor)
+    (detailed,), _ = converted(tmp_path, member, extractor=extractor, details=True)
+    assert list(plain) == SCHEMA.names
+    assert detailed == plain | {
+        "title": "Rain at last",
+        "author": "Jo Bloggs",
+        "published": date(2023, 5, 6),
+        "mime": "text/html",
+        "digest": "sha1:ABC",
+        "length": len(member),
+        "truncated": True,
+        "opt_out": ["noai", "tdm"],
+    }
+
+
+def test_titles_lack_the_name_of_the_site(tmp_path):
+    titles = ["Rain at last - Example", "Example | Rain at last", "example.org: Rain at last"]
+    pages = [page(f"<title>{title}</title>") for title in titles]
+    pages.append(page('<meta property="og:title" content="Example">', "<h1>Rain at last</h1>"))
+    rows = details_of(tmp_path, *pages, page())
+    assert [row["title"] for row in rows] == ["Rain at last"] * 4 + [None]
+
+
+def test_a_date_that_the_page_states_is_found(tmp_path):
+    """The pages were crawled on the day that they were published."""
+    modified = '<meta property="article:modified_time" content="2024-01-02">'
+    pages = [
+        page(modified + '<script type="application/ld+json">{"datePublished" : "2024-01-01T08:00"}</script>'),
+        page(body='<time datetime="2024-01-01">Today</time>'),
+        page(top='<div class="byline">By Jo Bloggs, January 1, 2024</div>'),
+        page(top="<p>Veröffentlicht am 01.01.2024</p>"),
+    ]
+    assert [row["published"] for row in details_of(tmp_path, *pages)] == [date(2024, 1, 1)] * 4
+
+
+def test_no_date_is_guessed(tmp_path):
+    pages = [
+        page(),
+        page('<meta property="og:image" content="https://example.org/2020/03/04/logo.png">'),
+        page('<meta itemprop="copyrightYear" content="2020">', top="<footer>© 2020</footer>"),
+        page(body='<script>built = "2023-12-01T10:00:00"</script>'),
+        page(body="<h1>Peace</h1><p>The treaty was signed on 2019-03-04.</p>"),
+        page(top='<div class="date">Monday, January 1, 2024</div>'),
+        page(body='<div class="comments"><time datetime="2023-02-03">then</time></div>'),
+    ]
+    assert [row["published"] for row in details_of(tmp_path, *pages)] == [None] * len(pages)
+
+
+def test_only_the_two_signals_opt_out(tmp_path):
+    others = '<meta name="robots" content="noimageai"><meta name="keywords" content="noai">'
+    pages = (
+        page(others + '<meta name="tdm-reservation" content="0">'),
+        page('<meta name="TDM-reservation" content="1">'),
+    )
+    assert [row["opt_out"] for row in details_of(tmp_path, *pages)] == [[], ["tdm"]]
+    (row,) = details_of(tmp_path, page(), headers="X-Robots-Tag: noindex\r\nx-robots-tag: bot: noai\r\n")
+    assert (row["opt_out"], row["truncated"], row["digest"]) == (["noai"], False, None)
+
+
+def test_wet_has_only_what_its_record_tells(tmp_path):
+    body = record(b"Title\nText", 1, more="Content-Type: text/plain\r\nWARC-Block-Digest: sha1:ABC\r\n")
+    (row,), _ = converted(tmp_path, body, "wet", details=True)
+    told = {name: value for name, value in row.items() if name not in SCHEMA.names and value is not None}
+    assert told == {"mime": "text/plain", "digest": "sha1:ABC", "length": len(body)}
+
+
+@pytest.mark.parametrize(
+    "name", ["whirlwind-2024-22.warc.gz", "head-2014-35.warc", "selected-2026-12.warc.wet.gz"]
+)
+def test_offset_and_length_cut_out_the_record(tmp_path, real_data, name):
+    source = real_data / "records" / name
+    rows, _ = converted(tmp_path, source, "wet" if "wet" in name else "warc", details=True)
+    whole = source.read_bytes()
+    assert rows
+    for row in rows:
+        piece = whole[row["offset"] : row["offset"] + row["length"]]
+        piece = gzip.decompress(piece) if name.endswith(".gz") else piece
+        assert piece.count(b"WARC-Record-ID: ") == 1 and row["id"].encode() in piece
+        assert (
+            piece.startswith(b"WARC/1.0") and piece.endswith(b"\r\n\r\n") and row["digest"].encode() in piece
+        )
