@@ -14,6 +14,7 @@ _STRUCTURED_DATA = "application/ld+json"
 _KEPT_SCRIPT = "kept-script"
 _TIMES_IN_PROSE = etree.XPath("//time[parent::p or parent::li or parent::td or parent::dd]")
 _WORDS_OF_A_SENTENCE = 4
+_LITTLE_TEXT = 500
 _LONGEST_LABELS = 50  # the characters of a menu that are in no link
 
 
@@ -45,6 +46,8 @@ def _drop_unused(tree: HtmlElement) -> None:
 
 def _drop_menus(tree: HtmlElement) -> None:
     """Where a page has little text, trafilatura falls back on all of it, menus included."""
+    if sum(map(_letters, tree.iterfind("body"))) - sum(map(_letters, tree.iter("nav"))) > _LITTLE_TEXT:
+        return
     for menu in list(tree.iter("nav")):
         linked = sum(_letters(link) for link in menu.iter("a"))
         if _letters(menu) - linked <= max(linked, _LONGEST_LABELS):  # an unclosed <nav> holds the page itself
