@@ -15,7 +15,7 @@ _LONGEST_PAGE = 10_000_000  # bytes
 _DEEPEST = 255
 
 _MOST_TAGS = 500_000
-_MOST_ELEMENTS = 60_000
+_MOST_ELEMENTS = 50_000
 _MOST_COPIED = 1_500_000_000  # characters, as the pieces of one paragraph are joined one by one
 _MOST_NESTED_TEXT = 200_000_000  # characters, each counted once for every block around it
 _WIDEST_SPAN = 100  # trafilatura's own limit on a span, and on the width to which it pads a row
