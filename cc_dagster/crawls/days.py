@@ -13,14 +13,21 @@ _DAY = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _DAYS = re.compile(rf"last:([1-9][0-9]{{0,4}})|({_DAY})(?:\.\.({_DAY}))?")
 
 
+class NoFileOfDays(InputError):
+    """A month has no file of the chosen days. Among several months, it is skipped."""
+
+
 def parse_days(days: str) -> int | tuple[str, str]:
     """A number of days, or the first and the last day as YYYYMMDD."""
     found = _DAYS.fullmatch(days.strip().lower())
     if found and found[1]:
         return int(found[1])
     with contextlib.suppress(ValueError):
-        if found and date.fromisoformat(found[2]) <= date.fromisoformat(last := found[3] or found[2]):
-            return found[2].replace("-", ""), last.replace("-", "")
+        if found:
+            first = date.fromisoformat(found[2])
+            last = date.fromisoformat(found[3] or found[2])
+            if first <= last:
+                return first.isoformat().replace("-", ""), last.isoformat().replace("-", "")
     raise InputError(
         f"days must be a day, FIRST..LAST or last:N, such as 2025-01-03..2025-01-09, not '{printable(days)}'."
     )
@@ -28,14 +35,14 @@ def parse_days(days: str) -> int | tuple[str, str]:
 
 def keep_days(keys: Sequence[str], days: str) -> list[str]:
     """The files begun on these days, and the one that was still being written when the first day began."""
-    begun = {key: found[1] for key in keys if (found := _BEGUN.search(key))}
+    begun = {found.string: found[1] for found in map(_BEGUN.search, keys) if found}
     if len(begun) < len(keys) or not begun:
         raise InputError("Only news files have a day in their names. Leave days out of the selection.")
     present = sorted({time[:8] for time in begun.values()})
     wanted = parse_days(days)
     first, last = (present[-wanted:][0], present[-1]) if isinstance(wanted, int) else wanted
     if not any(first <= day <= last for day in present):
-        raise InputError(
+        raise NoFileOfDays(
             f"This list has no file of {printable(days)}. Choose days from {_dashed(present[0])} to "
             f"{_dashed(present[-1])}, or the news month that holds yours."
         )

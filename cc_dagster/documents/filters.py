@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import OnEvent, ignore
+from cc_dagster.core.given_values import Files, as_texts
 from cc_dagster.core.wording import plural, printable
 from cc_dagster.crawls.languages import resolve_languages
+from cc_dagster.crawls.places import named_places, read_types
 from cc_dagster.documents.document import Document
 from cc_dagster.documents.extractors.names import own_version
 
@@ -64,9 +66,12 @@ class FilterOptions:
     extractor: str | None = None
     details: bool = False
     mime: str | Sequence[str] = ()
+    domains: str | Sequence[str] = ()
+    domains_from: Files = ()
+    exclude: Files = ()
 
     def checked(self, emit: OnEvent = ignore) -> "FilterOptions":
-        """These options with their languages as sorted labels. Raises InputError if one cannot work."""
+        """These options in their plain form. It reads no file. Raises InputError if one cannot work."""
         if type(self.min_length) is not int or self.min_length < 0:
             raise InputError(
                 f"min_length must be a whole number of characters, not '{printable(self.min_length)}'."
@@ -75,7 +80,19 @@ class FilterOptions:
         if self.any_language and not labels:
             raise InputError("--any-language widens a language filter. Add --languages, or leave it out.")
         own_version(self.extractor)
-        return replace(self, languages=labels, any_language=bool(self.any_language))
+        if type(self.details) is not bool:
+            raise InputError(f"details must be true or false, not '{printable(self.details)}'.")
+        domains = as_texts("domains", self.domains, commas=True)
+        named_places(domains=domains)
+        return replace(
+            self,
+            languages=labels,
+            any_language=bool(self.any_language),
+            mime=read_types(as_texts("mime", self.mime, commas=True)),
+            domains=domains,
+            domains_from=as_texts("domains_from", self.domains_from),
+            exclude=as_texts("exclude", self.exclude),
+        )
 
     def language_filters(self) -> list[Filter]:
         """These need no text, so they can spare the work of extracting it."""

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields, replace
+from fnmatch import fnmatchcase
 from typing import Any
 
 from cc_dagster.core.errors import InputError, NewerFormat
@@ -12,7 +13,7 @@ from cc_dagster.core.wording import printable
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.documents.extractors import names
 from cc_dagster.documents.filters import FilterOptions
-from cc_dagster.documents.sites import Sites
+from cc_dagster.documents.sites import Sites, read_sites
 
 _HTML_SUBSETS = ("warc", "pages")
 _FIRST_WET_WITH_LANGUAGES = "CC-MAIN-2020-24"
@@ -152,9 +153,9 @@ def make_recipe(
         any_language=filters.any_language,
         query=query,
         details=filters.details,
-        mime=tuple(filters.mime),
+        mime=_types_to_read(filters.mime, is_of_query=query is not None),
     )
-    return recipe.as_installed()
+    return recipe.as_installed().with_sites(read_sites(filters, emit))
 
 
 def require_extractor(subset: str) -> None:
@@ -174,6 +175,23 @@ def _version_for(subset: str, filters: FilterOptions) -> str:
     if filters.extractor == names.HTML_2 and (filters.details or filters.mime):
         raise InputError(f"{names.HTML_2} gives no details, and reads only HTML. Leave out --extractor.")
     return names.own_version(filters.extractor)
+
+
+def _types_to_read(patterns: Sequence[str], *, is_of_query: bool) -> tuple[str, ...]:
+    """Empty for HTML alone. A query may also name types that have no text, to get their records."""
+    types = set()
+    for pattern in patterns:
+        matching = [each for each in names.READABLE_TYPES if fnmatchcase(each, pattern)]
+        if not matching and not is_of_query:
+            raise InputError(
+                f"cc-dagster can extract no text from {pattern}. Give --mime some of text/html, "
+                f"{names.PDF} and {names.PLAIN_TEXT}."
+            )
+        types.update(matching)
+    if "text/html" in types:
+        types.update(names.HTML_TYPES)
+    is_html_alone = types <= set(names.HTML_TYPES) if is_of_query else types == set(names.HTML_TYPES)
+    return () if is_html_alone else tuple(sorted(types))
 
 
 def no_language_data(crawl_subset: CrawlSubset) -> InputError:

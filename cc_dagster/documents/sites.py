@@ -1,17 +1,22 @@
 """The sites whose pages an extraction takes, and the sites and pages that it leaves out."""
 
+import functools
 import hashlib
 import heapq
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 
-from cc_dagster.crawls.places import Places
+from cc_dagster.core.events import Notice, OnEvent
+from cc_dagster.core.given_values import as_texts, file_stamp
+from cc_dagster.crawls.place_lists import DOMAINS
+from cc_dagster.crawls.places import Places, listed_places, named_places
 from cc_dagster.crawls.surt import host_key, host_name, split_url
 from cc_dagster.documents.document import Document, table_of
+from cc_dagster.documents.filters import FilterOptions
 
 if TYPE_CHECKING:
     from cc_dagster.crawls.exclusions import Exclusions
@@ -46,7 +51,7 @@ class Sites:
             "exclusions": self.exclusions.as_text() if self.exclusions else "",
         }
 
-    @cached_property
+    @functools.cached_property
     def domains_summary(self) -> dict[str, Any] | None:
         """What a recipe holds of the domains, however many they are."""
         if not self.domains:
@@ -54,7 +59,7 @@ class Sites:
         first = heapq.nsmallest(_MOST_NAMED, map(host_name, self.domains.domains | self.domains.hosts))
         return {"digest": self.domains.digest, "count": len(self.domains), "first": first}
 
-    @cached_property
+    @functools.cached_property
     def exclusions_digest(self) -> str | None:
         return hashlib.sha256(self.exclusions.as_text().encode()).hexdigest() if self.exclusions else None
 
@@ -95,3 +100,31 @@ class Sites:
         matches = self.exclusions.match(places_of(table_of(documents, _NAMING_COLUMNS)))
         is_excluded = iter(matches.sites | matches.pages)
         return ["excluded" if not isinstance(page, str) and next(is_excluded) else page for page in batch]
+
+
+def read_sites(options: FilterOptions, emit: OnEvent) -> Sites:
+    """Reads the files that the options name, unless they are unchanged since the last call."""
+    domains = as_texts("domains", options.domains, commas=True)
+    domains_from = as_texts("domains_from", options.domains_from)
+    exclude = as_texts("exclude", options.exclude)
+    if not (domains or domains_from or exclude):
+        return Sites()
+    sites, notices = _read_sites(
+        domains, domains_from, exclude, tuple(map(file_stamp, domains_from + exclude))
+    )
+    for notice in notices:
+        emit(Notice(notice))
+    return sites
+
+
+@functools.lru_cache(maxsize=2)
+def _read_sites(
+    domains: tuple[str, ...], domains_from: tuple[str, ...], exclude: tuple[str, ...], stamps: object
+) -> tuple[Sites, list[str]]:
+    from cc_dagster.crawls.exclusions import Exclusions
+
+    notices: list[str] = []
+    listed = listed_places(domains_from, DOMAINS, notices.append)
+    places = Places.of(chain(named_places(domains=domains), listed))
+    exclusions = Exclusions.read(exclude)
+    return Sites(places, exclusions), notices + exclusions.notices

@@ -3,13 +3,13 @@
 import functools
 import os
 import re
-import stat
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from itertools import chain
 from typing import Any
 
 from cc_dagster.core.errors import InputError
+from cc_dagster.core.given_values import Files, as_texts, file_stamp
 from cc_dagster.core.wording import plural, printable
 from cc_dagster.crawls.exclusions import Exclusions
 from cc_dagster.crawls.languages import resolve_languages
@@ -17,8 +17,6 @@ from cc_dagster.crawls.place_lists import DOMAINS, URLS
 from cc_dagster.crawls.place_names import Place
 from cc_dagster.crawls.places import Places, listed_places, named_places, read_types
 from cc_dagster.queries.conditions import Conditions
-
-Files = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 _FILES = ("domains_from", "urls_from", "exclude")
 _LISTS = ("domains", "urls", "url_prefixes", "tlds", "languages", "mime", "status", *_FILES)
@@ -70,7 +68,10 @@ class Query:
 
     def __post_init__(self) -> None:
         for name in _LISTS:
-            object.__setattr__(self, name, _as_texts(name, getattr(self, name)))
+            texts = as_texts(
+                name, getattr(self, name), commas=name in _JOINED_BY_COMMAS, numbers=name == "status"
+            )
+            object.__setattr__(self, name, texts)
         for name in ("per_domain", "limit"):
             cap = getattr(self, name)
             if cap is not None and (type(cap) is not int or cap < 1):
@@ -104,16 +105,7 @@ def query_record(query: Query) -> dict[str, Any]:
 
 def conditions_of(query: Query) -> Conditions:
     """Reads the query's files, unless they are unchanged since the last call."""
-    return _conditions(query, tuple(_stamp(path) for name in _FILES for path in getattr(query, name)))
-
-
-def _stamp(path: str) -> object:
-    try:
-        status = os.stat(os.path.expanduser(path))
-    except (OSError, ValueError):
-        return None
-    # A pipe can be read only once, and must mean the same for every crawl of a run.
-    return status.st_ino, stat.S_ISREG(status.st_mode) and (status.st_mtime_ns, status.st_size)
+    return _conditions(query, tuple(file_stamp(path) for name in _FILES for path in getattr(query, name)))
 
 
 @functools.lru_cache(maxsize=4)
@@ -138,18 +130,6 @@ def _conditions(query: Query, stamps: object) -> Conditions:
         limit=query.limit,
         description=_describe(query, places, excluded),
     )
-
-
-def _as_texts(name: str, given: object) -> tuple[str, ...]:
-    values = list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
-    for value in values:
-        if not isinstance(value, (str, int) if name == "status" else (str, os.PathLike)):
-            hint = " In YAML, put quotes around words such as no." if isinstance(value, bool) else ""
-            raise InputError(f"{name} must be text or a list of texts, not '{printable(value)}'.{hint}")
-    texts = [os.fspath(value) if isinstance(value, os.PathLike) else str(value) for value in values]
-    if name in _JOINED_BY_COMMAS:
-        texts = [part.strip() for text in texts for part in ([text] if "//" in text else text.split(","))]
-    return tuple(dict.fromkeys(texts))
 
 
 def _texts(field: Any) -> tuple[str, ...]:
