@@ -20,7 +20,7 @@ from cc_dagster.documents.extraction import Part, run_extraction
 from cc_dagster.documents.filters import FilterOptions
 from cc_dagster.documents.index import Output, Source
 from cc_dagster.documents.outputs import folder_parts
-from cc_dagster.documents.recipe import Recipe, extractor_name, make_recipe, require_extractor
+from cc_dagster.documents.recipe import Recipe, make_recipe, require_extractor
 from cc_dagster.store.base import Store
 from cc_dagster.store.snapshot_files import recipe_records
 
@@ -72,7 +72,7 @@ class ListExtraction:
         parts, checks = [], []
         for (crawl_subset, recipe_hash), digests in _by_folder(files).items():
             recorded = _recorded_recipe(about, crawl_subset, recipe_hash)
-            recipe = replace(recorded, extractor=extractor_name(crawl_subset.subset))
+            recipe = recorded.as_installed()
             refusal = _other_extractor(recorded, recipe, about)
             can_compare = all(digests.values())
             if recipe != recorded and not (can_compare and _number(recipe) == _number(recorded)):

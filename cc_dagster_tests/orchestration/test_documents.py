@@ -41,7 +41,7 @@ def test_a_new_extractor_marks_documents_stale(project, monkeypatch):
         return project(languages=["isl"]).defs.resolve_asset_graph().get(DOCUMENTS).code_version
 
     assert code_version() == "1 isl 0"  # as in the first release, so that an upgrade marks nothing
-    monkeypatch.setattr("cc_dagster.documents.recipe._WET_EXTRACTOR", "wet/2")
+    monkeypatch.setattr("cc_dagster.documents.extractors.names.WET", "wet/2")
     assert code_version() == "1 isl 0 wet/2"
 
 
