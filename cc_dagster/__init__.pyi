@@ -7,7 +7,6 @@ from .api.downloads import (
     fetch_async as fetch_async,
 )
 from .api.extraction import extract as extract, extract_async as extract_async
-from .api.feed import Feed as Feed
 from .api.inspection import (
     status as status,
     status_async as status_async,
@@ -38,8 +37,9 @@ from .core.settings import Settings as Settings
 from .core.version import __version__ as __version__
 from .crawls.selection import Selection as Selection
 from .documents.document import Document as Document
-from .mirror.status import Status as Status
-from .mirror.verification import Verification as Verification
+from .feeds.feed import Feed as Feed
+from .inventory.status import Status as Status
+from .inventory.verification import Verification as Verification
 from .orchestration.automation.condition import on_content_change as on_content_change
 from .orchestration.component import CommonCrawlComponent as CommonCrawlComponent
 from .orchestration.factory import build_definitions as build_definitions

@@ -158,7 +158,7 @@ def download_on(clock, keys, destination, events=None, **changes):
         for name in ("CC_DAGSTER_BACKOFF_MIN", "CC_DAGSTER_BACKOFF_MAX"):
             os.environ.pop(name, None)
         settings = Settings(**changes)
-    with mock.patch("cc_dagster.mirror.fetching.Clock", lambda: clock):
+    with mock.patch("cc_dagster.origin.listing.Clock", lambda: clock):
         return download(
             keys, destination, settings=settings, on_event=None if events is None else events.append
         )

@@ -10,6 +10,7 @@ from cc_dagster.core.events import OnEvent, ignore
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.settings import Settings
 from cc_dagster.corpora.steps import Steps, require_extra
+from cc_dagster.jobs.runner import run_job
 from cc_dagster.store import Destination, open_store
 
 
@@ -76,8 +77,8 @@ async def corpus_async(
             "--where and --dedup. For other steps, rebuild it first and then build again without --from."
         )
     require_extra()
-    from cc_dagster.api.corpus_rebuild import rebuild
     from cc_dagster.corpora.job import CorpusJob
+    from cc_dagster.corpora.rebuild import rebuild
 
     settings, emit = settings or Settings(), on_event or ignore
     job = CorpusJob(
@@ -94,7 +95,7 @@ async def corpus_async(
         exclude=exclude,
     )
     if from_lock is None:
-        return await job.run(emit, dry_run=dry_run)
+        return await run_job(job, emit, dry_run=dry_run)
     return await rebuild(job, from_lock, emit, discard_sources=discard_sources, dry_run=dry_run)
 
 

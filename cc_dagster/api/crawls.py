@@ -3,7 +3,7 @@
 from cc_dagster.api.blocking import blocking, public
 from cc_dagster.core.events import OnEvent, ignore
 from cc_dagster.core.settings import Settings
-from cc_dagster.mirror.discovery import known_crawls, resolve_crawls
+from cc_dagster.origin.discovery import known_crawls, resolve_crawls
 
 
 @public

@@ -1,23 +1,27 @@
 """Downloading a crawl's files, or what a user's list names."""
 
 import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 from cc_dagster.api.blocking import blocking, public
-from cc_dagster.api.pages import download_records, is_pages_snapshot
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import OnEvent, ignore
 from cc_dagster.core.reports.download import Report
 from cc_dagster.core.settings import Settings
-from cc_dagster.core.user_files import UserFile, open_user_file
-from cc_dagster.crawls.key_lists import ListsRecords
+from cc_dagster.core.user_files import open_user_file
 from cc_dagster.crawls.selection import Selection
-from cc_dagster.mirror.fetching import connect, fetch_into
-from cc_dagster.mirror.job import Job
-from cc_dagster.mirror.run import run_job
-from cc_dagster.mirror.user_lists import LIST_REMEDY, Paths, is_file, read_file_of_keys, read_paths
+from cc_dagster.jobs.job import Job
+from cc_dagster.jobs.runner import run_job, run_jobs
+from cc_dagster.mirror.job import DownloadJob
+from cc_dagster.mirror.order import DownloadOrder
+from cc_dagster.origin.discovery import resolve
+from cc_dagster.origin.user_lists import LIST_REMEDY, Paths, is_file, read_given_keys, read_whole_files
+from cc_dagster.queries.listed import jobs_for_file
 from cc_dagster.store import Destination, open_store
-from cc_dagster.store.layout import Layout
+from cc_dagster.store.layout import choose_layout
 
 
 @public
@@ -53,11 +57,15 @@ async def fetch_async(
         IncompleteError: A file is lacking at the end. The others are kept.
         BlockedError: The origin's firewall blocked us for longer than `max_blocked`.
     """
-    settings, selection, emit = settings or Settings(), selection or Selection(), on_event or ignore
-    store = open_store(destination, settings)
-    return await fetch_into(
-        store, crawl, subset, selection, settings, emit, allow_missing=allow_missing, dry_run=dry_run
+    settings = settings or Settings()
+    emit = on_event or ignore
+    order = DownloadOrder(
+        store=open_store(destination, settings),
+        crawl_subset=await resolve(crawl, subset, settings, emit),
+        selection=selection or Selection(),
+        allow_missing=allow_missing,
     )
+    return await run_job(DownloadJob(order, settings), emit, dry_run=dry_run)
 
 
 @public
@@ -96,43 +104,36 @@ async def download_async(
         IncompleteError: A file is lacking at the end. The others are kept.
         BlockedError: The origin's firewall blocked us for longer than `max_blocked`.
     """
-    settings, selection, emit = settings or Settings(), selection or Selection(), on_event or ignore
-    if files_only and numbered:
-        raise InputError("--files-only and --numbered exclude each other. Choose one.")
-    layout: Layout = "flat" if files_only else "numbered" if numbered else "tree"
-    store = open_store(destination, settings)
-    with contextlib.ExitStack() as stack:
-        if is_file(paths):
-            file = await offload(stack.enter_context, open_user_file(paths, LIST_REMEDY))
-            if (listed := await offload(_whole_files, file, settings)) is None:
-                if layout != "tree" or selection != Selection():
-                    raise InputError(
-                        f"{file.name} lists single pages, and a selection, --files-only and --numbered "
-                        "are for whole files. Leave them out; to take fewer pages, shorten the list."
-                    )
-                return await download_records(
-                    file, store, settings, emit, allow_missing=allow_missing, dry_run=dry_run
-                )
-        else:
-            listed = await offload(read_paths, paths, settings)
-    keys, pinned = listed
-    job = Job(
-        store=store,
-        listed=keys,
-        selection=selection,
-        layout=layout,
-        pinned=pinned,
+    settings = settings or Settings()
+    emit = on_event or ignore
+    order = DownloadOrder(
+        store=open_store(destination, settings),
+        selection=selection or Selection(),
+        layout=choose_layout(files_only=files_only, numbered=numbered),
         allow_missing=allow_missing,
     )
-    async with connect(settings, emit, selection) as origin:
-        return await run_job(job, origin, emit, dry_run=dry_run)
+    jobs: Sequence[Job[Report]] = await jobs_for_list(paths, order, settings, emit)
+    return await run_jobs(jobs, emit, dry_run=dry_run)
 
 
-def _whole_files(file: UserFile, settings: Settings) -> tuple[list[str], dict[str, str]] | None:
-    """The keys and their pinned hashes, or None if the file lists single pages."""
-    with contextlib.suppress(ListsRecords):
-        return None if is_pages_snapshot(file) else read_file_of_keys(file, settings)
-    return None
+async def jobs_for_list(
+    paths: Paths, order: DownloadOrder, settings: Settings, emit: OnEvent
+) -> Sequence[Job[Any]]:
+    """A download of whole files or, if the list names single pages, a job for each of their crawls."""
+    if not is_file(paths):
+        listed = await offload(read_given_keys, paths, settings)
+        return [DownloadJob(replace(order, listed=listed.keys), settings)]
+    with contextlib.ExitStack() as stack:
+        file = await offload(stack.enter_context, open_user_file(paths, LIST_REMEDY))
+        whole_files = await offload(read_whole_files, file, settings)
+        if whole_files:
+            return [DownloadJob(replace(order, listed=whole_files.keys, pinned=whole_files.pinned), settings)]
+        if order.layout != "tree" or order.selection != Selection():
+            raise InputError(
+                f"{file.name} lists single pages, and a selection, --files-only and --numbered "
+                "are for whole files. Leave them out; to take fewer pages, shorten the list."
+            )
+        return await jobs_for_file(file, order.store, settings, emit, allow_missing=order.allow_missing)
 
 
 fetch = blocking(fetch_async)

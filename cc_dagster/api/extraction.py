@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 
 from cc_dagster.api.blocking import blocking, public
 from cc_dagster.core.concurrency import offload
@@ -9,23 +10,16 @@ from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import OnEvent, ignore
 from cc_dagster.core.reports.extraction import Extraction
 from cc_dagster.core.settings import Settings
-from cc_dagster.core.user_files import open_user_file
 from cc_dagster.crawls.selection import Selection
 from cc_dagster.crawls.series import SUBSETS
+from cc_dagster.documents.extraction import ExtractionJob, sources_of_crawl
 from cc_dagster.documents.filters import FilterOptions
-from cc_dagster.documents.jobs import CrawlExtraction
-from cc_dagster.documents.lists import ListExtraction
-from cc_dagster.mirror.discovery import resolve
-from cc_dagster.mirror.user_lists import (
-    LIST_REMEDY,
-    Paths,
-    is_file,
-    is_snapshot,
-    read_file_of_keys,
-    read_paths,
-)
+from cc_dagster.documents.lists import ListExtraction, read_list_or_snapshot
+from cc_dagster.documents.recipe import make_recipe
+from cc_dagster.jobs.runner import run_job, run_jobs
+from cc_dagster.origin.discovery import resolve
+from cc_dagster.origin.user_lists import ListedKeys, Paths
 from cc_dagster.store import Destination, open_store
-from cc_dagster.store.snapshot_files import Contents, parse_snapshot
 
 
 @public
@@ -72,35 +66,38 @@ async def extract_async(
         InputError: An argument is wrong, or the installed extractor cannot rebuild the snapshot.
         IncompleteError: Some source has no documents at the end. Its `report` has the counts.
     """
-    settings, emit = settings or Settings(), on_event or ignore
+    settings = settings or Settings()
+    emit = on_event or ignore
     filters = FilterOptions(languages, min_length, any_language)
     if subset is not None and destination is not None:
-        return await CrawlExtraction(
-            store=open_store(destination, settings),
-            crawl_subset=await resolve(str(crawl), str(subset), settings, emit),
+        store = open_store(destination, settings)
+        crawl_subset = await resolve(str(crawl), str(subset), settings, emit)
+        job = ExtractionJob(
+            store=store,
             settings=settings,
-            filters=filters,
-            selection=selection,
-            discard_sources=discard_sources,
-            allow_missing=allow_missing,
-        ).run(emit, dry_run=dry_run)
+            crawl_subset=crawl_subset,
+            recipe=make_recipe(crawl_subset, filters, emit),
+            sources=sources_of_crawl(selection, discard=discard_sources, allow_missing=allow_missing),
+        )
+        return await run_job(job, emit, dry_run=dry_run)
 
-    job = ListExtraction(
+    extraction = ListExtraction(
         store=open_store(_only_destination(crawl, subset, destination), settings),
         settings=settings,
         discard_sources=discard_sources,
         allow_missing=allow_missing,
-        dry_run=dry_run,
     )
-    keys, pinned, documents = await offload(_read, crawl, settings)
-    if documents is None:
-        return await job.extract(keys, pinned, selection or Selection(), filters, emit)
+    listed = await offload(read_list_or_snapshot, crawl, settings)
+    if isinstance(listed, ListedKeys):
+        jobs = extraction.of_keys(listed, selection or Selection(), filters, emit)
+        return replace(await run_jobs(jobs, emit, dry_run=dry_run), files_listed=len(listed.keys))
     if selection not in (None, Selection()) or languages or min_length or any_language or allow_missing:
         raise InputError(
             "A snapshot of documents is rebuilt whole and with its own filters. Leave out the selection, the "
             "filters and --allow-missing. For other filters, `cc-dagster download` it and extract its crawl."
         )
-    return await job.rebuild(*documents, emit)
+    files, about = listed
+    return await run_jobs(extraction.of_snapshot(files, about, emit), emit, dry_run=dry_run)
 
 
 def _only_destination(paths: Paths, second: Destination | None, third: Destination | None) -> Destination:
@@ -111,19 +108,6 @@ def _only_destination(paths: Paths, second: Destination | None, third: Destinati
     if destination is None or destination in SUBSETS or (is_crawl and not os.path.exists(str(paths))):
         raise InputError("Give a crawl, a subset and a destination, or else a list and a destination.")
     return destination
-
-
-def _read(paths: Paths, settings: Settings) -> tuple[list[str], dict[str, str], Contents | None]:
-    """The keys and their pinned hashes, or else the contents of a snapshot of documents."""
-    if not is_file(paths):
-        return *read_paths(paths, settings), None
-    with open_user_file(paths, LIST_REMEDY) as file:
-        if (
-            is_snapshot(file)
-            and "sources" in (contents := parse_snapshot(file.read(), file.name))[0].schema.names
-        ):
-            return [], {}, contents
-        return *read_file_of_keys(file, settings), None
 
 
 extract = blocking(extract_async)

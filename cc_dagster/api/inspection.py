@@ -1,25 +1,18 @@
 """Looking at a destination: what it holds, and whether its files still match their records."""
 
 import os
-from collections.abc import Callable
 
 from cc_dagster.api.blocking import blocking, public
-from cc_dagster.api.holdings import all_holdings
+from cc_dagster.api.inventory import take_inventory
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import STUCK_AFTER
 from cc_dagster.core.settings import Settings
-from cc_dagster.core.user_files import open_user_file
-from cc_dagster.core.wording import printable
-from cc_dagster.mirror.inventory import read_status
-from cc_dagster.mirror.status import Status
-from cc_dagster.mirror.verification import Entries, Verification, verify_holdings
+from cc_dagster.inventory.inspection import read_status
+from cc_dagster.inventory.status import Status
+from cc_dagster.inventory.verification import Verification, verify_inventory
 from cc_dagster.store import Destination, open_store
-from cc_dagster.store.base import Store
-from cc_dagster.store.errors import storage_errors
-from cc_dagster.store.holdings import Target, is_safe_path
-from cc_dagster.store.layout import Layout, layout_of_destination
-from cc_dagster.store.snapshot_files import parse_snapshot, read_snapshot
+from cc_dagster.store.base import storage_errors
 
 
 @public
@@ -46,10 +39,7 @@ async def status_async(
         raise InputError(f"--stuck-after must be a number of seconds above 0, not {stuck_after}.")
     store = open_store(destination, settings)
     with storage_errors(store):
-        layout = await offload(layout_of_destination, store)
-        return await offload(
-            read_status, store, layout, await offload(all_holdings, store, layout), stuck_after
-        )
+        return await offload(read_status, await offload(take_inventory, store), stuck_after)
 
 
 @public
@@ -59,7 +49,7 @@ async def verify_async(
     snapshot: str | os.PathLike[str] | None = None,
     settings: Settings | None = None,
 ) -> Verification:
-    """Rehash the stored files: downloads, documents, pages and corpora.
+    """Rehash the stored files: downloads, documents, pages and corpora. It also reads the cursors of feeds.
 
     A file that differs from its record is marked, so that the next run of its job repairs it.
 
@@ -75,37 +65,10 @@ async def verify_async(
         InputError: It is not a destination, or the snapshot cannot be read.
         IncompleteError: Storage failed in a way that says nothing about the files.
     """
-    return await verify_store(open_store(destination, settings), snapshot=snapshot)
-
-
-async def verify_store(
-    store: Store,
-    *,
-    snapshot: str | os.PathLike[str] | None = None,
-    only: Callable[[Target], bool] = lambda target: True,
-) -> Verification:
-    """`only` chooses the holdings whose records are read."""
+    store = open_store(destination, settings)
     with storage_errors(store):
-        layout = await offload(layout_of_destination, store)
-        holdings = [one for one in await offload(all_holdings, store, layout) if only(one.target)]
-        entries = None if snapshot is None else await offload(_entries, store, layout, os.fspath(snapshot))
-        return await verify_holdings(store, holdings, entries)
-
-
-def _entries(store: Store, layout: Layout, snapshot: str) -> Entries:
-    if os.path.isfile(snapshot):
-        with open_user_file(snapshot, "Name a file from a snapshots/ folder.") as file:
-            files = parse_snapshot(file.read(), file.name)[0]
-    else:
-        files = read_snapshot(store, layout, snapshot)[0]
-    columns = [name for name in files.column_names if name not in ("sources", "records")]
-    entries = {entry["path"]: entry for entry in files.select(columns).to_pylist()}
-    for path in entries:
-        if not is_safe_path(path):
-            raise InputError(
-                f"{printable(snapshot)} holds the unsafe path '{printable(path)}'. Do not use it."
-            )
-    return entries
+        inventory = await offload(take_inventory, store)
+        return await verify_inventory(inventory, None if snapshot is None else os.fspath(snapshot))
 
 
 status = blocking(status_async)

@@ -2,22 +2,18 @@
 
 from dataclasses import replace
 
-import pyarrow.parquet as pq
-
 from cc_dagster.api.blocking import blocking, public
-from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import IncompleteError, InputError
 from cc_dagster.core.events import OnEvent, ignore
 from cc_dagster.core.reports.pages import PagesReport
 from cc_dagster.core.settings import Settings
-from cc_dagster.core.user_files import UserFile
 from cc_dagster.crawls.selection import Selection
-from cc_dagster.mirror.discovery import resolve
-from cc_dagster.queries.jobs import ListJob, QueryJob
+from cc_dagster.jobs.runner import run_job
+from cc_dagster.origin.discovery import resolve
+from cc_dagster.queries.folder import QueryFolder
+from cc_dagster.queries.job import QueryJob
 from cc_dagster.queries.query import Query
 from cc_dagster.store import Destination, open_store
-from cc_dagster.store.base import Store
-from cc_dagster.store.snapshot_files import parse_snapshot
 
 
 @public
@@ -58,62 +54,43 @@ async def pages_async(
         InputError: An argument is wrong, or this crawl's index cannot answer the query.
         IncompleteError: Some page is lacking at the end. The error's `report` has the counts.
     """
-    settings, emit = settings or Settings(), on_event or ignore
-    if not isinstance(query, Query):
-        raise InputError('The query must be a Query, such as Query(domains=["example.org"]).')
-    if min_length and not extract:
-        raise InputError("--min-length applies to documents. Add --extract, or leave it out.")
+    settings = settings or Settings()
+    emit = on_event or ignore
+    check_pages_arguments(query, extract=extract, min_length=min_length)
     if shard and extract:
         raise InputError("A shard only fetches. Add --extract to the last run, the one without --shard.")
-    store, shard = open_store(destination, settings), Selection(shard=shard).shard
+    store = open_store(destination, settings)
+    shard = Selection(shard=shard).shard
     crawl = (await resolve(crawl, "warc", settings, emit)).crawl
-    job = QueryJob(
-        store=store, settings=settings, crawl=crawl, query=query, allow_missing=allow_missing, dry_run=dry_run
-    )
+    job = QueryJob(store=store, settings=settings, crawl=crawl, query=query, allow_missing=allow_missing)
     if not extract:
-        return await job.run(emit, shard)
-    from cc_dagster.api.page_documents import PagesExtraction  # slow to import
+        return await run_job(job, emit, dry_run=dry_run, shard=shard)
+
+    from cc_dagster.documents.extraction import pages_extraction, recipe_for_pages  # slow to import
     from cc_dagster.documents.filters import FilterOptions
 
     filters = FilterOptions(min_length=min_length)
-    extraction = PagesExtraction(
-        store=store, settings=settings, crawl=crawl, query="", source_version="", filters=filters
-    )
-    extraction.recipe()  # refuses before any request
-    report = await job.run(emit)
+    recipe_for_pages(crawl, filters)
+    report = await run_job(job, emit, dry_run=dry_run)
     if not report.data_version:
         return report
+    extraction = pages_extraction(
+        QueryFolder(store, crawl, report.query), report.data_version, filters, settings
+    )
     try:
-        extracted = await replace(extraction, query=report.query, source_version=report.data_version).run(
-            emit
-        )
+        return replace(report, extraction=await run_job(extraction, emit))
     except IncompleteError as error:
         error.report = replace(report, extraction=error.report)
         raise
-    return replace(report, extraction=extracted)
+
+
+def check_pages_arguments(query: object, *, extract: bool, min_length: int) -> None:
+    if not isinstance(query, Query):
+        raise InputError('The query must be a Query, such as Query(domains=["example.org"]).')
+    if min_length and not extract:
+        raise InputError(
+            "--min-length (min_length in Python) applies to documents. Add --extract, or leave it out."
+        )
 
 
 pages = blocking(pages_async)
-
-
-def is_pages_snapshot(file: UserFile) -> bool:
-    with file.explaining_damage():
-        return file.is_parquet and {"sha256", "records"} <= set(pq.read_schema(file.stream).names)
-
-
-async def download_records(
-    file: UserFile,
-    store: Store,
-    settings: Settings,
-    emit: OnEvent,
-    *,
-    allow_missing: bool = False,
-    dry_run: bool = False,
-    run_id: str | None = None,
-) -> PagesReport:
-    """What `download` does with a list of hits or a snapshot of pages."""
-    job = ListJob(store=store, settings=settings, allow_missing=allow_missing, dry_run=dry_run, run_id=run_id)
-    if not is_pages_snapshot(file):
-        return await job.download_hits(file, emit)
-    files = await offload(lambda: parse_snapshot(file.read(), file.name)[0])
-    return await job.rebuild(files, file.name, emit)

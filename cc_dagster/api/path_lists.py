@@ -14,11 +14,11 @@ from cc_dagster.core.files import write_atomically
 from cc_dagster.core.settings import Settings
 from cc_dagster.core.wording import printable, redact
 from cc_dagster.crawls.ids import list_key
-from cc_dagster.crawls.key_lists import read_list, to_key
 from cc_dagster.crawls.keys import base_name, key_problem, part_of
 from cc_dagster.crawls.selection import keep_folders
-from cc_dagster.mirror.discovery import fetch_listing, resolve
-from cc_dagster.mirror.fetching import connect
+from cc_dagster.origin.discovery import resolve
+from cc_dagster.origin.key_lists import read_list, to_key
+from cc_dagster.origin.listing import connect, fetch_listing
 from cc_dagster.store import Destination
 
 

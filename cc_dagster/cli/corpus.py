@@ -7,8 +7,8 @@ import click
 import cc_dagster
 from cc_dagster.cli.command import Command
 from cc_dagster.cli.options import destination_argument, json_option, setting_options, settings_from
-from cc_dagster.cli.outcome import reporting, show
-from cc_dagster.cli.summaries import in_brackets, preview, summarize
+from cc_dagster.cli.running import reporting, show
+from cc_dagster.cli.summaries import first_few, in_brackets, preview, summarize
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.wording import human_size, plural, printable
 
@@ -92,6 +92,8 @@ def _what_is_read(result: Corpus) -> str:
 
 @summarize.register
 def _summarize(result: Corpus) -> str:
+    if not result.data_version:
+        return f"No version was built from the {_what_is_read(result)}."
     languages = {printable(label, 20): count for label, count in result.languages.items()}
     lines = [
         f"Read {_what_is_read(result)}, and hashed {result.documents_hashed:,} of them.",
@@ -103,8 +105,14 @@ def _summarize(result: Corpus) -> str:
     if result.sample_file:
         lines.append(f"A sample of the dropped rows is in {result.sample_file}")
     if result.still_held:
-        lines.append("These still hold excluded pages. `cc-dagster remove` deletes a version or a recipe.")
+        lines.append(
+            "These still hold excluded pages. `cc-dagster remove` deletes a version, a recipe or a query, "
+            "and a corpus's next build replaces its sample."
+        )
         lines += [f"{count:>12,} in {location}" for location, count in result.still_held.items()]
+    if result.still_in_archives:
+        lines.append("So do these downloaded files, which `cc-dagster remove --only files` deletes.")
+        lines += first_few([f"{count:>12,} in {file}" for file, count in result.still_in_archives.items()])
     return "\n".join(lines)
 
 

@@ -18,7 +18,7 @@ from cc_dagster.cli.options import (
     setting_options,
     settings_from,
 )
-from cc_dagster.cli.outcome import reporting, run_for_each_crawl, show
+from cc_dagster.cli.running import reporting, run_for_each_crawl, show
 from cc_dagster.crawls.ids import TABLE_PARTS
 from cc_dagster.crawls.ranges import names_several
 

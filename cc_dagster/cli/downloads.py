@@ -13,7 +13,7 @@ from cc_dagster.cli.options import (
     run_arguments,
     run_options,
 )
-from cc_dagster.cli.outcome import reporting, run_for_each_crawl, show
+from cc_dagster.cli.running import reporting, run_for_each_crawl, show
 
 
 @click.command(cls=Command, short_help="Download a crawl's files, or some of them.")

@@ -16,7 +16,7 @@ from cc_dagster.cli.options import (
     run_options,
     setting_options,
 )
-from cc_dagster.cli.outcome import reporting, run_for_each_crawl, show
+from cc_dagster.cli.running import reporting, run_for_each_crawl, show
 from cc_dagster.cli.summaries import in_brackets, planned, preview, summarize
 from cc_dagster.core.reports.extraction import Extraction
 from cc_dagster.core.wording import human_size, plural

@@ -10,12 +10,10 @@ import click
 import cc_dagster
 from cc_dagster.cli.command import Command
 from cc_dagster.cli.options import destination_argument, json_option, setting_options, settings_from
-from cc_dagster.cli.outcome import print_json, reporting
+from cc_dagster.cli.running import print_json, reporting
 from cc_dagster.cli.status_text import describe_status
 from cc_dagster.core.events import STUCK_AFTER
 from cc_dagster.core.wording import plural, printable
-
-_JOBS_BY_FOLDER = {"documents": "extraction", "pages": "query", "corpora": "build of the corpus"}
 
 
 @click.command(cls=Command, short_help="List the crawls, newest first.")
@@ -110,8 +108,6 @@ def _advice(result: "cc_dagster.Verification") -> Iterator[str]:
         yield f"The damage could not be recorded: {result.not_marked}"
         yield "No run will repair it until you verify again with write access."
         return
-    folders = {path.partition("/")[0] for path in result.damaged} - {"manifests", ".cc-dagster"}
-    for job in sorted({_JOBS_BY_FOLDER.get(folder, "download") for folder in folders}):
-        yield f"Run the {job} again to repair them."
+    yield from result.advice
     if any("missing" in problem for problem in result.damaged.values()):
         yield "If you deleted files on purpose, `cc-dagster remove DEST --missing` forgets them."

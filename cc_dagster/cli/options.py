@@ -11,10 +11,10 @@ from cc_dagster.cli.display import Display
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.settings import SPECS, Settings
 from cc_dagster.core.wording import printable
-from cc_dagster.crawls.catalog import CachedCatalog
 from cc_dagster.crawls.ids import TABLE_PARTS
 from cc_dagster.crawls.selection import Selection
 from cc_dagster.crawls.series import SUBSETS
+from cc_dagster.origin.catalog import CachedCatalog
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -17,7 +17,7 @@ from cc_dagster.cli.options import (
     setting_options,
     settings_from,
 )
-from cc_dagster.cli.outcome import reporting, run_for_each_crawl
+from cc_dagster.cli.running import reporting, run_for_each_crawl
 from cc_dagster.cli.summaries import in_brackets, planned, preview, summarize
 from cc_dagster.core.reports.pages import PagesReport
 from cc_dagster.core.wording import human_duration, human_size, plural

@@ -14,7 +14,7 @@ from cc_dagster.cli.options import (
     setting_options,
     settings_from,
 )
-from cc_dagster.cli.outcome import print_json, reporting
+from cc_dagster.cli.running import print_json, reporting
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.reports.removal import Removal
 from cc_dagster.core.wording import human_size, plural, printable
@@ -38,7 +38,9 @@ _CHOICES = ("subset", "only", "recipe", "query", "corpus", "version", "keep_last
 @click.option("--query", metavar="HASH", help="Only the pages of this query.")
 @click.option("--corpus", metavar="NAME", help="This corpus, with all its versions.")
 @click.option("--version", metavar="VERSION", help="Only this version of the corpus.")
-@click.option("--keep-last", type=int, metavar="N", help="All but the last N finished crawls.")
+@click.option(
+    "--keep-last", type=int, metavar="N", help="All but the last N crawls of each subset and query."
+)
 @click.option("--partials", is_flag=True, help="Only partial files that no run is using.")
 @click.option("--missing", is_flag=True, help="Only forget keys that have no file, and failed or dead runs.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
@@ -56,17 +58,18 @@ def remove(destination: str, crawls: tuple[str, ...], yes: bool, **options: Any)
       cc-dagster remove ./data --subset wet --only files
       cc-dagster remove ./data --keep-last 3 --yes
     """
-    from cc_dagster.api.removal import plan_removal
-    from cc_dagster.mirror.removal_choice import Choice
+    from cc_dagster.api.inventory import take_inventory
+    from cc_dagster.inventory.removal_request import RemovalRequest, plan_removal
     from cc_dagster.store import open_store
-    from cc_dagster.store.errors import storage_errors
+    from cc_dagster.store.base import storage_errors
 
     as_json, dry_run = options["as_json"], options["dry_run"]
     with reporting(options):
-        choice = Choice(crawls=crawls or None, **{name: options[name] for name in _CHOICES})
-        store = open_store(destination, settings := settings_from(options))
+        request = RemovalRequest(crawls=crawls or None, **{name: options[name] for name in _CHOICES})
+        settings = settings_from(options)
+        store = open_store(destination, settings)
         with storage_errors(store):
-            plan = plan_removal(store, choice, settings)
+            plan = plan_removal(take_inventory(store), request, settings)
             report, will_delete = plan.report(), not (dry_run or plan.is_empty)
             if not as_json or (will_delete and not yes):
                 click.echo(_describe(report, "Will" if yes and will_delete else "Would"), err=as_json)

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 from cc_dagster.core.wording import human_duration, human_size, printable
 
 if TYPE_CHECKING:
-    from cc_dagster.mirror.run_status import RunStatus
-    from cc_dagster.mirror.status import HoldingStatus, ManifestStatus, SnapshotStatus, Status
+    from cc_dagster.inventory.status import HoldingStatus, ManifestStatus, RunStatus, SnapshotStatus, Status
 
 
 def describe_status(status: "Status") -> str:

@@ -42,7 +42,7 @@ def add_up_previews(results: Sequence[object]) -> str:
     return f"In all, for {plural(len(results), 'crawl')}: {', '.join(parts)}."
 
 
-def _first_few(lines: Sequence[str]) -> list[str]:
+def first_few(lines: Sequence[str]) -> list[str]:
     more = len(lines) - _MOST_KEYS_SHOWN
     return [*lines[:_MOST_KEYS_SHOWN], *[f"... and {more:,} more (--json has them all)"] * (more > 0)]
 
@@ -64,7 +64,7 @@ def _summarize_download(result: Report) -> str:
         lines.append(
             f"Left out, because the origin lacks or damages them: {plural(result.files_missing, 'file')}."
         )
-        lines += _first_few([f"  {key}: {reason}" for key, reason in result.missing.items()])
+        lines += first_few([f"  {key}: {reason}" for key, reason in result.missing.items()])
     return "\n".join([*lines, f"Data version: {result.data_version}"] if result.data_version else lines)
 
 
@@ -74,7 +74,7 @@ def _preview_download(result: Report) -> str:
     unrecorded = f"{plural(result.files_adopted, 'file')} {'is' if result.files_adopted == 1 else 'are'}"
     return "\n".join(
         [
-            *_first_few(keys),
+            *first_few(keys),
             f"Would fetch or check {plural(len(keys), 'file')}, {_size(result.estimated_bytes)}. "
             f"{result.files_selected:,} of {result.files_listed:,} are selected, and "
             f"{result.files_skipped:,} of those are already there.",

@@ -4,7 +4,7 @@ import contextlib
 
 import click
 
-from cc_dagster.cli.outcome import interrupt_on_signals, reporting
+from cc_dagster.cli.running import interrupt_on_signals, reporting
 
 
 @click.command(short_help="Open Dagster's UI, with every crawl as a partition.")

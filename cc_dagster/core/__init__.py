@@ -1,1 +1,1 @@
-"""What every job shares: errors, settings, events, sharding, concurrency and wording."""
+"""What every package shares: errors, settings, events, reports, concurrency and wording."""

@@ -8,7 +8,6 @@ from typing import Any, Literal
 from cc_dagster.core.reports.download import Report
 from cc_dagster.core.wording import human_duration, human_size
 
-PROGRESS_EVERY = 0.5
 STUCK_AFTER = 300.0  # seconds without progress
 
 

@@ -13,28 +13,30 @@ import duckdb
 from cc_dagster.core.concurrency import hold_lock, offload
 from cc_dagster.core.errors import IncompleteError, InputError
 from cc_dagster.core.events import Notice, OnEvent
-from cc_dagster.core.files import write_atomically
+from cc_dagster.core.files import file_sha256, write_atomically
+from cc_dagster.core.progress import Meter
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.version import __version__
 from cc_dagster.core.wording import plural, printable
 from cc_dagster.corpora.card import write_card
-from cc_dagster.corpora.crew import Crew
 from cc_dagster.corpora.database import connect
 from cc_dagster.corpora.inputs import Inputs
 from cc_dagster.corpora.lock import Lock, lists_of_pages, other_version
 from cc_dagster.corpora.minhash import ALGORITHM, BANDS
 from cc_dagster.corpora.packs import Coverage, DamagedPack, find_packs
-from cc_dagster.corpora.picking import Picker, Picks
+from cc_dagster.corpora.picking import KeptRows, RowPicker
 from cc_dagster.corpora.reading import BATCH_BYTES, Input, in_batches
 from cc_dagster.corpora.signatures import sign, signatures_folder
 from cc_dagster.corpora.steps import Steps
-from cc_dagster.corpora.takedowns import find_still_held
+from cc_dagster.corpora.takedowns import Search
+from cc_dagster.corpora.tasks import Task, TaskPool
 from cc_dagster.corpora.verdicts import judge
-from cc_dagster.corpora.versions import CARD, LOCK, Latest, Record, Versions
-from cc_dagster.corpora.writer import file_sha256, plan_parts, read_back, sample_lines, write_part
+from cc_dagster.corpora.versions import CARD, LOCK, Latest, VersionRecord, Versions
+from cc_dagster.corpora.writer import plan_data_files, read_back, sample_lines, write_data_file
 from cc_dagster.crawls.exclusions import Exclusions
+from cc_dagster.inventory.graph import Inventory
+from cc_dagster.inventory.holding import StoredFile
 from cc_dagster.store.base import Store
-from cc_dagster.store.holdings import StoredFile
 
 _SMALL_BATCH = 1 << 20
 _BATCHES_FOR_A_WORKER = 4
@@ -46,12 +48,14 @@ class Build:
     """`verdicts_key` names the steps and exclusions, so that a rerun reuses only verdicts that still hold."""
 
     store: Store
+    inventory: Inventory
     versions: Versions
     inputs: Inputs
     steps: Steps
     exclusions: Exclusions
     verdicts_key: str
-    crew: Crew
+    pool: TaskPool
+    meter: Meter
     emit: OnEvent
     expected: Lock | None  # no other version than its own is published
     hashed: int = 0
@@ -69,13 +73,13 @@ class Build:
             folder,
             self.steps,
             self.exclusions if self.steps.filters else Exclusions(),
-            self.crew.pulse,
+            self.pool.pulse,
         )
         return signatures, (await self._cover("filtering", files, [folder], judge, *arguments))[0]
 
     async def run(self) -> Corpus:
         await offload(self.store.prepare)
-        self.crew.begin("waiting", 1, "steps", "another process is building this corpus")
+        self.meter.begin("waiting", 1, "steps", waiting="another process is building this corpus")
         async with hold_lock(
             self.store.lock("corpus", hashlib.sha256(self.versions.name.encode()).hexdigest())
         ):
@@ -97,20 +101,22 @@ class Build:
         *more: Any,
     ) -> tuple[Coverage, list[Input]]:
         """The packs in these folders once they cover the files, and the files that had been lacking."""
-        self.crew.begin(stage, len(files), "files")
+        self.meter.begin(stage, len(files), "files")
         coverage = await offload(find_packs, self.store, folders)
-        if not (lacking := [file for file in files if file.sha256 not in coverage]):
+        lacking = [file for file in files if file.sha256 not in coverage]
+        if not lacking:
             return coverage, []
-        share = sum(file.size for file in lacking) // (self.crew.size * _BATCHES_FOR_A_WORKER)
+        share = sum(file.size for file in lacking) // (self.pool.size * _BATCHES_FOR_A_WORKER)
         # Filters can be a thousand times as slow as hashing, so their progress is saved more often.
         has_user_code = task is judge and bool(self.steps.filters)
         most_bytes = _SMALL_BATCH if has_user_code else BATCH_BYTES
         batches = in_batches(lacking, min(share if has_user_code else max(share, _SMALL_BATCH), most_bytes))
-        self.crew.begin(stage, len(lacking), "files")
-        tasks = [(len(batch), sum(file.size for file in batch), (batch, *more)) for batch in batches]
-        await self.crew.each(task, tasks, has_user_code=has_user_code)
+        self.meter.begin(stage, len(lacking), "files")
+        tasks = [Task(len(batch), sum(file.size for file in batch), (batch, *more)) for batch in batches]
+        await self.pool.each(task, tasks, has_user_code=has_user_code)
         coverage = await offload(find_packs, self.store, folders)
-        if gone := next((file for file in files if file.sha256 not in coverage), None):
+        gone = next((file for file in files if file.sha256 not in coverage), None)
+        if gone:
             raise DamagedPack(f"What was computed for {gone.path}")
         return coverage, lacking
 
@@ -118,78 +124,80 @@ class Build:
         signatures, verdicts = await self.prepare(self.inputs.files)
         packs = {slot.pack for coverage in (signatures, verdicts) for slot in coverage.values()}
         passes = (1 + BANDS) * (2 if len(self.exclusions) else 1)
-        self.crew.begin("finding duplicates", len(packs) + passes, "steps")
-        picks = await offload(self._pick, signatures, verdicts)
-        report = await offload(self._report, picks)
+        self.meter.begin("finding duplicates", len(packs) + passes, "steps")
+        kept = await offload(self._pick, signatures, verdicts)
+        report = await offload(self._report, kept)
         latest = await offload(self.versions.latest)
-        if latest and latest.picks == picks.digest and await offload(self.versions.is_whole, latest.version):
+        if latest and latest.picks == kept.digest and await offload(self.versions.is_whole, latest.version):
             version, is_new = self._checked(latest.version), False
         else:
-            version, is_new = await self._write(picks, report)
-        await offload(self.versions.mark_latest, Latest(version, picks.digest, len(self.exclusions)))
+            version, is_new = await self._write(kept, report)
+        await offload(self.versions.mark_latest, Latest(version, kept.digest, len(self.exclusions)))
         await offload(self.versions.clear_work)
         if latest and latest.exclusions and not len(self.exclusions) and not self.expected:
             self.emit(Notice("The last build of this corpus had an exclusion file, and this one has none."))
         if len(self.exclusions):
-            arguments = self.store, self.crew, self.inputs, picks, self.exclusions, version, self.emit
-            report = replace(report, still_held=await find_still_held(*arguments))
+            search = Search(self.inventory, self.inputs, kept, self.exclusions, version)
+            still_held, in_archives = await search.run(self.pool, self.meter, self.emit)
+            report = replace(report, still_held=still_held, still_in_archives=in_archives)
         record = await offload(self.versions.read, version)
         assert record
         return replace(self._located(report, version, record.data_files), is_new=is_new)
 
-    def _pick(self, signatures: Coverage, verdicts: Coverage) -> Picks:
+    def _pick(self, signatures: Coverage, verdicts: Coverage) -> KeptRows:
         spill = self.versions.staging.with_name("spill")
         shutil.rmtree(spill, ignore_errors=True)
         spill.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with connect(self.crew.size, spill) as database:
-                picker = Picker(self.store, database, self.inputs.files, self.crew.advance)
+            with connect(self.pool.size, spill) as database:
+                picker = RowPicker(self.store, database, self.inputs.files, self.meter.advance)
                 return picker.pick(signatures, verdicts, self.exclusions, self.steps)
         except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
             raise OSError(f"DuckDB ran out of room in {spill}, or of memory: {printable(error)}") from None
 
-    def _report(self, picks: Picks) -> Corpus:
+    def _report(self, kept: KeptRows) -> Corpus:
         """Also replaces the sample, first of all, since the old one may hold a page that is now excluded."""
         store, sample = self.store, self.versions.sample
         store.delete([sample])
-        if picks.sample:
-            store.write(sample, sample_lines(store, self.inputs.files, picks))
-        if not len(picks.numbers):
-            dropped = ", ".join(f"{step} {count:,}" for step, count in picks.dropped.items() if count)
-            hint = f" {store.location(sample)} has a sample of them." if picks.sample else ""
+        if kept.sample:
+            store.write(sample, sample_lines(store, self.inputs.files, kept))
+        if not len(kept.numbers):
+            dropped = ", ".join(f"{step} {count:,}" for step, count in kept.dropped.items() if count)
+            hint = f" {store.location(sample)} has a sample of them." if kept.sample else ""
             raise InputError(f"The steps dropped every document ({dropped}), so nothing was written.{hint}")
         return replace(
             self.inputs.report(self.versions.name),
             documents_hashed=self.hashed,
-            documents_kept=len(picks.numbers),
-            documents_dropped=sum(picks.dropped.values()),
-            dropped_by_step=picks.dropped,
-            dropped_by_reason=picks.reasons,
-            languages=picks.languages,
-            top_hosts=picks.top_hosts,
-            sample_file=store.location(sample) if picks.sample else None,
+            documents_kept=len(kept.numbers),
+            documents_dropped=sum(kept.dropped.values()),
+            dropped_by_step=kept.dropped,
+            dropped_by_reason=kept.reasons,
+            languages=kept.languages,
+            top_hosts=kept.top_hosts,
+            sample_file=store.location(sample) if kept.sample else None,
         )
 
-    async def _write(self, picks: Picks, report: Corpus) -> tuple[str, bool]:
+    async def _write(self, kept: KeptRows, report: Corpus) -> tuple[str, bool]:
         """Returns the version, and whether it is new."""
-        staged = self.versions.staging / picks.digest[:32]
+        staged = self.versions.staging / kept.digest[:32]
         await offload(_clear_all_but, staged)
-        parts = await offload(plan_parts, self.inputs.files, picks)
-        lacking = [part for part in parts if not (staged / part.name).exists()]
-        self.crew.begin("writing", len(lacking), "files")
-        await self.crew.each(write_part, [(1, int(part.sizes.sum()), (part, staged)) for part in lacking])
-        self.crew.begin("checking", len(parts), "files")
-        names = [part.name for part in parts]
+        planned = await offload(plan_data_files, self.inputs.files, kept)
+        lacking = [file for file in planned if not (staged / file.name).exists()]
+        self.meter.begin("writing", len(lacking), "files")
+        tasks = [Task(1, int(file.sizes.sum()), (file, staged)) for file in lacking]
+        await self.pool.each(write_data_file, tasks)
+        self.meter.begin("checking", len(planned), "files")
+        names = [file.name for file in planned]
         version = self._checked(
-            await offload(read_back, [staged / name for name in names], self.crew.advance)
+            await offload(read_back, [staged / name for name in names], self.meter.advance)
         )
         if await offload(self.versions.is_whole, version):
             return version, False
-        self.crew.begin("publishing", len(parts) + 2, "files")
-        await offload(self._publish, version, staged, names, picks, report)
+        self.meter.begin("publishing", len(planned) + 2, "files")
+        await offload(self._publish, version, staged, names, kept, report)
         return version, True
 
-    def _publish(self, version: str, staged: Path, names: list[str], picks: Picks, report: Corpus) -> None:
+    def _publish(self, version: str, staged: Path, names: list[str], kept: KeptRows, report: Corpus) -> None:
         def described(name: str) -> StoredFile:
             file = staged / name
             return StoredFile(
@@ -200,8 +208,8 @@ class Build:
         lock = Lock(
             version=version,
             inputs=self.inputs,
-            pages=lists_of_pages(self.store, self.inputs),
-            exclusions=picks.matched,
+            pages=lists_of_pages(self.inventory, self.inputs, self.expected),
+            exclusions=kept.matched,
             where=steps.where,
             filters=[*steps.filters],
             dedup=steps.dedup,
@@ -212,13 +220,13 @@ class Build:
         write_atomically(
             staged / CARD, write_card(self._located(report, version, data_files), lock, names).encode()
         )
-        record = Record(
+        record = VersionRecord(
             files=[described(CARD), *data_files, described(LOCK)],
             rows=report.documents_kept,
-            description=f"{plural(len(report.crawls), 'crawl')}; steps: {', '.join(picks.dropped) or 'none'}",
+            description=f"{plural(len(report.crawls), 'crawl')}; steps: {', '.join(kept.dropped) or 'none'}",
             built_from=self.inputs.folders,
         )
-        self.versions.publish(version, staged, record, self.crew.advance)
+        self.versions.publish(version, staged, record, self.meter.advance)
 
     def _checked(self, version: str) -> str:
         if self.expected and version != self.expected.version:
@@ -239,7 +247,7 @@ class Build:
 
 
 def _clear_all_but(staged: Path) -> None:
-    """A killed build can have left temporary files, and the parts of another choice of rows."""
+    """A killed build can have left temporary files, and the files of another choice of rows."""
     staged.mkdir(parents=True, exist_ok=True)
     for path in [*staged.parent.iterdir(), *staged.iterdir()]:
         if path.is_file():

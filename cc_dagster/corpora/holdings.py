@@ -1,29 +1,42 @@
-"""The corpora that a destination holds, version by version, for status, verify and remove."""
+"""The corpora that a destination holds, version by version, as nodes of the inventory."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 
 from cc_dagster.core.errors import InputError
-from cc_dagster.corpora.versions import RECORDS, Record, Versions, recorded_versions
+from cc_dagster.corpora.versions import RECORDS, VersionRecord, Versions, recorded_versions
+from cc_dagster.documents.holdings import find_documents
+from cc_dagster.documents.outputs import target_of
+from cc_dagster.inventory.graph import Finder
+from cc_dagster.inventory.holding import Holding, StoredFile, Summary
+from cc_dagster.mirror.holdings import find_downloads
+from cc_dagster.queries.holdings import find_pages
 from cc_dagster.store.base import Store
-from cc_dagster.store.holdings import Holding, StoredFile, Summary, Target
+from cc_dagster.store.layout import Layout
+from cc_dagster.store.targets import Kind, Target
+
+_WORK = re.compile(rf"{re.escape(RECORDS)}/([^/]+)/work/(verdicts-[0-9a-f]{{32}}|staged)/")
 
 
 class CorpusVersion(Holding):
+    how_to_repair = "Run the build of the corpus again to repair them."
+
     def __init__(self, store: Store, name: str, version: str) -> None:
-        self._store, self._versions, self._version = store, Versions(store, name), version
-        self.target, self.folder = (
-            Target("corpus", name=name, version=version),
-            self._versions.folder(version),
-        )
+        self.store = store
+        self.target = Target("corpus", name=name, version=version)
+        self._versions = Versions(store, name)
+        self._version = version
+        self.folder = self._versions.folder(version)
 
     @cached_property
-    def record(self) -> Record:
-        if record := self._versions.read(self._version):
+    def record(self) -> VersionRecord:
+        record = self._versions.read(self._version)
+        if record:
             return record
         raise InputError(
-            f"{self._store.location(self._versions.record_path(self._version))} is damaged. Build that "
+            f"{self.store.location(self._versions.record_path(self._version))} is damaged. Build that "
             "version again, which rewrites it, or delete it together with the version's folder."
         )
 
@@ -31,7 +44,7 @@ class CorpusVersion(Holding):
         return Summary(
             description=("" if self.record.is_published else "unfinished; ") + self.record.description,
             rows=self.record.rows,
-            details={"is_latest": self._is_latest(), "location": self._store.location(self.folder)},
+            details={"is_latest": self._is_latest(), "location": self.store.location(self.folder)},
         )
 
     def files(self) -> Iterable[StoredFile]:
@@ -42,15 +55,15 @@ class CorpusVersion(Holding):
     def mark_damaged(self, problems: Mapping[str, str]) -> None:
         files = [file._replace(damage=problems.get(file.path, file.damage)) for file in self.record.files]
         self.record = replace(self.record, files=files)
-        self._store.prepare()
+        self.store.prepare()
         self._versions.write(self._version, self.record)
 
     def records(self) -> Iterable[str]:
         of_latest = [self._versions.sample, self._versions.latest_path] if self._is_latest() else []
         return [*of_latest, self._versions.record_path(self._version)]
 
-    def built_from(self) -> Collection[str]:
-        return self.record.built_from
+    def made_from(self) -> Collection[Target]:
+        return set(filter(None, map(target_of, self.record.built_from)))
 
     def _is_latest(self) -> bool:
         latest = self._versions.latest()
@@ -61,8 +74,10 @@ class UnfinishedBuild(Holding):
     """What a build that was stopped has left for the next one."""
 
     def __init__(self, store: Store, name: str) -> None:
-        self._store, self._versions = store, Versions(store, name)
-        self.target, self.folder = Target("corpus", name=name), self._versions.work
+        self.store = store
+        self.target = Target("corpus", name=name)
+        self._versions = Versions(store, name)
+        self.folder = self._versions.work
 
     def summary(self) -> Summary:
         return Summary(description="an unfinished build, which running it again continues", rows=0)
@@ -70,21 +85,23 @@ class UnfinishedBuild(Holding):
     def files(self) -> Iterable[StoredFile]:
         return ()
 
-    def mark_damaged(self, problems: Mapping[str, str]) -> None:
-        """It has no files to mark."""
-
     def records(self) -> Iterable[str]:
-        return [self._versions.sample, *self._store.list(self.folder)]
+        return [self._versions.sample, *filter(_WORK.match, self.store.list(self.folder))]
 
 
-def find_versions(store: Store) -> list[CorpusVersion]:
-    return [CorpusVersion(store, *found) for found in recorded_versions(store.list(RECORDS))]
-
-
-def find_holdings(store: Store) -> list[Holding]:
+def find_corpora(store: Store, layout: Layout = "tree", crawl: str | None = None) -> list[Holding]:
     paths = list(store.list(RECORDS))
-    unfinished = {parts[2] for path in paths if (parts := path.split("/"))[3:4] == ["work"]}
+    unfinished = {found[1] for found in map(_WORK.match, paths) if found}
     return [
         *(CorpusVersion(store, *found) for found in recorded_versions(paths)),
         *(UnfinishedBuild(store, name) for name in sorted(unfinished)),
     ]
+
+
+FINDERS: Mapping[Kind, Finder] = {
+    "download": find_downloads,
+    "extract": find_documents,
+    "pages": find_pages,
+    "corpus": find_corpora,
+}
+"""Corpora, and all that they are made from."""

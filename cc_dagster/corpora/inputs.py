@@ -1,18 +1,20 @@
 """Choosing the documents that a corpus reads, among those that the destination holds."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.wording import plural, printable, suggestion
+from cc_dagster.corpora.editions import last_of_each_crawl, notices_of_older_exclusions, recipe_family
 from cc_dagster.corpora.reading import Input, damaged_documents
-from cc_dagster.crawls.ranges import expand_crawls, names_several
-from cc_dagster.crawls.series import series_of
-from cc_dagster.documents.holdings import DocumentsFile, DocumentsHolding, find_holdings
+from cc_dagster.crawls.ranges import among_held, names_several
+from cc_dagster.documents.holdings import DocumentsFile, DocumentsHolding
 from cc_dagster.documents.outputs import folder_parts
 from cc_dagster.documents.recipe import Recipe
+from cc_dagster.inventory.graph import Inventory
 from cc_dagster.store.base import Store
 from cc_dagster.store.snapshot_files import read_snapshot
 
@@ -45,45 +47,53 @@ def describe_recipe(recipe: Recipe) -> str:
     return f"{kind}; {recipe.options.describe()}; {recipe.extractor}"
 
 
-def held_inputs(store: Store, crawls: str | None, recipes: Sequence[str], emit: OnEvent) -> Inputs:
+def held_inputs(inventory: Inventory, crawls: str | None, recipes: Sequence[str], emit: OnEvent) -> Inputs:
     """All documents of these crawls. Raises InputError if the user must say which recipe is meant."""
-    holdings = find_holdings(store)
+    store = inventory.store
+    holdings = [holding for holding in inventory.of_kind("extract") if isinstance(holding, DocumentsHolding)]
     if not holdings:
         raise InputError(
             f"{store.root} holds no documents. Make some with `cc-dagster extract`, or with "
             "`cc-dagster pages --extract`, and then build the corpus."
         )
     if recipes:
-        holdings = _of_recipes(holdings, recipes)
+        holdings = _of_recipes(inventory, holdings, recipes)
     if crawls is not None:
         wanted = _expand(crawls, sorted({holding.crawl_subset.crawl for holding in holdings}), emit)
         holdings = [holding for holding in holdings if holding.crawl_subset.crawl in wanted]
-        _of_recipes(holdings, recipes)
-    if not recipes and len({holding.target.name for holding in holdings}) > 1:
+        _of_recipes(inventory, holdings, recipes)
+    if not recipes and len({recipe_family(inventory, holding) for holding in holdings}) > 1:
         raise InputError(
             "The documents come from several recipes. Name each one to read with --recipe, which can be "
-            f"repeated:\n{_list_recipes(holdings)}"
+            f"repeated:\n{_list_recipes(inventory, holdings)}"
         )
-    return _inputs(store, {holding: holding.current_files() for holding in holdings})
+    by_hash = [holding for holding in holdings if holding.target.name in recipes]
+    holdings = by_hash + last_of_each_crawl(inventory, [one for one in holdings if one not in by_hash])
+    for notice in notices_of_older_exclusions(inventory, holdings):
+        emit(notice)
+    return inputs_of(store, {holding: holding.current_files() for holding in holdings})
 
 
 def snapshot_inputs(store: Store, versions: Iterable[str]) -> Inputs:
     """Exactly the files of these snapshots of documents."""
-    paths = {
-        path for version in versions for path in read_snapshot(store, "tree", version)[0]["path"].to_pylist()
-    }
+    snapshots = (read_snapshot(store, "tree", version)[0] for version in versions)
+    return inputs_at(store, {path for files in snapshots for path in files["path"].to_pylist()})
+
+
+def inputs_at(store: Store, paths: Set[str]) -> Inputs:
     chosen = {}
     for parts in {folder_parts(path) for path in paths}:
         if not parts:
             raise InputError("A corpus is built from documents, and this snapshot lists other files.")
         holding = DocumentsHolding(store, *parts)
-        chosen[holding] = [file for file in holding.current_files() if file.path in paths]
-    if lacking := paths - {file.path for files in chosen.values() for file in files}:
-        raise damaged_documents(store, min(lacking), "was removed or replaced")
-    return _inputs(store, chosen)
+        chosen[holding] = [file for file in holding.all_files() if file.path in paths]
+    lacking = paths - {file.path for files in chosen.values() for file in files}
+    if lacking:
+        raise damaged_documents(store, min(lacking), "was removed")
+    return inputs_of(store, chosen)
 
 
-def _inputs(store: Store, chosen: Mapping[DocumentsHolding, Sequence[DocumentsFile]]) -> Inputs:
+def inputs_of(store: Store, chosen: Mapping[DocumentsHolding, Sequence[DocumentsFile]]) -> Inputs:
     files = []
     for holding, its_files in chosen.items():
         for file in its_files:
@@ -99,43 +109,51 @@ def _inputs(store: Store, chosen: Mapping[DocumentsHolding, Sequence[DocumentsFi
     return Inputs(sorted(files, key=lambda file: file.path), dict(sorted(recipes.items())))
 
 
-def _of_recipes(holdings: list[DocumentsHolding], names: Sequence[str]) -> list[DocumentsHolding]:
-    """A name is a recipe's hash, or the hash of a query that was extracted in one way only."""
-    chosen: set[str | None] = set()
+def _of_recipes(
+    inventory: Inventory, holdings: list[DocumentsHolding], names: Sequence[str]
+) -> list[DocumentsHolding]:
+    """A name is a recipe's hash, or that of a query, edited or not, that was extracted in one way only."""
+    chosen: set[DocumentsHolding] = set()
     for name in names:
-        found = [each for each in holdings if each.target.name == name] or [
-            each for each in holdings if each.crawl_subset.subset == "pages" and each.recipe.query == name
-        ]
-        if len(hashes := {each.target.name for each in found}) != 1:
+        found = [each for each in holdings if each.target.name == name]
+        family = inventory.family(name)
+        found = found or [each for each in holdings if inventory.family(each.query() or "") == family]
+        if len({recipe_family(inventory, each) for each in found}) != 1:
             problem = "stands for several recipes" if found else "is no recipe of these documents"
             near = suggestion(name, {str(each.target.name) for each in holdings})
-            raise InputError(
-                f"'{printable(name)}' {problem}.{near} Choose from:\n{_list_recipes(found or holdings)}"
-            )
-        chosen |= hashes
-    return [holding for holding in holdings if holding.target.name in chosen]
+            listed = _list_recipes(inventory, found or holdings)
+            raise InputError(f"'{printable(name)}' {problem}.{near} Choose from:\n{listed}")
+        chosen.update(found)
+    return [holding for holding in holdings if holding in chosen]
 
 
-def _list_recipes(holdings: Sequence[DocumentsHolding]) -> str:
+def _list_recipes(inventory: Inventory, holdings: Sequence[DocumentsHolding]) -> str:
     lines = []
+    recipes_by_query = defaultdict(set)
     for name in sorted({str(holding.target.name) for holding in holdings}):
         own = [holding for holding in holdings if holding.target.name == name]
-        crawls, rows = [each.crawl_subset.crawl for each in own], sum(each.summary().rows for each in own)
+        crawls = [each.crawl_subset.crawl for each in own]
+        rows = sum(each.summary().rows for each in own)
         where = crawls[0] if len(crawls) == 1 else f"{len(crawls)} crawls from {crawls[0]} to {crawls[-1]}"
         try:
             words = describe_recipe(own[0].recipe)
         except InputError:
             words = "filters unknown"
         lines.append(f"  --recipe {name}  {printable(words)} ({plural(rows, 'row')} in {where})")
+        recipes_by_query[inventory.family(own[0].query() or "")].add(own[0])
+    for query, own_holdings in recipes_by_query.items():
+        is_one_way = len({recipe_family(inventory, each) for each in own_holdings}) == 1
+        if query and len(own_holdings) > 1 and is_one_way:
+            names = " and ".join(sorted(str(each.target.name) for each in own_holdings))
+            lines.append(f"  --recipe {query}  for each crawl, whichever of {names} ran last")
     return "\n".join(lines)
 
 
 def _expand(text: str, held: Sequence[str], emit: OnEvent) -> Collection[str]:
-    """`latest`, `last:N` and ranges choose among the crawls that have documents here."""
-    known, wanted = [crawl for crawl in held if series_of(crawl).is_in_catalog], set[str]()
+    wanted: set[str] = set()
     for term in [term for term in text.split(",") if term.strip()] or [text]:
-        named = [] if "latest" in term.lower() and not known else expand_crawls(term, known)
-        if not (found := set(named) & set(held)):
+        found = among_held(term, held)
+        if not found:
             raise InputError(
                 f"There are no such documents of {printable(term)} here, but of {', '.join(held)}. "
                 "Extract it first, or change --crawls."

@@ -4,12 +4,14 @@ It is a zip archive. corpus.json has the version, the recipes and the steps, and
 each source. Documents made from single pages add the list of those pages, under their folder's name.
 """
 
+import contextlib
 import io
 import os
 import zipfile
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -24,8 +26,8 @@ from cc_dagster.corpora.steps import Steps
 from cc_dagster.corpora.versions import LOCK
 from cc_dagster.crawls.exclusions import Exclusions
 from cc_dagster.documents.recipe import Recipe
-from cc_dagster.queries.snapshots import SUBSET, rows_for
-from cc_dagster.store.base import Store
+from cc_dagster.inventory.graph import Inventory
+from cc_dagster.queries.snapshots import SUBSET, rows_for, stored_snapshots_of_pages
 from cc_dagster.store.formats import Format
 
 _FORMAT = Format(version=1)
@@ -57,11 +59,11 @@ class Lock:
         documents = pa.table([*zip(*self.inputs.files, strict=True)], schema=_SCHEMA)
         tables = {_DOCUMENTS: documents} | {f"{folder}.parquet": rows for folder, rows in self.pages.items()}
         members = {name: _FORMAT.to_parquet(table.schema, [table], {}) for name, table in tables.items()}
-        with zipfile.ZipFile(sink := io.BytesIO(), "w") as archive:
+        sink = io.BytesIO()
+        with zipfile.ZipFile(sink, "w") as archive:
             for name, data in ({_ABOUT: _FORMAT.to_json(about)} | members).items():
-                archive.writestr(
-                    zipfile.ZipInfo(name), data
-                )  # with no date, so the same lock is the same bytes
+                undated = zipfile.ZipInfo(name)  # so that the same lock is the same bytes
+                archive.writestr(undated, data)
         return sink.getvalue()
 
 
@@ -81,13 +83,15 @@ def read_lock(given: str | os.PathLike[str]) -> Lock:
 
 def steps_of(lock: Lock, filters: Mapping[str, Any]) -> Steps:
     """Raises InputError, before anything is downloaded, if the same rows cannot come out."""
-    if lacking := [printable(name) for name in lock.filters if name not in filters]:
+    lacking = [printable(name) for name in lock.filters if name not in filters]
+    if lacking:
         named = ", ".join(f'"{name}": ...' for name in lacking)
         raise InputError(
             f"The corpus was built with filters, which a lock file cannot hold. Supply {', '.join(lacking)} "
             f"from Python: cc_dagster.corpus(DEST, NAME, from_lock=LOCK, filters={{{named}}})."
         )
-    if extra := [name for name in filters if name not in lock.filters]:
+    extra = [name for name in filters if name not in lock.filters]
+    if extra:
         raise InputError(f"The corpus was built without the filter {extra[0]}. Leave it out.")
     if lock.minhash != ALGORITHM and (lock.dedup in ("near", "crawl") or len(lock.exclusions)):
         raise InputError(
@@ -109,7 +113,7 @@ def _packages(lock: Lock) -> str:
     return printable(" ".join(f"{name}=={version}" for name, version in lock.written_by.items()))
 
 
-def lists_of_pages(store: Store, inputs: Inputs) -> dict[str, pa.Table]:
+def lists_of_pages(inventory: Inventory, inputs: Inputs, rebuilt: Lock | None) -> dict[str, pa.Table]:
     """For each folder of documents that were made from single pages, the snapshot rows of those pages."""
     wanted: dict[str, dict[str, str]] = defaultdict(dict)
     for file in inputs.files:
@@ -117,8 +121,22 @@ def lists_of_pages(store: Store, inputs: Inputs) -> dict[str, pa.Table]:
             wanted[file.folder][file.source] = file.source_sha256
     if not wanted:
         return {}
-    rows = rows_for(store, {path: sha256 for files in wanted.values() for path, sha256 in files.items()})
+    snapshots = chain(
+        rebuilt.pages.values() if rebuilt else (),
+        stored_snapshots_of_pages(inventory.store),
+        _pages_in_stored_locks(inventory),
+    )
+    rows = rows_for(snapshots, {path: sha256 for files in wanted.values() for path, sha256 in files.items()})
     return {folder: rows.filter(pc.field("path").isin([*files])) for folder, files in wanted.items()}
+
+
+def _pages_in_stored_locks(inventory: Inventory) -> Iterator[pa.Table]:
+    """These outlast a snapshot that was deleted, as an earlier release's `keep_last` did."""
+    for holding in inventory.of_kind("corpus"):
+        with contextlib.suppress(InputError, FileNotFoundError):
+            with inventory.store.local_copy(f"{holding.folder}/{LOCK}") as file:
+                lock = read_lock(file)
+            yield from lock.pages.values()
 
 
 def _parse(members: dict[str, bytes], name: str) -> Lock:

@@ -25,6 +25,7 @@ from cc_dagster.store.base import Store
 
 SAMPLE_ROWS = 20  # for each step
 _MOST_REASONS = _MOST_HOSTS = 20
+_RECORDS = pa.schema({"id": pa.string(), "file_path": pa.string(), "offset": pa.int64()})
 _COLUMNS = ["number", "crawl", "id", "file_path", "offset", "date", "language", "host", "text_hash"]
 
 
@@ -35,7 +36,7 @@ class Dropped(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Picks:
+class KeptRows:
     """`numbers` are the kept documents in the corpus's order, and `duplicates` and `sizes` go with them."""
 
     numbers: Numbers
@@ -49,7 +50,10 @@ class Picks:
     languages: dict[str, int]
     top_hosts: dict[str, int]
     matched: Exclusions  # those that matched a document
-    copies: pa.Array  # the ids of the copies of excluded pages
+    copies: (
+        pa.Table
+    )  # the id, file_path and offset of each page that is excluded by itself, and of its copies
+    excluded_by_archive: dict[str, int]  # by the key of Common Crawl's file
     excluded_by_input: Numbers
 
 
@@ -58,7 +62,7 @@ def first_numbers(inputs: Sequence[Input]) -> Numbers:
     return np.cumsum([0, *(file.rows for file in inputs)], dtype=np.int64)
 
 
-class Picker:
+class RowPicker:
     """The table `documents` loses rows step by step, and what is left of it is the corpus."""
 
     def __init__(
@@ -73,16 +77,24 @@ class Picker:
         self._sizes = np.zeros(self._count, np.int64)
         self._dropped: dict[str, int] = {}
 
-    def pick(self, signatures: Coverage, verdicts: Coverage, exclusions: Exclusions, steps: Steps) -> Picks:
+    def pick(
+        self, signatures: Coverage, verdicts: Coverage, exclusions: Exclusions, steps: Steps
+    ) -> KeptRows:
         """Raises DamagedPack, after deleting every damaged pack of that kind."""
         on_sites, pages, matched = self._load_signatures(signatures, exclusions)
-        copies = self._exclude(on_sites, pages) if len(exclusions) else pa.array([], pa.string())
+        copies = self._exclude(on_sites, pages) if len(exclusions) else _RECORDS.empty_table()
         excluded = np.flatnonzero(~self._is_kept)
+        by_archive = self._run(
+            """SELECT file_path, count(DISTINCT id) AS n FROM documents SEMI JOIN given USING (number)
+               GROUP BY file_path""",
+            pa.table({"number": excluded}),
+        )
+        self._delete(excluded)
         edited_packs = self._apply_verdicts(verdicts, steps)
         self._drop_repeated_records()
         duplicates = self._deduplicate(steps.dedup)
         numbers = self._numbers('SELECT number FROM documents ORDER BY crawl, file_path, "offset", id')
-        return Picks(
+        return KeptRows(
             numbers=numbers,
             duplicates=duplicates[numbers],
             sizes=self._sizes[numbers],
@@ -95,6 +107,7 @@ class Picker:
             top_hosts=self._most_common("host", _MOST_HOSTS),
             matched=matched,
             copies=copies,
+            excluded_by_archive=dict(zip(by_archive["file_path"], by_archive["n"].tolist(), strict=True)),
             excluded_by_input=np.diff(np.searchsorted(excluded, self._firsts)),
         )
 
@@ -110,19 +123,19 @@ class Picker:
             statement = "INSERT INTO documents"
         return on_sites, pages, Exclusions(np.concatenate(matched))
 
-    def _exclude(self, on_sites: Any, pages: Any) -> pa.Array:
+    def _exclude(self, on_sites: Any, pages: Any) -> pa.Table:
         """Copies are sought among all documents, whatever the other steps would make of them."""
         self._drop(EXCLUDE, np.flatnonzero(on_sites | pages), keep_rows=True)
         clusters = Clusters(self._database, self._count, self._on_step)
         clusters.link(["text_hash", *BAND_COLUMNS] if pages.any() else [])
         roots = clusters.roots()
         copies = np.flatnonzero(np.isin(roots, roots[pages]) & self._is_kept)
-        ids = self._run(
-            "SELECT id FROM documents SEMI JOIN given USING (number)", pa.table({"number": copies})
+        records = self._run(
+            'SELECT id, file_path, "offset" FROM documents SEMI JOIN given USING (number)',
+            pa.table({"number": np.union1d(copies, np.flatnonzero(pages))}),
         )
         self._drop(COPIES, copies, keep_rows=True)
-        self._delete(np.flatnonzero(~self._is_kept))
-        return pa.array(ids["id"], pa.string())
+        return pa.table(records, _RECORDS)
 
     def _apply_verdicts(self, verdicts: Coverage, steps: Steps) -> set[Pack]:
         """Returns the packs that hold new texts."""

@@ -1,96 +1,176 @@
-"""Finding what still holds the pages that a corpus has excluded."""
+"""Finding every place in the destination that still holds the pages that a corpus has excluded."""
 
+import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cc_dagster.core.concurrency import offload
+from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import Notice, OnEvent
+from cc_dagster.core.progress import Meter
 from cc_dagster.core.wording import plural
-from cc_dagster.corpora.crew import Crew
-from cc_dagster.corpora.holdings import find_versions
 from cc_dagster.corpora.inputs import Inputs
-from cc_dagster.corpora.picking import Picks
+from cc_dagster.corpora.picking import KeptRows
 from cc_dagster.corpora.reading import BATCH_BYTES
+from cc_dagster.corpora.tasks import Task, TaskPool
+from cc_dagster.corpora.versions import Versions
 from cc_dagster.crawls.exclusions import Exclusions, places_of
-from cc_dagster.documents.holdings import find_holdings
+from cc_dagster.crawls.keys import capture_batch, crawl_subset_of
+from cc_dagster.inventory.graph import Inventory
+from cc_dagster.inventory.holding import Holding
 from cc_dagster.store.base import Store
 
 _ALWAYS_WORTH_SEARCHING = 1 << 30  # bytes of documents that the corpus did not read
 _MOST_NAMED = 5
+_OUR_NAMES = {"warc_filename": "file_path", "warc_record_offset": "offset"}  # of the columns of pages
+_COLUMNS = pa.schema(
+    {**dict.fromkeys(("url", "id", "refers_to", "file_path"), pa.string()), "offset": pa.int64()}
+)
 
 
-async def find_still_held(
-    store: Store,
-    crew: Crew,
-    inputs: Inputs,
-    picks: Picks,
-    exclusions: Exclusions,
-    version: str,
-    emit: OnEvent,
-) -> dict[str, int]:
-    """The number of excluded pages and their copies in each other version and each folder of documents."""
-    folders, unsearched = await offload(_to_search, store, inputs, version)
-    tasks, owners = [], []
-    for folder, sizes in folders.items():
-        paths = list(sizes)
-        batches = min(len(paths), 1 + sum(sizes.values()) // BATCH_BYTES)
-        for batch in (paths[first::batches] for first in range(batches)):
-            tasks.append((len(batch), sum(sizes[path] for path in batch), (batch, exclusions, picks.copies)))
-            owners.append(folder)
-    crew.begin("searching for excluded pages", sum(map(len, folders.values())), "files")
-    counts: Counter[str] = Counter()
-    for folder, (count, is_complete) in zip(owners, await crew.each(_count_excluded, tasks), strict=True):
-        counts[folder] += count
-        if not is_complete:
-            unsearched.add(folder)
-    for file, count in zip(inputs.files, picks.excluded_by_input.tolist(), strict=True):
-        counts[file.folder] += count
-    if unsearched:
-        names = ", ".join(sorted(unsearched)[:_MOST_NAMED]) + (
-            ", ..." if len(unsearched) > _MOST_NAMED else ""
+@dataclass
+class Search:
+    """`version` is the one that was just built, which holds none of them."""
+
+    inventory: Inventory
+    inputs: Inputs
+    kept: KeptRows
+    exclusions: Exclusions
+    version: str
+    _unsearched: set[str] = field(default_factory=set)
+
+    async def run(self, pool: TaskPool, meter: Meter, emit: OnEvent) -> tuple[dict[str, int], dict[str, int]]:
+        """How many excluded pages and copies each place holds, and how many each downloaded archive does."""
+        places = await offload(self._to_search)
+        tasks = []
+        owners = []
+        for place, sizes in places.items():
+            paths = list(sizes)
+            batches = min(len(paths), 1 + sum(sizes.values()) // BATCH_BYTES)
+            for batch in (paths[first::batches] for first in range(batches)):
+                size = sum(sizes[path] for path in batch)
+                tasks.append(Task(len(batch), size, (batch, self.exclusions, self.kept.copies)))
+                owners.append(place)
+        meter.begin("searching for excluded pages", sum(map(len, places.values())), "files")
+        by_place = {place: Counter[str]() for place in places}
+        for place, (by_archive, is_complete) in zip(owners, await pool.each(_count, tasks), strict=True):
+            by_place[place] += by_archive
+            if not is_complete:
+                self._unsearched.add(place)
+        counts = Counter({place: by_archive.total() for place, by_archive in by_place.items()})
+        for file, count in zip(self.inputs.files, self.kept.excluded_by_input.tolist(), strict=True):
+            counts[file.folder] += count
+        archives = await offload(
+            self._in_archives, [Counter(self.kept.excluded_by_archive), *by_place.values()]
         )
-        amount = plural(len(unsearched), "folder")
-        emit(Notice(f"Excluded pages may also be in {amount} too large or too damaged to search: {names}"))
-    return {store.location(folder): count for folder, count in counts.items() if count}
+        if self._unsearched:
+            emit(Notice(self._what_was_left_out()))
+        location = self.inventory.store.location
+        return {location(place): count for place, count in counts.items() if count}, archives
+
+    def _to_search(self) -> dict[str, dict[str, int]]:
+        """The sizes of the files to search, by the folder or file under which they are reported.
+
+        A small corpus can lie beside terabytes of other documents, so the search is bounded by its size.
+        """
+        store = self.inventory.store
+        places = {}
+        for holding in self.inventory.of_kind("corpus"):
+            sample = Versions(store, str(holding.target.name)).sample
+            places[sample] = store.sizes([sample])
+            if holding.target.version is None:  # an unfinished build holds texts without their URLs
+                self._unsearched.add(holding.folder)
+            elif holding.target.version != self.version:
+                places[holding.folder] = self._tables_of(holding)
+        read = {file.path for file in self.inputs.files}
+        unread = {
+            holding.folder: {
+                path: size for path, size in self._tables_of(holding).items() if path not in read
+            }
+            for holding in [*self.inventory.of_kind("extract"), *self.inventory.of_kind("pages")]
+        }
+        allowed = max(_ALWAYS_WORTH_SEARCHING, sum(file.size for file in self.inputs.files))
+        for size, folder in sorted((sum(sizes.values()), folder) for folder, sizes in unread.items()):
+            allowed -= size
+            if allowed >= 0:
+                places[folder] = unread[folder]
+            else:
+                self._unsearched.add(folder)
+        return places
+
+    def _tables_of(self, holding: Holding) -> dict[str, int]:
+        try:
+            return holding.store.sizes(
+                [file.path for file in holding.files() if file.path.endswith(".parquet")]
+            )
+        except InputError:
+            self._unsearched.add(holding.folder)
+            return {}
+
+    def _in_archives(self, findings: Sequence[Counter[str]]) -> dict[str, int]:
+        """A WARC file and its WET file hold the same pages, so what was found in one counts for both."""
+        by_batch = Counter[str]()
+        for found in findings:
+            by_batch |= Counter({capture_batch(key): count for key, count in found.items() if key})
+        crawls = {crawl_subset_of(key).crawl for found in findings for key in found if key}
+        downloads = [one for one in self.inventory.of_kind("download") if one.target.crawl in crawls]
+        counts = {
+            file.path: by_batch[capture_batch(file.name)]
+            for holding in downloads
+            if holding.target.subset in ("warc", "wet")
+            for file in holding.files()
+            if capture_batch(file.name) in by_batch
+        }
+        store = self.inventory.store
+        return {store.location(path): counts[path] for path in sorted(store.sizes(list(counts)))}
+
+    def _what_was_left_out(self) -> str:
+        names = sorted(self._unsearched)
+        shown = ", ".join(names[:_MOST_NAMED]) + (", ..." if len(names) > _MOST_NAMED else "")
+        amount = plural(len(names), "folder")
+        return (
+            f"Excluded pages may also be in {amount} unfinished, too large or too damaged to search: {shown}"
+        )
 
 
-def _to_search(store: Store, inputs: Inputs, version: str) -> tuple[dict[str, Mapping[str, int]], set[str]]:
-    """The sizes of the files to search, by folder, and the folders that are left out.
-
-    A small corpus can lie beside terabytes of other documents, so the search is bounded by the corpus's size.
-    """
-    folders: dict[str, Mapping[str, int]] = {}
-    for holding in find_versions(store):
-        if holding.target.version != version:
-            folders[holding.folder] = store.list(f"{holding.folder}/data")
-    read, unread = {file.path for file in inputs.files}, {}
-    for folder in (documents.folder for documents in find_holdings(store)):
-        unread[folder] = {path: size for path, size in store.list(folder).items() if path not in read}
-    allowed, unsearched = max(_ALWAYS_WORTH_SEARCHING, sum(file.size for file in inputs.files)), set()
-    for size, folder in sorted((sum(sizes.values()), folder) for folder, sizes in unread.items()):
-        if (allowed := allowed - size) >= 0:
-            folders[folder] = unread[folder]
-        else:
-            unsearched.add(folder)
-    return folders, unsearched
-
-
-def _count_excluded(
-    store: Store, paths: Sequence[str], exclusions: Exclusions, copies: pa.Array
-) -> tuple[int, bool]:
-    """The count, and whether every file could be read. This runs in a worker."""
-    count, is_complete = 0, True
+def _count(
+    store: Store, paths: Sequence[str], exclusions: Exclusions, copies: pa.Table
+) -> tuple[Counter[str], bool]:
+    """The excluded rows by their archive, and whether every file could be read. This runs in a worker."""
+    by_archive = Counter[str]()
+    is_complete = True
     for path in paths:
         try:
-            with store.local_copy(path) as file:
-                rows = pq.ParquetFile(file).read(["url", "id", "refers_to"], use_threads=False)
+            rows = _read(store, path)
             matches = exclusions.match(places_of(rows))
         except (pa.ArrowException, OSError, KeyError, ValueError):
             is_complete = False
-        else:
-            count += int((matches.sites | matches.pages | pc.is_in(rows["id"], copies).to_numpy()).sum())
-    return count, is_complete
+            continue
+        is_copy = pc.is_in(rows["id"], copies["id"].combine_chunks())
+        if rows["id"].null_count:  # the rows of pages have no ids
+            is_copy = pc.is_in(_record_names(rows), _record_names(copies).combine_chunks())
+        by_archive.update(
+            rows["file_path"].filter(matches.sites | matches.pages | is_copy.to_numpy()).to_pylist()
+        )
+    return by_archive, is_complete
+
+
+def _read(store: Store, path: str) -> pa.Table:
+    """A sample, or a table of documents or of pages, with nulls for the columns that it lacks."""
+    if path.endswith(".jsonl"):
+        lines = (store.read(path) or b"").split(b"\n")
+        return pa.Table.from_pylist([json.loads(line) for line in lines if line], _COLUMNS)
+    with store.local_copy(path) as file, pq.ParquetFile(file) as parquet:
+        names = [name for name in parquet.schema_arrow.names if name in _COLUMNS.names or name in _OUR_NAMES]
+        rows = parquet.read(names, use_threads=False)
+    rows = rows.rename_columns([_OUR_NAMES.get(name, name) for name in rows.column_names])
+    return pa.concat_tables([_COLUMNS.empty_table(), rows], promote_options="default")
+
+
+def _record_names(rows: pa.Table) -> pa.ChunkedArray:
+    return pc.binary_join_element_wise(rows["file_path"], rows["offset"].cast(pa.string()), "@")

@@ -1,8 +1,6 @@
 """Where a corpus's versions lie, how one comes to be there, and what is recorded of it."""
 
 import errno
-import hashlib
-import json
 import os
 import re
 import shutil
@@ -12,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from cc_dagster.core.files import move_into_place
+from cc_dagster.inventory.holding import StoredFile
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.formats import Format
-from cc_dagster.store.holdings import StoredFile
 
 CARD, LOCK = "README.md", "corpus.lock"
 RECORDS = f"{PRIVATE}/corpora"
@@ -24,7 +22,7 @@ _RECORD = re.compile(rf"{re.escape(RECORDS)}/([^/]+)/([0-9a-f]{{64}})\.json")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Record:
+class VersionRecord:
     """It is written before the version's files, and marked as published after them."""
 
     files: Sequence[StoredFile]
@@ -63,13 +61,14 @@ class Versions:
     def record_path(self, version: str) -> str:
         return f"{RECORDS}/{self.name}/{version}.json"
 
-    def read(self, version: str) -> Record | None:
+    def read(self, version: str) -> VersionRecord | None:
         """None if the record is absent or damaged."""
-        if not (values := self._read(self.record_path(version))):
+        values = self._read(self.record_path(version))
+        if not values:
             return None
-        return Record(files=[StoredFile(*file) for file in values.pop("files")], **values)
+        return VersionRecord(files=[StoredFile(*file) for file in values.pop("files")], **values)
 
-    def write(self, version: str, record: Record) -> None:
+    def write(self, version: str, record: VersionRecord) -> None:
         self._write(self.record_path(version), asdict(record))
 
     def latest(self) -> Latest | None:
@@ -79,7 +78,7 @@ class Versions:
     def mark_latest(self, latest: Latest) -> None:
         self._write(self.latest_path, asdict(latest))
 
-    def sound_files(self, record: Record | None) -> dict[str, StoredFile]:
+    def sound_files(self, record: VersionRecord | None) -> dict[str, StoredFile]:
         """The recorded files that are there with their size, and that `verify` has not marked."""
         files = record.files if record else ()
         sizes = self._store.sizes([file.path for file in files])
@@ -89,13 +88,14 @@ class Versions:
         record = self.read(version)
         return bool(record and record.is_published and len(self.sound_files(record)) == len(record.files))
 
-    def publish(self, version: str, staged: Path, record: Record, on_file: Callable[[], None]) -> None:
+    def publish(self, version: str, staged: Path, record: VersionRecord, on_file: Callable[[], None]) -> None:
         """Move the staged folder into place. Of a version that is there, only damaged files are replaced.
 
         `record` lists the staged files in the order in which a bucket is to get them.
         """
         store, folder, earlier = self._store, self.folder(version), self.read(version)
-        if not (present := store.list(folder)):
+        present = store.list(folder)
+        if not present:
             self.write(version, record)
             if store.is_local:
                 _move_folder(staged, Path(store.location(folder)))
@@ -123,30 +123,19 @@ class Versions:
 
     def _identical(self, files: Iterable[StoredFile], present: Mapping[str, int]) -> dict[str, StoredFile]:
         """For a version that has lost its record, as in a copy that left hidden folders behind."""
-        found = {}
-        for file in (file for file in files if present.get(file.path) == file.size):
-            digest = hashlib.sha256()
-            for block in self._store.blocks(file.path):
-                digest.update(block)
-            if digest.hexdigest() == file.sha256:
-                found[file.path] = file
-        return found
+        same_size = (file for file in files if present.get(file.path) == file.size)
+        return {file.path: file for file in same_size if self._store.sha256(file.path) == file.sha256}
 
     def _read(self, path: str) -> dict[str, Any] | None:
-        values = _FORMAT.from_json(self._store.read(path), self._store.location(path))
-        return values if values and values.pop("checksum", None) == _checksum(values) else None
+        return _FORMAT.from_checked_json(self._store.read(path), self._store.location(path))
 
     def _write(self, path: str, values: Mapping[str, object]) -> None:
-        self._store.write(path, _FORMAT.to_json({**values, "checksum": _checksum(values)}))
+        self._store.write(path, _FORMAT.to_checked_json(values))
 
 
 def recorded_versions(paths: Iterable[str]) -> list[tuple[str, str]]:
     """The name and the version of each record among the paths below `RECORDS`."""
-    return sorted((found[1], found[2]) for path in paths if (found := _RECORD.fullmatch(path)))
-
-
-def _checksum(values: Mapping[str, object]) -> str:
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+    return sorted((found[1], found[2]) for found in map(_RECORD.fullmatch, paths) if found)
 
 
 def _move_folder(staged: Path, target: Path) -> None:

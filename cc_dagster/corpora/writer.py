@@ -1,6 +1,5 @@
 """Writing the kept documents as a few large Parquet files, and naming them by their rows."""
 
-import hashlib
 import itertools
 import json
 import uuid
@@ -17,7 +16,7 @@ from cc_dagster.core.concurrency import stop_check
 from cc_dagster.core.files import move_into_place
 from cc_dagster.corpora.clusters import Numbers
 from cc_dagster.corpora.packs import Coverage, Pack, read_pack
-from cc_dagster.corpora.picking import Picks, first_numbers
+from cc_dagster.corpora.picking import KeptRows, first_numbers
 from cc_dagster.corpora.reading import Input, in_batches, open_files, read_row_group
 from cc_dagster.crawls.exclusions import hosts_of
 from cc_dagster.documents.digest import RowDigest
@@ -39,7 +38,7 @@ _TABLES_AT_ONCE = 500
 _REPEATING_COLUMNS = ["language", "languages.list.element", "file_path", "crawl", "duplicates"]
 
 
-class Part(NamedTuple):
+class DataFile(NamedTuple):
     """One file to write. `numbers` count the documents of `inputs`, which are only those that it needs."""
 
     name: str
@@ -50,29 +49,29 @@ class Part(NamedTuple):
     sizes: Numbers
 
 
-def plan_parts(inputs: Sequence[Input], picks: Picks) -> list[Part]:
-    firsts, parts = first_numbers(inputs), []
-    spans = _spans(picks.sizes, PART_BYTES)
+def plan_data_files(inputs: Sequence[Input], kept: KeptRows) -> list[DataFile]:
+    firsts, files = first_numbers(inputs), []
+    spans = _spans(kept.sizes, PART_BYTES)
     for index, span in enumerate(spans):
-        owners = np.searchsorted(firsts, picks.numbers[span], side="right") - 1
+        owners = np.searchsorted(firsts, kept.numbers[span], side="right") - 1
         needed, places = np.unique(owners, return_inverse=True)
         own = [inputs[at] for at in needed]
-        parts.append(
-            Part(
+        files.append(
+            DataFile(
                 f"data/part-{index:05d}-of-{len(spans):05d}.parquet",
                 own,
-                {file.sha256: picks.edits[file.sha256] for file in own if file.sha256 in picks.edits},
-                picks.numbers[span] - firsts[owners] + first_numbers(own)[places],
-                picks.duplicates[span],
-                picks.sizes[span],
+                {file.sha256: kept.edits[file.sha256] for file in own if file.sha256 in kept.edits},
+                kept.numbers[span] - firsts[owners] + first_numbers(own)[places],
+                kept.duplicates[span],
+                kept.sizes[span],
             )
         )
-    return parts
+    return files
 
 
-def write_part(store: Store, part: Part, folder: Path) -> None:
+def write_data_file(store: Store, planned: DataFile, folder: Path) -> None:
     """The file appears in the local folder once it is whole. This runs in a worker."""
-    reader = _RowReader(store, part.inputs, part.edits)
+    reader = _RowReader(store, planned.inputs, planned.edits)
     temporary = folder.parent / f"{uuid.uuid4().hex}.tmp"
     try:
         with pq.ParquetWriter(
@@ -84,11 +83,11 @@ def write_part(store: Store, part: Part, folder: Path) -> None:
             write_statistics=["date", "language", "crawl", "duplicates"],
             write_page_checksum=True,
         ) as file:
-            for span in _spans(part.sizes, _ROW_GROUP_BYTES):
+            for span in _spans(planned.sizes, _ROW_GROUP_BYTES):
                 file.write_table(
-                    reader.take(part.numbers[span]).append_column("duplicates", [part.duplicates[span]])
+                    reader.take(planned.numbers[span]).append_column("duplicates", [planned.duplicates[span]])
                 )
-        move_into_place(temporary, folder / part.name)
+        move_into_place(temporary, folder / planned.name)
     finally:
         temporary.unlink(missing_ok=True)
 
@@ -111,19 +110,14 @@ def read_back(files: Sequence[Path], on_file: Callable[[], None]) -> str:
     return digest.hexdigest()
 
 
-def file_sha256(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
-def sample_lines(store: Store, inputs: Sequence[Input], picks: Picks) -> bytes:
+def sample_lines(store: Store, inputs: Sequence[Input], kept: KeptRows) -> bytes:
     """The sample of dropped rows as JSON lines, with the start of each text."""
-    rows = _RowReader(store, inputs, {}).take(np.array([each.number for each in picks.sample])).to_pylist()
+    rows = _RowReader(store, inputs, {}).take(np.array([each.number for each in kept.sample])).to_pylist()
     lines = (
         {"step": dropped.step, "reason": dropped.reason}
         | {name: row[name] for name in ("url", "id", "crawl", "language")}
         | {"characters": len(row["text"]), "text": row["text"][:_SAMPLE_CHARACTERS]}
-        for dropped, row in zip(picks.sample, rows, strict=True)
+        for dropped, row in zip(kept.sample, rows, strict=True)
     )
     return "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines).encode()
 

@@ -1,1 +1,1 @@
-"""What Common Crawl offers: ids, subsets, keys, lists and selections. Nothing here uses the network."""
+"""Names of things at Common Crawl: ids, subsets, keys, places and selections."""

@@ -63,3 +63,9 @@ def part_of(key: str) -> str | None:
 
 def base_name(key: str) -> str:
     return key.rpartition("/")[2]
+
+
+def capture_batch(key: str) -> str:
+    """What a WARC file's key has in common with those of its WAT and WET files. Samples are ranked by it."""
+    segment = segment_of(key)
+    return key if segment is None else f"{segment}\t{base_name(key).partition('.')[0]}"

@@ -1,11 +1,11 @@
 """Texts that name several crawls: `A,B`, `A..B` and `last:N`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import printable
-from cc_dagster.crawls.ids import parse_crawl
+from cc_dagster.crawls.ids import SHIPPED_CRAWLS, parse_crawl
 from cc_dagster.crawls.series import MAIN, NEWS, series_of
 
 _LAST = re.compile(rf"({NEWS.name}-)?LAST:(.*)")
@@ -32,7 +32,8 @@ def _terms(text: str) -> list[str]:
 
 
 def _expand(term: str, known: Sequence[str]) -> Sequence[str]:
-    if last := _LAST.fullmatch(term):
+    last = _LAST.fullmatch(term)
+    if last:
         if not re.fullmatch(r"0*[1-9][0-9]{0,5}", last[2]):
             raise InputError(f"last: needs a number of crawls, such as last:6, not '{printable(last[2])}'.")
         return (NEWS if last[1] else MAIN).crawls(known)[-int(last[2]) :]
@@ -52,3 +53,14 @@ def _expand(term: str, known: Sequence[str]) -> Sequence[str]:
 
 def _one(term: str, known: Sequence[str]) -> str:
     return known[-1] if term.strip() == "LATEST" else parse_crawl(term, known)
+
+
+def among_held(term: str, held: Collection[str]) -> set[str]:
+    """Those of the held crawls that one term names. `latest` and `last:N` count among these too."""
+    known = sorted(crawl for crawl in held if series_of(crawl).is_in_catalog)
+    if "latest" in term.lower() and not known:
+        return set()
+    first, _, last = term.strip().upper().partition("..")
+    if last == "LATEST" and parse_crawl(first, SHIPPED_CRAWLS) > known[-1]:
+        return set()
+    return set(expand_crawls(term, known or SHIPPED_CRAWLS)).intersection(held)

@@ -9,7 +9,7 @@ from typing import Any
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import printable, suggestion
 from cc_dagster.crawls.days import keep_days, parse_days
-from cc_dagster.crawls.keys import base_name, part_of, segment_of
+from cc_dagster.crawls.keys import capture_batch, part_of, segment_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,6 +108,4 @@ def keep_folders(
 
 def _rank(key: str, seed: int) -> tuple[bytes, str]:
     """Never change this: users rely on getting the same sample from every release."""
-    segment = segment_of(key)
-    identity = key if segment is None else f"{segment}\t{base_name(key).partition('.')[0]}"
-    return hashlib.sha256(f"{seed}\t{identity}".encode()).digest(), key
+    return hashlib.sha256(f"{seed}\t{capture_batch(key)}".encode()).digest(), key

@@ -1,6 +1,5 @@
 """Reading a stored documents file, to learn what it holds and whether it is still as it was written."""
 
-import hashlib
 import json
 import threading
 from collections import defaultdict
@@ -12,13 +11,16 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cc_dagster.core.concurrency import stop_check
-from cc_dagster.core.errors import InputError
+from cc_dagster.core.files import file_sha256
 from cc_dagster.core.wording import printable
 from cc_dagster.documents.digest import RowDigest
 from cc_dagster.documents.index import Output, Source
 from cc_dagster.documents.outputs import Outputs, later_than
 from cc_dagster.documents.schema import FORMAT, SCHEMA
-from cc_dagster.store.snapshot_files import read_snapshot, stored_versions
+from cc_dagster.store.snapshot_files import (
+    kind_of_snapshot,
+    readable_snapshots,
+)
 
 _ROWS_AT_ONCE = 1000
 UNREADABLE = (pa.ArrowException, OSError, ValueError, LookupError, TypeError)
@@ -31,7 +33,7 @@ class DamagedDocuments(Exception):
 def describe_new(file: Path, path: str, previous: Output | None) -> Output:
     """The index row of a file that was just written."""
     facts = FORMAT.read_metadata(pq.read_metadata(file).metadata, path)
-    return Output(path, file.stat().st_size, _sha256(file), json.dumps(facts), later_than(previous))
+    return Output(path, file.stat().st_size, file_sha256(file), json.dumps(facts), later_than(previous))
 
 
 def read_whole(file: Path, where: str) -> dict[str, Any]:
@@ -66,7 +68,7 @@ class Examiner:
         store = self._outputs.store
         with store.local_copy(path) as file:
             at = previous.at + 1 if previous else later_than(None)  # it still tells when the file was written
-            row = Output(path, file.stat().st_size, _sha256(file), "{}", at)
+            row = Output(path, file.stat().st_size, file_sha256(file), "{}", at)
             try:
                 # The first release's files have no checksums inside, so only a recorded hash shows damage.
                 known = [previous.sha256] if previous else [other.sha256 for other in self._recorded(path)]
@@ -100,24 +102,14 @@ class Examiner:
         return self._in_snapshots.get(path, [])
 
     def _read_snapshots(self) -> dict[str, list[Output]]:
-        store, found = self._outputs.store, defaultdict[str, list[Output]](list)
-        for version in stored_versions(store, "tree"):
-            try:
-                files = read_snapshot(store, "tree", version)[0]
-            except InputError:
-                continue  # a damaged snapshot is no witness
-            if "sources" not in files.column_names:
+        found = defaultdict[str, list[Output]](list)
+        for _, files, _ in readable_snapshots(self._outputs.store, "tree", {}):
+            if kind_of_snapshot(files.column_names) != "extract":
                 continue
             for batch in files.filter(pc.starts_with(files["path"], self._outputs.folder)).to_batches(1000):
                 for file in batch.to_pylist():
                     facts = json.dumps({"source": file["sources"][0]})
-                    if (row := Output(file["path"], file["size"], file["sha256"], facts, 0)) not in found[
-                        row.path
-                    ]:
+                    row = Output(file["path"], file["size"], file["sha256"], facts, 0)
+                    if row not in found[row.path]:
                         found[row.path].append(row)
         return found
-
-
-def _sha256(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()

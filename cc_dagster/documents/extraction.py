@@ -1,221 +1,275 @@
-"""Running an extraction: suppliers hand sources to converters, and a snapshot names the documents."""
+"""The job that extracts documents. Sources go through a bounded queue to workers and a writer."""
 
-import copy
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Self
 
 import pyarrow as pa
 
-from cc_dagster.core.concurrency import offload
-from cc_dagster.core.errors import IncompleteError
-from cc_dagster.core.events import Event, OnEvent, Progress
-from cc_dagster.core.reports.download import Report
-from cc_dagster.core.reports.extraction import Extraction, add_up_parts
+from cc_dagster.core.concurrency import offload, run_together
+from cc_dagster.core.errors import IncompleteError, InputError
+from cc_dagster.core.reports.extraction import Extraction
 from cc_dagster.core.settings import Settings
-from cc_dagster.core.sharding import Shard
 from cc_dagster.core.wording import describe_failures
 from cc_dagster.core.workers import Workers
 from cc_dagster.crawls.keys import CrawlSubset
-from cc_dagster.documents.collecting import Collected, collect
+from cc_dagster.crawls.selection import Selection
 from cc_dagster.documents.converter import Converter, DamagedHere
+from cc_dagster.documents.counts import LanguageWatch
+from cc_dagster.documents.downloaded_sources import DownloadedSources
+from cc_dagster.documents.extracted import Collected, Extracted
+from cc_dagster.documents.filters import FilterOptions
 from cc_dagster.documents.index import Output, Source
 from cc_dagster.documents.outputs import Outputs
-from cc_dagster.documents.recipe import Recipe
-from cc_dagster.documents.supply import Supplied, Supplier
-from cc_dagster.documents.tally import Tally
+from cc_dagster.documents.page_sources import PageSources
+from cc_dagster.documents.recipe import Recipe, make_recipe
+from cc_dagster.documents.sources import Intake, Sources, Supplied, without
+from cc_dagster.documents.stored_sources import StoredSources
+from cc_dagster.inventory.holding import note_last_run
+from cc_dagster.jobs.job import Job, Plan, Run
+from cc_dagster.mirror.order import Handover
+from cc_dagster.queries.folder import QueryFolder
+from cc_dagster.queries.snapshots import SUBSET as PAGES_SUBSET
 from cc_dagster.store.base import Store
-from cc_dagster.store.errors import storage_errors
-from cc_dagster.store.holdings import Target
-from cc_dagster.store.packing import unpack
-from cc_dagster.store.runs import record_run
+from cc_dagster.store.formats import unpack
 from cc_dagster.store.snapshot_files import DOCUMENTS_SCHEMA, recipes_metadata, write_sorted_snapshot
+from cc_dagster.store.targets import Target
 from cc_dagster.transfer.failures import BadAtOrigin
 
 
 @dataclass(frozen=True)
-class Part:
-    """The sources of one crawl and subset. `on_output` sees each file written, and may raise to stop."""
+class ExpectedRows:
+    """The digests that a rebuild must arrive at, and the advice for when it does not."""
 
+    digests: Mapping[Source, str | None]
+    advice: str
+
+    def check(self, source: Source, digest: str) -> None:
+        if self.digests.get(source) not in (None, digest):
+            raise InputError(f"The documents of {source.key} differ from the snapshot's. {self.advice}")
+
+
+@dataclass(kw_only=True, eq=False)
+class ExtractionJob(Job[Extraction]):
+    """One recipe of one crawl and subset. `about` overrides the sources' metadata for the snapshot."""
+
+    store: Store
+    settings: Settings
     crawl_subset: CrawlSubset
     recipe: Recipe
-    supplier: Supplier
-    on_output: Callable[[Source, Output], None] | None = None
+    sources: Sources
+    about: Mapping[str, Any] = field(default_factory=dict)
+    expected: ExpectedRows | None = None  # for a rebuild, which never counts as the run that came last
 
-
-async def run_extraction(
-    store: Store,
-    parts: Sequence[Part],
-    settings: Settings,
-    emit: OnEvent,
-    *,
-    dry_run: bool = False,
-    run_id: str | None = None,
-    shard: Shard | None = None,
-    about: Mapping[str, Any] | None = None,
-    check: Callable[[pa.Table], None] | None = None,
-) -> Extraction:
-    """Extract the parts one after another, and write one snapshot of all their documents.
-
-    `shard` marks one step of a sharded run, which writes no snapshot. `about` overrides what the suppliers
-    give as its metadata, and `check` sees its files, a piece at a time, before it is written.
-
-    Raises:
-        IncompleteError: Some source has no documents at the end. The error has the report.
-    """
-    runs, errors = [], list[IncompleteError]()
-    with Workers(settings.workers) as workers, storage_errors(store):
-        for part in parts:
-            runs.append(run := _PartRun(store, part, workers, dry_run))
-            target = Target("extract", *part.crawl_subset, part.recipe.hash)
-            try:
-                async with record_run(
-                    store, target, emit, run_id=run_id, shard=shard, dry_run=dry_run
-                ) as record:
-                    await run.complete(record.emit)
-                    if run.part is parts[-1] and not (errors or dry_run or shard):
-                        run.versions = await offload(_write_snapshot, store, runs, about or {}, check)
-                    record.finish(run.report())
-            except IncompleteError as error:
-                errors.append(error)
-                if not run.has_tried_every_source:
-                    break
-    report = add_up_parts([run.report() for run in runs])
-    if errors:
-        raise _with_report(errors[-1], report) from errors[-1].__cause__
-    return report
-
-
-def _with_report(error: IncompleteError, report: Extraction) -> IncompleteError:
-    """A copy, since a download's error keeps the download's report."""
-    own = copy.copy(error)
-    own.report = report
-    return own
-
-
-def _write_snapshot(
-    store: Store,
-    runs: Sequence["_PartRun"],
-    overrides: Mapping[str, Any],
-    check: Callable[[pa.Table], None] | None,
-) -> tuple[str | None, str | None]:
-    in_order = sorted(runs, key=lambda run: f"{run.outputs.folder}/")
-    packed = [piece for run in in_order for piece in run.collected.packed]
-    if not packed:  # a selection's shard beyond the end of a short list, or every source is missing
-        return None, None
-    if check:
-        for piece in packed:
-            check(unpack(piece))
-    recipes = [(*run.part.crawl_subset, run.part.recipe.record()) for run in runs]
-    about = {**runs[0].supplied.about, **recipes_metadata(recipes), **overrides}
-    if missing := {key: reason for run in runs for key, reason in run.supplied.missing.items()}:
-        about["missing"] = missing
-    return write_sorted_snapshot(store, "tree", DOCUMENTS_SCHEMA, lambda: map(unpack, packed), about)
-
-
-class _PartRun:
-    def __init__(self, store: Store, part: Part, workers: Workers, dry_run: bool) -> None:
-        self.part, self._workers, self._dry_run = part, workers, dry_run
-        self.outputs = Outputs(store, part.crawl_subset, part.recipe.hash)
-        self._started, self._ended = time.monotonic(), 0.0
-        self._converter: Converter | None = None
-        self._download: Report | None = None
-        self._selected = 0
+    def __post_init__(self) -> None:
+        self._outputs = Outputs(self.store, self.crawl_subset, self.recipe.hash)
+        self._extracted = Extracted(self._outputs)
+        self._intake: Intake | None = None
+        self._supplied = Supplied(files=pa.table({}), about={})
+        self._collected = Collected()
         self._failures: dict[str, str] = {}
-        self.supplied = Supplied(files=pa.table({}), about={})
-        self.collected = Collected()
-        self.has_tried_every_source = False
-        self.versions: tuple[str | None, str | None] = None, None
+        self._done = 0
+        self._versions: tuple[str | None, str | None] = None, None
+        self._started = self._ended = 0.0
 
-    async def complete(self, emit: OnEvent) -> None:
-        def emit_with_report(event: Event) -> None:
-            if isinstance(event, Progress):
-                self._selected = max(self._selected, event.report.files_selected)
-                self._download = event.report if event.stage == "download" else self._download
-                event = replace(event, job_report=self.report())
-            emit(event)
+    def writes(self) -> Target:
+        return Target("extract", *self.crawl_subset, self.recipe.hash)
 
-        part = self.part
-        self._converter = converter = Converter(
-            self.outputs,
-            part.recipe,
-            self._workers,
-            emit_with_report,
-            dry_run=self._dry_run,
-            on_output=part.on_output,
+    def reads(self, plan: Plan) -> Collection[Target]:
+        return [self.sources.reads(self.crawl_subset)]
+
+    async def plan(self, run: Run) -> Plan:
+        self._started = time.monotonic()
+        of_sources = await self.sources.plan(self.store, self.crawl_subset, run)
+        options = {**of_sources.options, "recipe": self.recipe.hash, "extractor": self.recipe.extractor}
+        return Plan(options, of_sources.items)
+
+    async def estimate(self, plan: Plan, run: Run) -> None:
+        await self._extract(plan, run)
+
+    async def work(self, plan: Plan, run: Run) -> None:
+        if plan.options["recipe"] != self.recipe.hash:
+            raise InputError(
+                f"This run was planned with the recipe {plan.options['recipe']} of the extractor "
+                f"{plan.options['extractor']}, and this machine makes {self.recipe.hash} with "
+                f"{self.recipe.extractor}. "
+                "Install the same versions on every worker."
+            )
+        watch = await self._extract(plan, run)
+        self._require_success()
+        watch.check_whole(self._collected.counts)
+
+    def finish(self, jobs: Sequence[Self]) -> None:
+        in_order = sorted(jobs, key=lambda job: f"{job._outputs.folder}/")
+        packed = [piece for job in in_order for piece in job._collected.packed]
+        # A selection's shard can lie beyond the end of a short list, and every source can be missing.
+        if not (packed or self.sources.is_result_when_empty):
+            return
+        for job in jobs:
+            job._check_all_rows()
+        about = {**jobs[0]._supplied.about, **self.about}
+        if packed:  # all empty snapshots are one file
+            about |= recipes_metadata([(*job.crawl_subset, job.recipe.record()) for job in jobs])
+        missing = {key: reason for job in jobs for key, reason in job._supplied.missing.items()}
+        if missing:
+            about["missing"] = missing
+
+        def tables() -> Iterable[pa.Table]:
+            return map(unpack, packed) if packed else [DOCUMENTS_SCHEMA.empty_table()]
+
+        self._versions = write_sorted_snapshot(self.store, "tree", DOCUMENTS_SCHEMA, tables, about)
+        family = self.sources.family(self.store)
+        if family and packed and not self.expected:
+            note_last_run(self.store, self._outputs.folder, family)
+
+    def report(self) -> Extraction:
+        """Until every source has been tried, it counts only the documents that this run wrote."""
+        supplied = self._supplied
+        if self.has_tried_everything:
+            counts = self._collected.counts
+            extracted = self._collected.written
+            download = supplied.download
+            failures = self._failures
+        else:
+            counts = self._extracted.counts
+            extracted = counts.files
+            download = self._intake.download.report() if self._intake and self._intake.download else None
+            failures = self._failures_so_far(download.failures if download else {})
+        return Extraction(
+            recipe=self.recipe.hash,
+            extractor=self.recipe.extractor,
+            filters=self.recipe.options.describe(),
+            location=self.store.location(self._outputs.folder),
+            files_listed=self.sources.files_listed,
+            sources_selected=self.sources.selected,
+            sources_extracted=extracted,
+            sources_skipped=max(0, self._done - extracted),
+            sources_failed=len(failures),
+            sources_missing=len(supplied.missing),
+            sources_to_download_again=supplied.to_download_again.files,
+            bytes_to_download_again=supplied.to_download_again.bytes,
+            documents_kept=counts.languages.total(),
+            documents_dropped=counts.dropped.total(),
+            dropped_by_reason=dict(counts.dropped.most_common()),
+            languages=dict(counts.languages.most_common()),
+            bytes_stored=counts.bytes,
+            seconds=round((self._ended or time.monotonic()) - self._started, 3) if self._started else 0.0,
+            data_version=self._versions[0],
+            content_version=self._versions[1],
+            failures=failures,
+            missing=dict(supplied.missing),
+            download=download,
         )
+
+    async def _extract(self, plan: Plan, run: Run) -> LanguageWatch:
+        watch = LanguageWatch(self.crawl_subset, self.recipe, run.emit)
+        self._started = self._started or time.monotonic()
         try:
-            with storage_errors(self.outputs.store):
-                self.supplied = await part.supplier.supply(converter, emit_with_report)
-                self._download = self.supplied.download
-                self.collected = await offload(collect, converter, self.supplied)
-            self.has_tried_every_source = True
-            if not self._dry_run:
-                self._require_success(converter)
-                converter.check_languages(self.collected.tally)
-        except IncompleteError as error:
-            raise _with_report(error, self.report()) from error.__cause__
+            with Workers(self.settings.workers) as workers:
+                await self._supply_and_convert(plan, run, workers, watch)
+            await offload(self._collect, run.is_dry)
         finally:
             self._ended = time.monotonic()
+        self.has_tried_everything = True
+        return watch
 
-    def _require_success(self, converter: Converter) -> None:
-        supplied, failures = self.supplied, self.collected.failures
-        if not failures:
-            return
-        causes = [converter.failures.get(key) for key in failures]
-        is_only_absence = supplied.advice and len(failures) == supplied.to_download_again.files
-        advice = (
-            [] if is_only_absence else [describe_failures(failures, "source", self.report().sources_selected)]
+    async def _supply_and_convert(self, plan: Plan, run: Run, workers: Workers, watch: LanguageWatch) -> None:
+        handover = Handover(workers.count + 2, self._extracted, workers.last_work_at)
+        intake = self._intake = Intake(self._extracted, handover, self.settings, run)
+        converter = Converter(
+            self._extracted, self.recipe, workers, self.sources.captures, partial(self._check_new, watch)
         )
-        advice += [supplied.advice, "The other sources are extracted." if self.collected.done else ""]
-        if any(isinstance(cause, DamagedHere | BadAtOrigin) for cause in causes):
+        run.meter.last_work_at = workers.last_work_at
+
+        async def supply() -> None:
+            self._supplied = await self.sources.supply(plan, intake)
+
+        # One more than there are workers, so that none of them waits while a file is being published.
+        await run_together(
+            supply(), chores=[converter.drain(handover.queue) for _ in range(workers.count + 1)]
+        )
+
+    def _check_new(self, watch: LanguageWatch, source: Source, output: Output) -> None:
+        """The first file that differs stops a rebuild, before the rest is downloaded in vain."""
+        if self.expected:
+            self.expected.check(source, output.facts["row_digest"])
+        watch.check_so_far(self._extracted.counts)
+
+    def _check_all_rows(self) -> None:
+        if not self.expected:
+            return
+        for piece in self._collected.packed:
+            for file in unpack(piece).select(["sources", "row_digest"]).to_pylist():
+                (source,) = file["sources"]
+                self.expected.check(Source(source["path"], source["sha256"]), file["row_digest"])
+
+    def _collect(self, is_dry: bool) -> None:
+        supplied = self._supplied
+        if not is_dry:
+            self._outputs.index.compact()
+        self._collected = self._extracted.collect(without(supplied.files, supplied.missing.keys()))
+        self._done = self._collected.counts.files
+        failures = self._failures_so_far(supplied.failures)
+        for source in self._collected.lacking:
+            if is_dry:
+                self._done += self._extracted.has(*source)  # a file that the index lacks
+            else:
+                failures.setdefault(source.key, "its documents were deleted or found damaged during the run")
+        self._failures = {key: reason for key, reason in failures.items() if key not in supplied.missing}
+
+    def _failures_so_far(self, of_download: Mapping[str, str]) -> dict[str, str]:
+        return {**of_download, **{key: str(error) for key, error in self._extracted.failures.items()}}
+
+    def _require_success(self) -> None:
+        supplied = self._supplied
+        if not self._failures:
+            return
+        causes = {key: self._extracted.failures.get(key) for key in self._failures}
+        is_only_absence = supplied.advice and len(causes) == supplied.to_download_again.files
+        advice = (
+            [] if is_only_absence else [describe_failures(self._failures, "source", self.sources.selected)]
+        )
+        advice += [supplied.advice, "The other sources are extracted." if self._done else ""]
+        if any(isinstance(cause, DamagedHere | BadAtOrigin) for cause in causes.values()):
             advice.append(
                 "The next run asks the origin about each damaged source, and replaces it if it differs."
             )
         elif not supplied.advice:
             advice.append("A rerun tries only those that failed.")
-        if supplied.failures or any(isinstance(cause, BadAtOrigin) for cause in causes):
+        if supplied.failures or any(isinstance(cause, BadAtOrigin) for cause in causes.values()):
             advice.append("--allow-missing finishes without what the origin lacks or serves damaged.")
         error = IncompleteError(" ".join(filter(None, advice)))
         error.can_pass = not supplied.advice and any(
             supplied.failures_can_pass if key in supplied.failures else not isinstance(cause, BadAtOrigin)
-            for key, cause in zip(failures, causes, strict=True)
+            for key, cause in causes.items()
         )
         raise error
 
-    def report(self) -> Extraction:
-        """Until every source has been tried, it counts only the documents that this run wrote."""
-        supplied, converter, download = self.supplied, self._converter, self._download
-        if self.has_tried_every_source:
-            tally, extracted, failures = self.collected.tally, self.collected.written, self.collected.failures
-            selected, skipped = supplied.selected or supplied.files.num_rows, self.collected.done - extracted
-        else:
-            tally, selected, skipped = converter.tally if converter else Tally(), self._selected, 0
-            extracted, failures = tally.files, dict(download.failures if download else {})
-            failures |= {key: str(error) for key, error in converter.failures.items()} if converter else {}
-        return Extraction(
-            recipe=self.part.recipe.hash,
-            extractor=self.part.recipe.extractor,
-            filters=self.part.recipe.options.describe(),
-            location=self.outputs.store.location(self.outputs.folder),
-            files_listed=supplied.about.get("files_listed") or (download.files_listed if download else 0),
-            sources_selected=selected,
-            sources_extracted=extracted,
-            sources_skipped=skipped,
-            sources_failed=len(failures),
-            sources_missing=len(supplied.missing),
-            sources_to_download_again=supplied.to_download_again.files,
-            bytes_to_download_again=supplied.to_download_again.bytes,
-            documents_kept=tally.languages.total(),
-            documents_dropped=tally.dropped.total(),
-            dropped_by_reason=dict(tally.dropped.most_common()),
-            languages=dict(tally.languages.most_common()),
-            bytes_stored=tally.bytes,
-            seconds=round((self._ended or time.monotonic()) - self._started, 3),
-            data_version=self.versions[0],
-            content_version=self.versions[1],
-            failures=failures,
-            missing=dict(supplied.missing),
-            download=download,
-        )
+
+def sources_of_crawl(
+    selection: Selection | None, *, discard: bool, allow_missing: bool, version: str | None = None
+) -> Sources:
+    """With a selection or `discard` they are downloaded. Otherwise they are a snapshot's, or the latest's."""
+    if selection is None and not discard:
+        return StoredSources(version=version, allow_missing=allow_missing)
+    return DownloadedSources(selection=selection or Selection(), discard=discard, allow_missing=allow_missing)
+
+
+def recipe_for_pages(crawl: str, filters: FilterOptions, query: str = "") -> Recipe:
+    """Without a query, it serves to refuse a bad filter or a missing extra before any request."""
+    return make_recipe(CrawlSubset(crawl, PAGES_SUBSET), filters, query=query)
+
+
+def pages_extraction(
+    folder: QueryFolder, version: str, filters: FilterOptions, settings: Settings
+) -> ExtractionJob:
+    """The job for the pages that the snapshot `version` has in this folder."""
+    return ExtractionJob(
+        store=folder.store,
+        settings=settings,
+        crawl_subset=CrawlSubset(folder.crawl, PAGES_SUBSET),
+        recipe=recipe_for_pages(folder.crawl, filters, folder.query),
+        sources=PageSources(folder, version),
+    )

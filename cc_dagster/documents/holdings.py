@@ -1,6 +1,8 @@
-"""The documents that a destination holds, recipe by recipe, for status, verify, remove, feeds and corpora."""
+"""The documents that a destination holds, recipe by recipe, as nodes of the inventory."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,13 +11,20 @@ import pyarrow.parquet as pq
 from cc_dagster.core.errors import InputError
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.documents.examining import UNREADABLE, DamagedDocuments, Examiner, read_whole
-from cc_dagster.documents.index import Output, Source
-from cc_dagster.documents.outputs import Outputs, folder_parts
+from cc_dagster.documents.index import Output, Source, stem_and_identity
+from cc_dagster.documents.outputs import FILE_NAME, Outputs, folder_parts
 from cc_dagster.documents.recipe import Recipe
 from cc_dagster.documents.schema import FORMAT
+from cc_dagster.inventory.holding import LAST_RUN, Holding, StoredFile, Summary
+from cc_dagster.queries.snapshots import SUBSET as PAGES_SUBSET
 from cc_dagster.store.base import PRIVATE, Store
-from cc_dagster.store.holdings import Holding, StoredFile, Summary, Target
+from cc_dagster.store.layout import Layout
+from cc_dagster.store.ledger import is_journal
 from cc_dagster.store.manifest import Manifest, rows_of
+from cc_dagster.store.targets import Target
+
+# What corpora and feeds derive from the documents lies among their records, and so goes with them.
+_DERIVED = re.compile(r"/(signatures|feeds)/[^/]+/[0-9a-f]{32}\.(parquet|json)$")
 
 
 class DocumentsFile(NamedTuple):
@@ -29,16 +38,22 @@ class DocumentsFile(NamedTuple):
     rows: int
     damage: str | None
     written_at: int  # nanoseconds since 1970
+    is_marked_superseded: bool
 
 
 class DocumentsHolding(Holding):
     """One recipe of one crawl and subset."""
 
+    can_forget = True
+    how_to_repair = "Run the extraction again to repair them."
+
     def __init__(self, store: Store, crawl_subset: CrawlSubset, recipe_hash: str) -> None:
-        self.crawl_subset, self._store = crawl_subset, store
+        self.store = store
+        self.crawl_subset = crawl_subset
         self._outputs = Outputs(store, crawl_subset, recipe_hash)
         self._examiner = Examiner(self._outputs)
-        self.target, self.folder = Target("extract", *crawl_subset, recipe_hash), self._outputs.folder
+        self.target = Target("extract", *crawl_subset, recipe_hash)
+        self.folder = self._outputs.folder
 
     @cached_property
     def recipe(self) -> Recipe:
@@ -48,7 +63,7 @@ class DocumentsHolding(Holding):
                 return Recipe.from_record(row.facts["recipe"])
         sizes = self._outputs.sizes()
         for path in sorted(sizes, key=sizes.__getitem__):
-            with self._store.local_copy(path) as file:
+            with self.store.local_copy(path) as file:
                 try:
                     return Recipe.from_record(
                         FORMAT.read_metadata(pq.read_metadata(file).metadata, path)["recipe"]
@@ -56,39 +71,62 @@ class DocumentsHolding(Holding):
                 except UNREADABLE:
                     continue
         raise InputError(
-            f"No readable file is left in {self._store.location(self.folder)}. Extract again with the same "
+            f"No readable file is left in {self.store.location(self.folder)}. Extract again with the same "
             "filters, or delete the recipe with `cc-dagster remove`."
         )
 
-    def current_files(self) -> list[DocumentsFile]:
-        """One file for each source, sorted by path.
+    def query(self) -> str | None:
+        if self.crawl_subset.subset != PAGES_SUBSET:
+            return None
+        try:
+            return self.recipe.query
+        except InputError:  # nothing readable is left, so it counts with no other
+            return self.target.name
 
-        Of a source's versions it takes the one last downloaded. Files of pages have no manifest, and only
-        ever gain records, so of those it takes the fullest.
-        """
-        files: dict[str, DocumentsFile] = {}
-        rivals: dict[Source, DocumentsFile] = {}
-        for file in self._all_files():
-            if earlier := files.get(file.source.key):
-                rivals |= {earlier.source: earlier, file.source: file}
-            files[file.source.key] = max(file, earlier or file, key=lambda version: version.rows)
-        if rivals:
-            for batch in Manifest(self._store, "tree", self.crawl_subset).batches_of({s.key for s in rivals}):
-                for row in rows_of(batch):
-                    files[row.path] = rivals.get(Source(row.path, row.sha256 or ""), files[row.path])
-        return sorted(files.values())
+    def made_from(self) -> Collection[Target]:
+        query = self.query()
+        if query:
+            return [Target("pages", self.crawl_subset.crawl, None, query)]
+        return [Target("download", *self.crawl_subset)]
+
+    def all_files(self, stems: Collection[str] | None = None) -> Iterator[DocumentsFile]:
+        """Those of superseded sources too. `stems` are the starts of the names that are wanted."""
+        for path, row, size in self._outputs.items():
+            if stems is not None and stem_and_identity(path)[0] not in stems:
+                continue
+            row = row or self._examiner.examine(path, None)
+            if size != row.size:
+                row = row.amended({"damage": "the file is missing" if size is None else "its size differs"})
+            if not row.is_abandoned:
+                yield from self._described(row, is_there=size is not None)
+
+    def current_files(self) -> list[DocumentsFile]:
+        """At most one file for each source, sorted by path."""
+        files = list(self.all_files())
+        superseded = {file.path for file in self._superseded_among(files)}
+        return sorted(file for file in files if file.path not in superseded)
 
     def summary(self) -> Summary:
-        rows = filter(None, (entry.sound_row for entry in self._outputs.entries()))
-        counts = [sum(row.facts["languages"].values()) for row in rows]
+        rows_by_path = {}
+        stems = Counter[str]()
+        for item in self._outputs.items():
+            row = item.sound_row
+            if row:
+                rows_by_path[row.path] = sum(row.facts["languages"].values())
+            if item.row:
+                stems[stem_and_identity(item.path)[0]] += 1 + item.row.is_superseded
+        doubtful = {stem for stem, count in stems.items() if count > 1}
+        if doubtful:
+            for file in self._superseded_among(list(self.all_files(doubtful))):
+                rows_by_path.pop(file.path, None)
+        details: dict[str, Any] = {}
         try:
             description = f"{self.recipe.options.describe()}; {self.recipe.extractor}"
-            details = {"recipe": self.recipe.record()}
+            details["recipe"] = self.recipe.record()
         except InputError:
-            description, details = "filters unknown", {}
-        return Summary(
-            description=description, rows=sum(counts), details=details | {"sources_done": len(counts)}
-        )
+            description = "filters unknown"
+        details["sources_done"] = len(rows_by_path)
+        return Summary(description=description, rows=sum(rows_by_path.values()), details=details)
 
     def files(self) -> Iterator[StoredFile]:
         for row in self._recorded_rows():
@@ -102,25 +140,34 @@ class DocumentsHolding(Holding):
             for row in self._recorded_rows()
             if row.path in problems
         ]
-        self._store.prepare()
+        self.store.prepare()
         self._outputs.index.append(marks, durable=True)
         self._outputs.index.compact()
 
     def records(self) -> Iterable[str]:
-        index = self._outputs.index.stored_paths()
+        private = f"{PRIVATE}/{self.folder}"
+        unrecorded = (item.path for item in self._outputs.items() if not item.row)
         return [
-            *self._outputs.sizes(),  # a killed run can leave a file that the index lacks
-            *self._store.list(f"{PRIVATE}/{self.folder}").keys() - set(index),
-            *index,
+            *filter(self._names_itself, unrecorded),  # a killed run can leave a file that the index lacks
+            *filter(_DERIVED.search, self.store.list(private)),
+            f"{private}/{LAST_RUN}",
+            *self._outputs.index.stored_paths(),
         ]
 
     def forget(self, names: Collection[str]) -> None:
+        """What a forgotten file had superseded is marked first, or it would count as current again."""
+        stems = {stem_and_identity(name)[0] for name in names}
+        superseded = {file.path for file in self._superseded_among(list(self.all_files(stems)))}
+        superseded.difference_update(names)
+        if superseded:
+            rows = (row for row in self._recorded_rows() if row.path in superseded)
+            self._outputs.index.append([row.amended({"superseded": True}) for row in rows], durable=True)
         self._outputs.index.forget(names)
 
     def has_content_of(self, entry: Mapping[str, Any]) -> bool:
-        if not entry.get("row_digest") or self._store.size(entry["path"]) is None:
+        if not entry.get("row_digest") or self.store.size(entry["path"]) is None:
             return False
-        with self._store.local_copy(entry["path"]) as file:
+        with self.store.local_copy(entry["path"]) as file:
             try:
                 return bool(read_whole(file, entry["path"])["row_digest"] == entry["row_digest"])
             except DamagedDocuments:
@@ -128,19 +175,46 @@ class DocumentsHolding(Holding):
 
     def _recorded_rows(self) -> Iterator[Output]:
         """The index, and then what snapshots record of the files that it lacks."""
-        for path, row, size in self._outputs.entries():
+        for path, row, size in self._outputs.items():
             if row and (size is not None or not row.is_abandoned):
                 yield row
             elif not row and (witnessed := self._examiner.witnessed(path, size or 0)):
                 yield witnessed
 
-    def _all_files(self) -> Iterator[DocumentsFile]:
-        for path, row, size in self._outputs.entries():
-            row = row or self._examiner.examine(path, None)
-            if size != row.size:
-                row = row.amended({"damage": "the file is missing" if size is None else "its size differs"})
-            if not row.is_abandoned:
-                yield from self._described(row, is_there=size is not None)
+    def _superseded_among(self, files: Sequence[DocumentsFile]) -> Iterator[DocumentsFile]:
+        """Of a source's versions, the one last downloaded is current, or else the one last extracted.
+
+        Files of pages have no manifest, and only ever gain records, so of those the fullest is current.
+        """
+        counts = Counter(file.source.key for file in files)
+        versions_by_key = defaultdict(list)
+        for file in files:
+            if counts[file.source.key] > 1 or file.is_marked_superseded:
+                versions_by_key[file.source.key].append(file)
+        if not versions_by_key:
+            return
+        batches = Manifest(self.store, "tree", self.crawl_subset).batches_of(versions_by_key)
+        downloaded = {Source(row.path, row.sha256 or "") for batch in batches for row in rows_of(batch)}
+        is_of_pages = self.crawl_subset.subset == PAGES_SUBSET
+
+        def rank(file: DocumentsFile) -> tuple[bool, int, int]:
+            return file.source in downloaded, file.rows if is_of_pages else 0, file.written_at
+
+        for versions in versions_by_key.values():
+            eligible = [
+                file for file in versions if file.source in downloaded or not file.is_marked_superseded
+            ]
+            current = max(eligible, key=rank, default=None)
+            yield from (file for file in versions if file is not current)
+
+    def _names_itself(self, path: str) -> bool:
+        """Whether the file says that it was written for this very path, which a user's file does not."""
+        with self.store.local_copy(path) as file:
+            try:
+                source = FORMAT.read_metadata(pq.read_metadata(file).metadata, path)["source"]
+                return self._outputs.path(Source(source["path"], source["sha256"])) == path
+            except UNREADABLE:
+                return False
 
     def _described(self, row: Output, *, is_there: bool) -> Iterator[DocumentsFile]:
         facts = row.facts
@@ -149,12 +223,16 @@ class DocumentsHolding(Holding):
             source = self._examiner.examine(row.path, row).source
         if source:
             count = sum(facts.get("languages", {}).values())
-            yield DocumentsFile(*row[:3], source, facts.get("row_digest"), count, facts.get("damage"), row.at)
+            digest = facts.get("row_digest")
+            yield DocumentsFile(
+                *row[:3], source, digest, count, facts.get("damage"), row.at, row.is_superseded
+            )
 
 
-def find_holdings(store: Store) -> list[DocumentsHolding]:
+def find_documents(store: Store, layout: Layout = "tree", crawl: str | None = None) -> list[DocumentsHolding]:
     """Every recipe that has a file or a record in the destination, sorted by crawl."""
-    found: set[tuple[CrawlSubset, str]] = set()
-    for folder in ("documents", f"{PRIVATE}/documents", f"{PRIVATE}/journals/documents"):
-        found.update(filter(None, map(folder_parts, store.list(folder))))
-    return [DocumentsHolding(store, *parts) for parts in sorted(found)]
+    below = f"documents/crawl={crawl}" if crawl else "documents"
+    records = [*store.list(f"{PRIVATE}/{below}"), *store.list(f"{PRIVATE}/journals/{below}")]
+    paths = [path for path in records if path.endswith("/index.parquet") or is_journal(path)]
+    paths += filter(FILE_NAME.search, store.list(below))
+    return [DocumentsHolding(store, *parts) for parts in sorted(set(filter(None, map(folder_parts, paths))))]

@@ -11,16 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cc_dagster.crawls.keys import base_name
-from cc_dagster.mirror.recorder import COMPACT_PATIENCE
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.formats import Format
-from cc_dagster.store.ledger import Ledger, journal_folder
+from cc_dagster.store.ledger import COMPACT_PATIENCE, Ledger, is_journal, journal_folder
 
 _FORMAT = Format(version=1)
 _SCHEMA = pa.schema(
     {"path": pa.string(), "size": pa.int64(), "sha256": pa.string(), "counts": pa.string(), "at": pa.int64()}
 )
-_PART_NAME_LENGTH = len("CC-MAIN-20240517")
+_SECTION_NAME_LENGTH = len("CC-MAIN-20240517")
 _ROWS_AT_ONCE = 500
 
 
@@ -70,6 +69,11 @@ class Output(NamedTuple):
         return '"abandoned"' in self.counts
 
     @property
+    def is_superseded(self) -> bool:
+        """Whether a later version of its source was extracted, and those documents were since forgotten."""
+        return '"superseded"' in self.counts
+
+    @property
     def source(self) -> Source | None:
         source = self.facts.get("source")
         return source and Source(source["path"], source["sha256"])
@@ -79,7 +83,7 @@ class Output(NamedTuple):
         return self._replace(counts=json.dumps({**self.facts, **facts}), at=self.at + 1)
 
 
-class Index:
+class DocumentsIndex:
     """A whole crawl's index has 40 MB, and a ledger is rewritten in memory. So there is a ledger for each
     start of the files' names, which for Common Crawl's names means each day.
 
@@ -91,30 +95,30 @@ class Index:
         self._undivided = self._ledger(f"{self._root}/index.parquet")
 
     def rows(self) -> Iterator[Output]:
-        """The current rows, sorted by path. Only one part is in memory at a time."""
+        """The current rows, sorted by path. Only one section is in memory at a time."""
         names = self._stored_names()
-        rows = chain.from_iterable(_rows(self._part(name)) for name in sorted(names.keys() - {""}))
+        rows = chain.from_iterable(_rows(self._section(name)) for name in sorted(names.keys() - {""}))
         if "" not in names:
             return rows
         merged = heapq.merge(rows, _rows(self._undivided))
         return (max(rivals, key=lambda row: row.at) for _, rivals in groupby(merged, lambda row: row.path))
 
     def append(self, rows: Iterable[Output], *, durable: bool = False) -> None:
-        for name, part in groupby(rows, lambda row: _part_name(row.path)):
-            self._part(name).append(list(part), durable=durable)
+        for name, section in groupby(rows, lambda row: _section_name(row.path)):
+            self._section(name).append(list(section), durable=durable)
 
     def compact(self, *, patience: float = COMPACT_PATIENCE) -> None:
         if undivided := self._stored_names().get(""):
             self.append(_rows(self._undivided), durable=True)
             self._store.delete(undivided)
         for name in self._stored_names().keys() - {""}:
-            self._part(name).compact(patience=patience)
+            self._section(name).compact(patience=patience)
 
     def forget(self, paths: Collection[str]) -> None:
         self.compact()
         gone = pa.array(list(paths), pa.string())
-        for name in set(map(_part_name, paths)):
-            self._part(name).compact(
+        for name in set(map(_section_name, paths)):
+            self._section(name).compact(
                 keep=lambda rows: rows.filter(pc.invert(pc.is_in(rows["path"], gone))),
                 patience=COMPACT_PATIENCE,
             )
@@ -123,27 +127,25 @@ class Index:
         return [path for paths in self._stored_names().values() for path in paths]
 
     def _stored_names(self) -> dict[str, list[str]]:
-        """The journals and the table of each part. The undivided ledger has the empty name."""
+        """The journals and the table of each section. The undivided ledger has the empty name."""
         found: dict[str, list[str]] = {}
-        for folder, ending in (
-            (journal_folder(self._undivided.path), ".json"),
-            (self._root, "/index.parquet"),
-        ):
+        for folder in (journal_folder(self._undivided.path), self._root):
             for path in self._store.list(folder):
                 name = path.removeprefix(f"{folder}/").rpartition("/")[0]
-                if path.endswith(ending) and (not name or name.startswith("index-")):
+                is_ledger = path.endswith("/index.parquet") if folder == self._root else is_journal(path)
+                if is_ledger and (not name or name.startswith("index-")):
                     found.setdefault(name.removeprefix("index-"), []).append(path)
         return found
 
-    def _part(self, name: str) -> Ledger:
+    def _section(self, name: str) -> Ledger:
         return self._ledger(f"{self._root}/index-{name}/index.parquet")
 
     def _ledger(self, path: str) -> Ledger:
         return Ledger(self._store, path, _FORMAT, _SCHEMA, lambda table: [table["at"]])
 
 
-def _part_name(path: str) -> str:
-    return base_name(path)[:_PART_NAME_LENGTH]
+def _section_name(path: str) -> str:
+    return base_name(path)[:_SECTION_NAME_LENGTH]
 
 
 def _rows(ledger: Ledger) -> Iterator[Output]:

@@ -6,15 +6,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cc_dagster.crawls.keys import CrawlSubset, base_name
-from cc_dagster.documents.index import Index, Output, Source
+from cc_dagster.documents.index import DocumentsIndex, Output, Source
 from cc_dagster.store.base import Store
+from cc_dagster.store.targets import Target
 
 _FOLDER = re.compile(r"documents/crawl=([\w-]+)/subset=([\w-]+)/recipe=(r[0-9a-f]{11})/")
-_FILE_NAME = re.compile(r"[^.].*-[0-9a-f]{16}\.parquet")
+FILE_NAME = re.compile(r"/[^./][^/]*-[0-9a-f]{16}\.parquet$")
 _CLOCK_SKEW_NS = 60 * 10**9
 
 
-class Entry(NamedTuple):
+class FolderItem(NamedTuple):
     """A path that the index or the folder has. `size` is None if the file is not there."""
 
     path: str
@@ -34,7 +35,7 @@ class Outputs:
     def __init__(self, store: Store, crawl_subset: CrawlSubset, recipe_hash: str) -> None:
         self.store, self.crawl_subset = store, crawl_subset
         self.folder = f"documents/{crawl_subset}/recipe={recipe_hash}"
-        self.index = Index(store, self.folder)
+        self.index = DocumentsIndex(store, self.folder)
 
     def path(self, source: Source) -> str:
         return f"{self.folder}/{stem_of(source.key)}-{source.identity}.parquet"
@@ -42,25 +43,30 @@ class Outputs:
     def sizes(self) -> dict[str, int]:
         """The sizes of the files that are there, by path."""
         sizes = self.store.list(self.folder)
-        for path in [path for path in sizes if not _FILE_NAME.fullmatch(path, len(self.folder) + 1)]:
+        for path in [path for path in sizes if not FILE_NAME.match(path, len(self.folder))]:
             del sizes[path]
         return sizes
 
-    def entries(self) -> Iterator[Entry]:
+    def items(self) -> Iterator[FolderItem]:
         """Those of the index, sorted by path, and then the files that it lacks."""
         listed_at, sizes = time.time_ns(), self.sizes()
         for row in self.index.rows():
             size = sizes.pop(row.path, None)
             if size is None and row.at > listed_at - _CLOCK_SKEW_NS:  # it may have been added since
                 size = self.store.size(row.path)
-            yield Entry(row.path, row, size)
-        yield from (Entry(path, None, size) for path, size in sizes.items())
+            yield FolderItem(row.path, row, size)
+        yield from (FolderItem(path, None, size) for path, size in sizes.items())
 
 
 def folder_parts(path: str) -> tuple[CrawlSubset, str] | None:
     """The crawl, subset and recipe hash of a path in or about a recipe's folder."""
     found = _FOLDER.search(path)
     return (CrawlSubset(found[1], found[2]), found[3]) if found else None
+
+
+def target_of(path: str) -> Target | None:
+    parts = folder_parts(f"{path}/")
+    return Target("extract", *parts[0], parts[1]) if parts else None
 
 
 def stem_of(key: str) -> str:

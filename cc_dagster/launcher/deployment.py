@@ -14,9 +14,8 @@ import filelock
 
 from cc_dagster.core.errors import CommonCrawlError, InputError
 from cc_dagster.launcher.processes import ProcessTree, kill_leftovers
-from cc_dagster.orchestration.assets.options import EXTRACTION_POOL
 from cc_dagster.orchestration.internals import LocalInstance
-from cc_dagster.orchestration.namespace import POOL
+from cc_dagster.orchestration.namespace import EXTRACTION_POOL, POOL
 
 Say = Callable[[str], None]
 

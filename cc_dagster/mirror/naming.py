@@ -12,7 +12,7 @@ from cc_dagster.core.errors import InputError
 from cc_dagster.core.gzips import GZIP_ERRORS
 from cc_dagster.core.wording import printable
 from cc_dagster.crawls.keys import base_name
-from cc_dagster.mirror.job import Job
+from cc_dagster.mirror.order import DownloadOrder
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.layout import Layout
 from cc_dagster.store.manifest import all_manifests, rows_of
@@ -22,50 +22,50 @@ _KEYS_TRIED_IN_A_BUCKET = 3
 _REMEDY = "Nothing was downloaded. Choose another destination, or drop the flag to keep the origin's folders."
 
 
-def local_names(job: Job, selected: Sequence[str]) -> Mapping[str, str]:
+def local_names(order: DownloadOrder, selected: Sequence[str]) -> Mapping[str, str]:
     """Empty for the tree layout, where a key is its own name."""
-    if job.layout == "tree":
+    if order.layout == "tree":
         return {}
-    if job.layout == "flat":
+    if order.layout == "flat":
         names = {key: base_name(key) for key in selected}
     else:
         wanted = set(selected)
-        names = {key: f"{number}.txt.gz" for number, key in enumerate(job.listed) if key in wanted}
+        names = {key: f"{number}.txt.gz" for number, key in enumerate(order.listed) if key in wanted}
     _refuse_shared_names(names)
-    _refuse_taken_names(job, names)
+    _refuse_taken_names(order, names)
     return names
 
 
-def refuse_files_of_another_layout(job: Job, selected: Sequence[str]) -> None:
+def refuse_files_of_another_layout(order: DownloadOrder, selected: Sequence[str]) -> None:
     """For a folder that another tool filled, where going on would download everything again beside it."""
-    if not (examples := _examples_by_layout(job, selected)) or job.layout in examples:
+    if not (examples := _examples_by_layout(order, selected)) or order.layout in examples:
         return
     layout, name = next(iter(examples.items()))
-    paths = f"{job.crawl_subset.subset}.paths.gz" if job.crawl_subset else "LIST"
-    commands = f"`cc-dagster download {paths} {shlex.quote(job.store.root)}{_FLAGS[layout]}`"
-    if job.crawl_subset:
-        commands = f"`cc-dagster download-paths {' '.join(job.crawl_subset)} .` and then {commands}"
+    paths = f"{order.crawl_subset.subset}.paths.gz" if order.crawl_subset else "LIST"
+    commands = f"`cc-dagster download {paths} {shlex.quote(order.store.root)}{_FLAGS[layout]}`"
+    if order.crawl_subset:
+        commands = f"`cc-dagster download-paths {' '.join(order.crawl_subset)} .` and then {commands}"
     raise InputError(
-        f"{job.store.root} already holds files of this list in the {layout} layout, such as {name}, and this "
-        f"run would download them again in the {job.layout} one. Nothing was changed. To take them over, run "
-        f"{commands}. Otherwise choose another destination."
+        f"{order.store.root} already holds files of this list in the {layout} layout, such as {name}, and "
+        f"this run would download them again in the {order.layout} one. Nothing was changed. To take them "
+        f"over, run {commands}. Otherwise choose another destination."
     )
 
 
-def _examples_by_layout(job: Job, selected: Sequence[str]) -> dict[Layout, str]:
+def _examples_by_layout(order: DownloadOrder, selected: Sequence[str]) -> dict[Layout, str]:
     """The name of a listed file that is there, for each layout that has one."""
     # Each look costs a request in a bucket. Tools start at the top of a list, so a few keys tell.
-    most = None if job.store.is_local else _KEYS_TRIED_IN_A_BUCKET
-    if job.store.is_local and not any(Path(job.store.root).glob("[!.]*")):
+    most = None if order.store.is_local else _KEYS_TRIED_IN_A_BUCKET
+    if order.store.is_local and not any(Path(order.store.root).glob("[!.]*")):
         return {}
-    keys = dict.fromkeys([*job.listed[:most], *selected[:most]])
-    numbers = [place for place, key in enumerate(job.listed[:most]) if key.endswith(".wet.gz")]
+    keys = dict.fromkeys([*order.listed[:most], *selected[:most]])
+    numbers = [place for place, key in enumerate(order.listed[:most]) if key.endswith(".wet.gz")]
     names: dict[Layout, Iterable[str]] = {
         "tree": keys,
         "flat": map(base_name, keys),
         "numbered": (f"{number}.txt.gz" for number in numbers),
     }
-    found = {layout: next(filter(job.store.size, each), None) for layout, each in names.items()}
+    found = {layout: next(filter(order.store.size, each), None) for layout, each in names.items()}
     return {layout: name for layout, name in found.items() if name}
 
 
@@ -80,17 +80,17 @@ def _refuse_shared_names(names: Mapping[str, str]) -> None:
             )
 
 
-def _refuse_taken_names(job: Job, names: Mapping[str, str]) -> None:
+def _refuse_taken_names(order: DownloadOrder, names: Mapping[str, str]) -> None:
     keys = {name: key for key, name in names.items()}
     recorded = set()
-    for manifest in all_manifests(job.store, job.layout).values():
+    for manifest in all_manifests(order.store, order.layout).values():
         for row in rows_of(manifest.read()):
             if row.sha256 is None:
                 continue
             recorded.add(row.local_path)
             if keys.get(row.local_path, row.path) != row.path:
                 raise InputError(
-                    f"{job.store.location(row.local_path)} already holds {row.path}, so it cannot take "
+                    f"{order.store.location(row.local_path)} already holds {row.path}, so it cannot take "
                     f"{keys[row.local_path]}. {_REMEDY}"
                 )
             if names.get(row.path, row.local_path) != row.local_path:
@@ -98,11 +98,11 @@ def _refuse_taken_names(job: Job, names: Mapping[str, str]) -> None:
                     f"{row.path} is already stored as {row.local_path}, and this list would number it "
                     f"{names[row.path]}. {_REMEDY}"
                 )
-    if job.layout == "numbered":
-        for name in job.store.sizes([name for name in keys if name not in recorded]):
-            if (own_name := _own_name(job.store, name)) not in (None, base_name(keys[name])):
+    if order.layout == "numbered":
+        for name in order.store.sizes([name for name in keys if name not in recorded]):
+            if (own_name := _own_name(order.store, name)) not in (None, base_name(keys[name])):
                 raise InputError(
-                    f"{job.store.location(name)} already holds {printable(own_name)}, so it cannot take "
+                    f"{order.store.location(name)} already holds {printable(own_name)}, so it cannot take "
                     f"{keys[name]}. {_REMEDY}"
                 )
 

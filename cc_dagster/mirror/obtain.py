@@ -1,5 +1,6 @@
 """Making one key present: by finding it done, adopting a file that is there, or downloading it."""
 
+import copy
 from dataclasses import replace
 from typing import Literal
 
@@ -18,8 +19,8 @@ from cc_dagster.mirror.adoption import (
     Verdict,
     judge,
 )
-from cc_dagster.mirror.job import Consumer, Job
-from cc_dagster.mirror.plan import Plan, is_settled
+from cc_dagster.mirror.order import DownloadOrder, Handover
+from cc_dagster.mirror.plan import DownloadPlan, is_settled
 from cc_dagster.mirror.recorder import Recorder
 from cc_dagster.store.manifest import Row, time_after
 from cc_dagster.transfer.backoff import parse_http_date
@@ -30,19 +31,25 @@ from cc_dagster.transfer.origin import Origin
 from cc_dagster.transfer.partial import Partial, StagedFileLost
 from cc_dagster.transfer.retrying import Traffic
 
-Outcome = Literal["downloaded", "adopted", "skipped"]
+HowObtained = Literal["downloaded", "adopted", "skipped"]
 
 
 class FileTask:
     """Makes one key present, and records the result. It is made and run under the key's lock."""
 
     def __init__(
-        self, key: str, job: Job, plan: Plan, origin: Origin, traffic: Traffic, recorder: Recorder
+        self,
+        key: str,
+        order: DownloadOrder,
+        plan: DownloadPlan,
+        origin: Origin,
+        traffic: Traffic,
+        recorder: Recorder,
     ) -> None:
         self._key, self._name = key, plan.name(key)
-        self._job, self._store, self._recorder = job, job.store, recorder
+        self._order, self._store, self._recorder = order, order.store, recorder
         self._previous = plan.previous.get(key)
-        self.partial = Partial(job.store.partials, key)
+        self.partial = Partial(order.store.partials, key)
         self._download = Download(origin, traffic, key, self.partial)
         self.failure: FileFailed | None = None
         self.size: int | None = None
@@ -58,7 +65,7 @@ class FileTask:
         await self._record(previous if previous and previous.status == "failed" else row, error)
         return FileDone(path=self._key, outcome="failed", error=error)
 
-    async def _obtain_despite_cleaners(self, lock: filelock.BaseFileLock) -> Outcome:
+    async def _obtain_despite_cleaners(self, lock: filelock.BaseFileLock) -> HowObtained:
         """Starts again whenever the partial file turns out to have been deleted or changed."""
         while True:
             try:
@@ -76,16 +83,16 @@ class FileTask:
             lost = f"something deleted or changed {self.partial.path} during the download"
             await self._download.retrier.wait_after(Retryable("staged_file_lost", lost))
 
-    async def _obtain(self) -> Outcome:
-        store, consumer = self._store, self._job.consumer
+    async def _obtain(self) -> HowObtained:
+        store, handover = self._store, self._order.handover
         size = store.size(self._name) if store.is_local else await offload(store.size, self._name)
         verdict: Verdict = Replace()
         if size is not None:
             self._previous = row = await offload(self._recorder.current_row, self._key)
-            if row and row.status == "complete" and row.size == size and is_settled(self._job, row):
+            if row and row.status == "complete" and row.size == size and is_settled(self._order, row):
                 return "skipped"  # another process finished it after we planned
             verdict = await self._judge(size)
-        elif consumer is not None and await offload(self._was_consumed_meanwhile, consumer):
+        elif handover is not None and await offload(self._was_consumed_meanwhile, handover):
             return "skipped"
         if isinstance(verdict, Adopt):
             if await self._may_adopt(verdict.checked):
@@ -94,23 +101,23 @@ class FileTask:
             verdict = verdict.otherwise
         await self._drop_outdated_copy()
         checked = await self._fetch(verdict)
-        if (wanted := self._job.pinned.get(self._key, checked.sha256)) != checked.sha256:
+        if (wanted := self._order.pinned.get(self._key, checked.sha256)) != checked.sha256:
             self.partial.clear()
             raise FileFailed(f"its sha256 at the origin is {checked.sha256}, and the snapshot has {wanted}")
-        if size is None and consumer:
-            await self._hand_to(consumer, checked)
+        if size is None and handover:
+            await self._hand_to(handover, checked)
             await self._finish(checked, "discarded")
         else:
             await offload(self._publish)
             await self._finish(checked, "complete")
         return "downloaded"
 
-    def _was_consumed_meanwhile(self, consumer: Consumer) -> bool:
+    def _was_consumed_meanwhile(self, handover: Handover) -> bool:
         row = self._recorder.current_row(self._key)
         if not row or not row.sha256 or row.status != "discarded" or row == self._previous:
             return False
         self._previous = row
-        return consumer.result_exists(self._key, row.sha256)
+        return handover.results.has_by_now(self._key, row.sha256)
 
     async def _judge(self, size: int) -> Verdict:
         """The verdict on the file that is already there."""
@@ -127,8 +134,8 @@ class FileTask:
             version=version,
             tail=tail,
             recorded_sha256=self._previous.sha256 if self._previous else None,
-            pinned_sha256=self._job.pinned.get(self._key),
-            name_is_unique=self._job.layout == "tree",
+            pinned_sha256=self._order.pinned.get(self._key),
+            name_is_unique=self._order.layout == "tree",
         )
 
         def judge_local_copy() -> Verdict:
@@ -173,14 +180,14 @@ class FileTask:
                     "It was left as it is. Move it away, or choose another destination"
                 )
 
-    async def _hand_to(self, consumer: Consumer, checked: Checked) -> None:
+    async def _hand_to(self, handover: Handover, checked: Checked) -> None:
         """On failure the download stays staged, so that trying again costs no second one."""
         self.partial.require_intact()
-        try:
-            await consumer.consume(self._key, checked.sha256, self.partial.path)
-        except FileFailed:
+        receipt = await handover.put(self._key, checked.sha256, self.partial.path)
+        failure = await receipt
+        if failure:
             self.partial.require_intact()
-            raise
+            raise copy.copy(failure)  # a traceback on the original would keep this download in memory
 
     def _publish(self) -> None:
         self.partial.require_intact()
@@ -221,6 +228,6 @@ class FileTask:
                 backoff_seconds=retrier.backoff_seconds,
                 error=error,
                 finished_at=time_after(self._previous),
-                run_id=self._job.run_id,
+                run_id=self._order.run_id,
             )
         )

@@ -8,17 +8,17 @@ from functools import partial
 
 from cc_dagster.core.concurrency import offload
 from cc_dagster.crawls.keys import CrawlSubset, crawl_subset_of
-from cc_dagster.mirror.job import Job
-from cc_dagster.mirror.plan import Plan
+from cc_dagster.mirror.order import DownloadOrder
+from cc_dagster.mirror.plan import DownloadPlan
+from cc_dagster.store.ledger import COMPACT_PATIENCE
 from cc_dagster.store.manifest import Row
 
 COMPACT_EVERY = 20.0
-COMPACT_PATIENCE = 20.0
 
 
 class Recorder:
-    def __init__(self, job: Job, plan: Plan) -> None:
-        self._job, self._plan = job, plan
+    def __init__(self, order: DownloadOrder, plan: DownloadPlan) -> None:
+        self._order, self._plan = order, plan
         self._unwritten: list[Row] = []
         self._writing = asyncio.Lock()
         self._looking = threading.Lock()
@@ -37,7 +37,7 @@ class Recorder:
             plan.manifests[crawl_subset].compact(partial(self._pending_rows, keys), patience=COMPACT_PATIENCE)
 
     def _pending_rows(self, keys: list[str]) -> Iterable[Row]:
-        return (Row(key, self._plan.name(key), "pending", run_id=self._job.run_id) for key in sorted(keys))
+        return (Row(key, self._plan.name(key), "pending", run_id=self._order.run_id) for key in sorted(keys))
 
     def current_row(self, key: str) -> Row | None:
         with self._looking:

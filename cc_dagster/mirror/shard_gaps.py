@@ -13,7 +13,7 @@ from cc_dagster.core.events import Notice
 from cc_dagster.core.wording import plural
 from cc_dagster.crawls.selection import describe, select
 from cc_dagster.crawls.series import series_of
-from cc_dagster.mirror.job import Job
+from cc_dagster.mirror.order import DownloadOrder
 from cc_dagster.store.base import PRIVATE
 from cc_dagster.store.formats import Format
 from cc_dagster.store.manifest import Manifest
@@ -25,25 +25,27 @@ def shares_folder(crawl_subset: object) -> str:
     return f"{PRIVATE}/shards/{crawl_subset}"
 
 
-def note_share(job: Job, selected: Sequence[str]) -> None:
-    if (folder := _folder(job)) and job.selection.shard:
-        job.store.write(f"{folder}/{job.selection.shard[0]}.json", _FORMAT.to_json({"keys": list(selected)}))
+def note_share(order: DownloadOrder, selected: Sequence[str]) -> None:
+    if (folder := _folder(order)) and order.selection.shard:
+        order.store.write(
+            f"{folder}/{order.selection.shard[0]}.json", _FORMAT.to_json({"keys": list(selected)})
+        )
 
 
-def warn_of_gaps(job: Job) -> list[Notice]:
-    if not ((folder := _folder(job)) and job.selection.shard and job.crawl_subset):
+def warn_of_gaps(order: DownloadOrder) -> list[Notice]:
+    if not ((folder := _folder(order)) and order.selection.shard and order.crawl_subset):
         return []
-    count, store = job.selection.shard[1], job.store
+    count, store = order.selection.shard[1], order.store
     shares = {}
     for path in store.list(folder):
         if share := _FORMAT.from_json(store.read(path), store.location(path)):
             shares[path.rpartition("/")[2].removesuffix(".json")] = share.get("keys", ())
     taken = set[str]().union(*shares.values())
-    keys = select(job.listed, replace(job.selection, shard=None))
+    keys = select(order.listed, replace(order.selection, shard=None))
     gaps = {key for place, key in enumerate(keys) if str(place % count) in shares and key not in taken}
-    for batch in Manifest(store, job.layout, job.crawl_subset).batches_of(gaps) if gaps else ():
+    for batch in Manifest(store, order.layout, order.crawl_subset).batches_of(gaps) if gaps else ():
         gaps.difference_update(batch.filter(pc.is_valid(batch["sha256"]))["path"].to_pylist())
-    crawl, remedy = job.crawl_subset.crawl, "When all shards are done, run once more without --shard."
+    crawl, remedy = order.crawl_subset.crawl, "When all shards are done, run once more without --shard."
     if gaps:
         fell = f"no shard has taken {plural(len(gaps), 'key')}, such as {min(gaps)}"
         return [Notice(f"The list of {crawl} changed after another shard had read it, so {fell}. {remedy}")]
@@ -54,10 +56,10 @@ def warn_of_gaps(job: Job) -> list[Notice]:
     return []
 
 
-def _folder(job: Job) -> str | None:
+def _folder(order: DownloadOrder) -> str | None:
     """None unless this shard asked for a changing list itself. Dagster's shards share one copy."""
-    shard, crawl_subset = job.selection.shard, job.crawl_subset
-    if not (shard and crawl_subset and job.writes_snapshot and series_of(crawl_subset.crawl).lists_grow):
+    shard, crawl_subset = order.selection.shard, order.crawl_subset
+    if not (shard and crawl_subset and order.writes_snapshot and series_of(crawl_subset.crawl).lists_grow):
         return None
-    division = hashlib.sha256(describe(replace(job.selection, shard=(0, shard[1]))).encode()).hexdigest()
+    division = hashlib.sha256(describe(replace(order.selection, shard=(0, shard[1]))).encode()).hexdigest()
     return f"{shares_folder(crawl_subset)}/{division[:16]}"

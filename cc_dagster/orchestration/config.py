@@ -1,6 +1,7 @@
 """Selections as definitions give them, and the schemas of what the launchpad can change."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import dagster as dg
@@ -8,7 +9,7 @@ import dagster as dg
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import printable, suggestion
 from cc_dagster.crawls.selection import Selection
-from cc_dagster.orchestration.work.documents import DocumentOptions
+from cc_dagster.documents.filters import FilterOptions
 
 SelectionLike = Selection | Mapping[str, Any] | str
 
@@ -20,6 +21,23 @@ _SELECTION_FIELDS: dict[str, tuple[Any, str]] = {
     "seed": (int, "Another seed gives another sample."),
     "limit": (dg.Any, "Only this many files from the start, or `all`. Applies after `sample`."),
 }
+
+
+@dataclass(frozen=True, kw_only=True)
+class DocumentOptions:
+    """Which documents to keep, and whether to keep their sources."""
+
+    languages: Sequence[str] = ()
+    min_length: int = 0
+    any_language: bool = False
+    discard_sources: bool = False
+
+    @property
+    def filters(self) -> FilterOptions:
+        return FilterOptions(self.languages, self.min_length, self.any_language)
+
+    def as_json(self) -> dict[str, Any]:
+        return vars(self) | {"languages": list(self.languages)}
 
 
 def to_selection(given: SelectionLike) -> Selection:

@@ -13,17 +13,16 @@ from cc_dagster.crawls.ids import parse_subset
 from cc_dagster.crawls.series import SUBSETS
 from cc_dagster.documents.recipe import check_filters
 from cc_dagster.orchestration.assets.corpus import corpus_spec
-from cc_dagster.orchestration.assets.options import AssetOptions, DocumentOptions
 from cc_dagster.orchestration.assets.pages import pages_spec
 from cc_dagster.orchestration.automation.chain import automation_sensor
 from cc_dagster.orchestration.automation.discovery import discovery_sensor
 from cc_dagster.orchestration.automation.lateness import LatenessCheck
 from cc_dagster.orchestration.automation.retention import retention_sensor
 from cc_dagster.orchestration.automation.schedules import download_schedule
-from cc_dagster.orchestration.config import SelectionLike, to_selection
+from cc_dagster.orchestration.config import DocumentOptions, SelectionLike, to_selection
 from cc_dagster.orchestration.failures import retry_policy_for
 from cc_dagster.orchestration.io_manager import snapshot_io_manager
-from cc_dagster.orchestration.namespace import DownloadSpec, Namespace
+from cc_dagster.orchestration.namespace import AssetOptions, DownloadSpec, Namespace
 from cc_dagster.orchestration.resource import CommonCrawlResource, check_literal_settings
 from cc_dagster.orchestration.wiring import Wiring
 from cc_dagster.queries.query import Query

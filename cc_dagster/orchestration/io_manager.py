@@ -8,6 +8,7 @@ import dagster as dg
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.settings import Settings
+from cc_dagster.corpora.versions import Versions
 from cc_dagster.orchestration.failures import as_failure
 from cc_dagster.orchestration.partitions import crawl_of
 from cc_dagster.orchestration.recorded import (
@@ -15,7 +16,8 @@ from cc_dagster.orchestration.recorded import (
     latest_materializations,
     require_sound_files,
 )
-from cc_dagster.orchestration.work.corpus import load_corpus
+from cc_dagster.store import open_store
+from cc_dagster.store.base import storage_errors
 from cc_dagster.store.snapshot import Snapshot, combine, snapshot_of_run
 
 
@@ -47,9 +49,18 @@ class SnapshotIOManager(dg.IOManager):
             return combine(list(snapshots.values())) if wanted is Snapshot else snapshots
 
     def _load_corpus(self, instance: dg.DagsterInstance, asset: dg.AssetKey) -> Corpus:
-        if not (found := latest_materialization(instance, asset, None)):
+        found = latest_materialization(instance, asset, None)
+        if not found:
             raise InputError(f"{asset.to_user_string()} is not materialized. Materialize it first.")
-        return load_corpus(asset, found, self._make_settings())
+        corpus = Corpus(**found["corpus"])
+        store = open_store(found["destination"], self._make_settings())
+        with storage_errors(store):
+            if not Versions(store, corpus.name).is_whole(found["data_version"]):
+                raise InputError(
+                    f"{corpus.location} was removed or is damaged. "
+                    f"Materialize {asset.to_user_string()} again."
+                )
+        return corpus
 
     def _load_partitions(self, context: dg.InputContext) -> dict[str, Snapshot]:
         asset, settings, snapshots = context.asset_key, self._make_settings(), {}

@@ -7,7 +7,6 @@ import dagster as dg
 
 from cc_dagster.core.wording import plural
 from cc_dagster.crawls.selection import Selection, describe, select, selection_record
-from cc_dagster.mirror.fetching import list_files
 from cc_dagster.orchestration.config import configured_selection
 from cc_dagster.orchestration.recorded import (
     default_run_selection,
@@ -16,8 +15,9 @@ from cc_dagster.orchestration.recorded import (
     recorded_target,
 )
 from cc_dagster.orchestration.step import Step
-from cc_dagster.store.errors import storage_errors
-from cc_dagster.store.removals import was_removed
+from cc_dagster.origin.listing import list_files
+from cc_dagster.store.base import storage_errors
+from cc_dagster.store.targets import was_removed
 
 
 def choose_selection(

@@ -1,4 +1,4 @@
-"""Following a job's events inside a step: logging them, and keeping the latest stats."""
+"""Following a job's events inside a step: logging them, and keeping its history."""
 
 import time
 from collections.abc import Callable
@@ -7,9 +7,8 @@ from datetime import UTC, datetime
 import dagster as dg
 
 from cc_dagster.core.events import STUCK_AFTER, Event, FileDone, Notice, Progress
-from cc_dagster.core.history import History
-from cc_dagster.core.reports.download import Report
 from cc_dagster.core.wording import human_duration
+from cc_dagster.jobs.history import History
 from cc_dagster.orchestration.metadata.values import Metadata
 
 _FIRST_LOG_AFTER = 10.0
@@ -26,19 +25,18 @@ _ENDED = (dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED, dg.DagsterR
 
 
 class StepMonitor:
-    """`announce` hears of the first progress, and `observe(description, metadata)` of trouble."""
+    """`announce` gets the report of the first progress, and `observe(description, metadata)` of trouble."""
 
     def __init__(
         self,
         context: dg.OpExecutionContext,
-        announce: Callable[[Progress], None],
+        announce: Callable[[object], None],
         observe: Callable[[str, Metadata], None],
     ) -> None:
         self._context, self._announce, self._observe = context, announce, observe
         self._has_announced = False
         self.history = History()
-        self.download: Report | None = None
-        self.job_report: object = None  # so far, if the job is more than a download
+        self.has_downloaded = False
         self._failures_logged = 0
         self._state, self._state_observed = "running", 0.0
         self._next_log = time.monotonic() + _FIRST_LOG_AFTER
@@ -56,10 +54,9 @@ class StepMonitor:
     def _on_progress(self, progress: Progress) -> None:
         if not self._has_announced and progress.stage != "list":
             self._has_announced = True
-            self._announce(progress)
-        self.job_report = progress.job_report or self.job_report
+            self._announce(progress.job_report or progress.report)
         if progress.stage == "download":
-            self.download = progress.report
+            self.has_downloaded = True
             self.history.add(progress.report)
         if time.monotonic() >= self._next_log:
             self._next_log = time.monotonic() + _LOG_EVERY

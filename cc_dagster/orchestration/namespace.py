@@ -11,6 +11,7 @@ from cc_dagster.orchestration.partitions import crawl_partitions, news_partition
 from cc_dagster.orchestration.resource import CommonCrawlResource
 
 POOL = "common_crawl"
+EXTRACTION_POOL = "common_crawl_extraction"
 # Constant, so that a new release does not mark every partition as stale.
 CODE_VERSION = "1"
 
@@ -70,3 +71,12 @@ class DownloadSpec:
     @property
     def documents_name(self) -> str:
         return "documents" if self.series is MAIN else f"{self.name}_documents"
+
+
+@dataclass(frozen=True, kw_only=True)
+class AssetOptions:
+    """What applies to every kind of asset."""
+
+    shards: int = 1
+    allow_missing: bool = False
+    retry_policy: dg.RetryPolicy | None = None

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 import dagster as dg
 
 from cc_dagster.core.errors import InputError
-from cc_dagster.crawls.ids import parse_crawl
+from cc_dagster.crawls.ids import SHIPPED_CRAWLS, parse_crawl
 from cc_dagster.crawls.series import MAIN
-from cc_dagster.crawls.shipped import SHIPPED_CRAWLS
 from cc_dagster.orchestration.internals import accept_keys_before_they_are_added
 
 CRAWLS = "common_crawl_crawls"

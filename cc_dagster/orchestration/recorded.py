@@ -5,13 +5,14 @@ from typing import Any
 
 import dagster as dg
 
-from cc_dagster.api.presence import absent_files, marked_damaged
+from cc_dagster.api.inventory import take_inventory
 from cc_dagster.core.errors import InputError, NewerFormat
 from cc_dagster.core.settings import Settings
 from cc_dagster.crawls.selection import Selection, select
+from cc_dagster.inventory.presence import snapshot_problems
 from cc_dagster.store import open_store
-from cc_dagster.store.errors import storage_errors
-from cc_dagster.store.holdings import Target
+from cc_dagster.store.base import storage_errors
+from cc_dagster.store.targets import Target
 
 Recorded = Mapping[str, Any]  # a materialization's metadata, as plain values
 
@@ -62,7 +63,7 @@ def require_sound_files(asset: dg.AssetKey, partition: str, recorded: Recorded, 
     store, version = open_store(recorded["destination"], settings), recorded["data_version"]
     try:
         with storage_errors(store):
-            problems = absent_files(store, version) | marked_damaged(store, version)
+            problems = snapshot_problems(take_inventory(store), version)
     except NewerFormat:
         raise
     except InputError:

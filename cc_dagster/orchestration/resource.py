@@ -1,15 +1,16 @@
 """The resource: a destination, the download settings, and methods that run a job inside a step."""
 
+import contextlib
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 import pydantic
 
-from cc_dagster.api.page_documents import PagesExtraction
+from cc_dagster.api.downloads import jobs_for_list
+from cc_dagster.api.pages import check_pages_arguments
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.settings import SPECS, Settings
@@ -17,17 +18,27 @@ from cc_dagster.core.wording import printable, suggestion
 from cc_dagster.corpora.steps import Steps, require_extra
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.selection import Selection
+from cc_dagster.documents.extraction import (
+    ExtractionJob,
+    pages_extraction,
+    recipe_for_pages,
+    sources_of_crawl,
+)
 from cc_dagster.documents.filters import FilterOptions
-from cc_dagster.mirror.discovery import resolve
-from cc_dagster.mirror.user_lists import Paths
+from cc_dagster.documents.recipe import make_recipe
+from cc_dagster.mirror.job import DownloadJob
+from cc_dagster.mirror.order import DownloadOrder
+from cc_dagster.orchestration.metadata.corpus import CORPUS
+from cc_dagster.orchestration.metadata.documents import EXTRACTION
+from cc_dagster.orchestration.metadata.downloads import DOWNLOAD, LISTED_PAGES
+from cc_dagster.orchestration.metadata.pages import PAGES
 from cc_dagster.orchestration.step import Context, Step
-from cc_dagster.orchestration.work.base import Work
-from cc_dagster.orchestration.work.corpus import CorpusWork
-from cc_dagster.orchestration.work.documents import DocumentOptions, ExtractWork, StoredSources
-from cc_dagster.orchestration.work.downloads import FetchWork, ListWork
-from cc_dagster.orchestration.work.pages import PageDocumentsWork, PagesWork
-from cc_dagster.queries.jobs import QueryJob
+from cc_dagster.origin.discovery import resolve
+from cc_dagster.origin.user_lists import Paths
+from cc_dagster.queries.folder import QueryFolder
+from cc_dagster.queries.job import QueryJob
 from cc_dagster.queries.query import Query
+from cc_dagster.store.layout import choose_layout
 from cc_dagster.store.snapshot import Snapshot
 
 
@@ -110,18 +121,14 @@ class CommonCrawlResource(_WithSettings):
         Raises:
             dagster.Failure: The work failed. A RetryPolicy retries it only if the cause can pass.
         """
-        return self._materialize(
-            context,
-            asset_key,
-            lambda step: FetchWork(
+        with self._step(context, asset_key) as step:
+            order = DownloadOrder(
                 store=step.store,
-                settings=step.settings,
                 crawl_subset=_crawl_subset(step, crawl, subset),
                 selection=selection or Selection(),
                 allow_missing=allow_missing,
-                run_id=step.context.run_id,
-            ),
-        )
+            )
+            return step.present(step.complete([DownloadJob(order, step.settings)], DOWNLOAD))
 
     def download(
         self,
@@ -151,18 +158,16 @@ class CommonCrawlResource(_WithSettings):
         Raises:
             dagster.Failure: The work failed. A RetryPolicy retries it only if the cause can pass.
         """
-        return self._materialize(
-            context,
-            asset_key,
-            lambda step: ListWork(
+        with self._step(context, asset_key) as step:
+            order = DownloadOrder(
                 store=step.store,
-                settings=step.settings,
-                paths=paths,
                 selection=selection or Selection(),
+                layout=choose_layout(files_only=files_only, numbered=numbered),
                 allow_missing=allow_missing,
-                options={"files_only": files_only, "numbered": numbered},
-            ),
-        )
+            )
+            jobs = step.run(lambda emit: jobs_for_list(paths, order, step.settings, emit))
+            presenter = DOWNLOAD if isinstance(jobs[0], DownloadJob) else LISTED_PAGES
+            return step.present(step.complete(jobs, presenter))
 
     def extract(
         self,
@@ -201,28 +206,23 @@ class CommonCrawlResource(_WithSettings):
         Raises:
             dagster.Failure: The work failed. A RetryPolicy retries it only if the cause can pass.
         """
-
-        def make_work(step: Step) -> ExtractWork:
-            downloads = selection is not None or discard_sources
-            if downloads and sources is not None:
+        with self._step(context, asset_key) as step:
+            if sources is not None and (selection is not None or discard_sources):
                 raise InputError("`sources` are already stored. Leave out `selection` and `discard_sources`.")
-            stored = StoredSources(data_version=None if sources is None else sources.data_version)
-            return ExtractWork(
+            crawl_subset = _crawl_subset(step, crawl, subset)
+            version = None if sources is None else sources.data_version
+            job = ExtractionJob(
                 store=step.store,
                 settings=step.settings,
-                crawl_subset=_crawl_subset(step, crawl, subset),
-                sources=(selection or Selection()) if downloads else stored,
-                options=DocumentOptions(
-                    languages=[languages] if isinstance(languages, str) else languages,
-                    any_language=any_language,
-                    min_length=min_length,
-                    discard_sources=discard_sources,
+                crawl_subset=crawl_subset,
+                recipe=make_recipe(
+                    crawl_subset, FilterOptions(languages, min_length, any_language), step.emit
                 ),
-                allow_missing=allow_missing,
-                run_id=step.context.run_id,
+                sources=sources_of_crawl(
+                    selection, discard=discard_sources, allow_missing=allow_missing, version=version
+                ),
             )
-
-        return self._materialize(context, asset_key, make_work)
+            return step.present(step.complete([job], EXTRACTION))
 
     def pages(
         self,
@@ -252,23 +252,25 @@ class CommonCrawlResource(_WithSettings):
         Raises:
             dagster.Failure: The work failed. A RetryPolicy retries it only if the cause can pass.
         """
-
-        def make_work(step: Step) -> Work[Any]:
-            if not isinstance(query, Query):
-                raise InputError('The query must be a Query, such as Query(domains=["example.org"]).')
-            if min_length and not extract:
-                raise InputError("min_length applies to documents. Add `extract=True`, or leave it out.")
+        with self._step(context, asset_key) as step:
+            check_pages_arguments(query, extract=extract, min_length=min_length)
+            crawl = _crawl_subset(step, crawl, "warc").crawl
+            filters = FilterOptions(min_length=min_length)
+            if extract:
+                recipe_for_pages(crawl, filters)
             job = QueryJob(
                 store=step.store,
                 settings=step.settings,
-                crawl=_crawl_subset(step, crawl, "warc").crawl,
+                crawl=crawl,
                 query=query,
                 allow_missing=allow_missing,
-                run_id=step.context.run_id,
             )
-            return _documents_of_pages(step, job, min_length) if extract else PagesWork(job)
-
-        return self._materialize(context, asset_key, make_work)
+            pages = step.complete([job], PAGES)
+            if not extract:
+                return step.present(pages)
+            folder = QueryFolder(step.store, crawl, pages.query)
+            extraction = pages_extraction(folder, str(pages.data_version), filters, step.settings)
+            return step.present(step.complete([extraction], EXTRACTION))
 
     def corpus(
         self,
@@ -304,8 +306,7 @@ class CommonCrawlResource(_WithSettings):
         Raises:
             dagster.Failure: The work failed. A RetryPolicy retries it only if the cause can pass.
         """
-
-        def make_work(step: Step) -> CorpusWork:
+        with self._step(context, asset_key) as step:
             require_extra()
             from cc_dagster.corpora.job import CorpusJob  # needs that extra
 
@@ -321,41 +322,19 @@ class CommonCrawlResource(_WithSettings):
                 crawls=crawls if crawls is None or isinstance(crawls, str) else ",".join(crawls),
                 recipes=[recipes] if isinstance(recipes, str) else recipes,
                 exclude=exclude,
-                run_id=step.context.run_id,
             )
-            return CorpusWork(job)
+            return step.present(step.complete([job], CORPUS))
 
-        return self._materialize(context, asset_key, make_work)
-
-    def _materialize(
-        self, context: Context, asset: dg.AssetKey | None, make_work: Callable[[Step], Work[Any]]
-    ) -> dg.MaterializeResult[Any]:
+    @contextlib.contextmanager
+    def _step(self, context: Context, asset: dg.AssetKey | None) -> Iterator[Step]:
         step = Step(context, self.destination, self.settings, asset)
         with step.reporting_failures():
-            return step.materialize(make_work(step))
+            yield step
 
 
 def _crawl_subset(step: Step, crawl: str | None, subset: str) -> CrawlSubset:
     name = crawl or step.crawl
     return step.run(lambda emit: resolve(name, subset, step.settings, emit))
-
-
-def _documents_of_pages(step: Step, job: QueryJob, min_length: int) -> PageDocumentsWork:
-    """Fetches the pages, and returns the work that is left."""
-    extraction = PagesExtraction(
-        store=job.store,
-        settings=job.settings,
-        crawl=job.crawl,
-        query="",
-        source_version="",
-        filters=FilterOptions(min_length=min_length),
-        run_id=job.run_id,
-    )
-    extraction.recipe()  # refuses a bad filter or a missing extra before any request
-    step.work = PagesWork(job)
-    pages = step.run(job.run)
-    assert pages.data_version
-    return PageDocumentsWork(replace(extraction, query=pages.query, source_version=pages.data_version))
 
 
 def check_literal_settings(resource: CommonCrawlResource) -> Settings:

@@ -11,11 +11,11 @@ import dagster as dg
 from cc_dagster.api.crawls import list_crawls_async
 from cc_dagster.core.concurrency import run_blocking
 from cc_dagster.core.errors import CommonCrawlError, IncompleteError, InputError
-from cc_dagster.core.events import OnEvent, Progress
-from cc_dagster.core.history import Point, add_up_histories
-from cc_dagster.core.reports.download import Report
+from cc_dagster.core.events import Event, OnEvent
 from cc_dagster.core.settings import Settings
-from cc_dagster.core.sharding import ShardPlan
+from cc_dagster.jobs.history import Point, add_up_histories
+from cc_dagster.jobs.job import Job, ReportType
+from cc_dagster.jobs.runner import run_jobs
 from cc_dagster.orchestration.failures import (
     DagsterExecutionInterruptedError,
     can_pass,
@@ -23,14 +23,12 @@ from cc_dagster.orchestration.failures import (
     to_failure,
 )
 from cc_dagster.orchestration.metadata.chart import chart_markdown
-from cc_dagster.orchestration.metadata.downloads import transfer_metadata
+from cc_dagster.orchestration.metadata.presenter import Presenter
 from cc_dagster.orchestration.metadata.values import Metadata, in_display_order
 from cc_dagster.orchestration.monitor import StepMonitor
 from cc_dagster.orchestration.partitions import CRAWLS, add_crawls, crawl_of, crawl_partitions
-from cc_dagster.orchestration.work.base import Work
 from cc_dagster.store import open_store
-from cc_dagster.store.base import Store
-from cc_dagster.store.errors import storage_errors
+from cc_dagster.store.base import Store, storage_errors
 
 T = TypeVar("T")
 Context = dg.AssetExecutionContext | dg.OpExecutionContext
@@ -53,7 +51,8 @@ class Step:
     ) -> None:
         self.context = context.op_execution_context
         self.asset = asset or _only_asset(self.context)
-        self.work: Work[Any] | None = None  # once known, it adds its request and stats to a failure
+        self._job: Job[Any] | None = None  # once known, it adds what was asked and its stats to a failure
+        self._presenter: Presenter | None = None
         self._destination, self._make_settings = destination, make_settings
         self._monitor = StepMonitor(self.context, self.announce, self._observe_now)
 
@@ -95,30 +94,39 @@ class Step:
 
     def run(self, start: Callable[[OnEvent], Awaitable[T]]) -> T:
         """Runs `start(emit)` with a progress log, and stops it cleanly if the run is terminated."""
-        self._monitor.job_report = None
         return run_blocking(start, self._monitor.on_event)
 
-    def announce(self, start: Progress | ShardPlan) -> None:
-        if self.work and (line := self.work.opening(start)):
+    def emit(self, event: Event) -> None:
+        self._monitor.on_event(event)
+
+    def take_on(self, job: Job[Any], presenter: Presenter) -> None:
+        self._job = job
+        self._presenter = presenter
+
+    def announce(self, report: object) -> None:
+        line = report and self._presenter and self._presenter.opening(self._job, report)
+        if line:
             self.context.log.info(line)
 
-    def materialize(self, work: Work[Any]) -> dg.MaterializeResult[Any]:
-        self.work = work
-        return self.present(work, self.run(work.run))
+    def complete(self, jobs: Sequence[Job[ReportType]], presenter: Presenter) -> ReportType:
+        self.take_on(jobs[0], presenter)
+        return self.run(lambda emit: run_jobs(jobs, emit, run_id=self.context.run_id))
 
     def present(
-        self, work: Work[T], result: T, shards: Sequence[list[Point]] = ()
+        self, report: Any, more: Metadata | None = None, shards: Sequence[list[Point]] = ()
     ) -> dg.MaterializeResult[Any]:
-        """The materialization of a complete job. `shards` has the history of each step that shared it."""
-        with storage_errors(self.store):
-            outcome = work.outcome(result)
-        metadata = {"summary": outcome.summary} | work.request() | work.stats(result) | outcome.metadata
+        """The materialization of the complete job. `shards` has the history of each step that shared it."""
+        assert self._job and self._presenter
+        with storage_errors(self._job.store):
+            completed = self._presenter.completed(self._job, report)
+        metadata = {"summary": completed.summary} | self._presenter.asked(self._job)
+        metadata |= self._presenter.stats(report) | completed.metadata | (more or {})
         metadata |= self._chart(shards) | ({"shards": len(shards)} if shards else {})
         return dg.MaterializeResult(
             asset_key=self.asset,
-            value=outcome.value if self._takes_a_value() else None,
+            value=completed.value if self._takes_a_value() else None,
             metadata=in_display_order(metadata),
-            data_version=dg.DataVersion(outcome.data_version),
+            data_version=dg.DataVersion(report.data_version),
         )
 
     def _add_partition_if_new(self) -> None:
@@ -144,17 +152,18 @@ class Step:
         return getattr(output.dagster_type, "typing_type", Any) is not NoneType
 
     def _stats(self, report: object) -> Metadata:
-        report = report or self._monitor.job_report
-        stats = (self.work.request() if self.work else {}) | self._chart()
-        if download := report if isinstance(report, Report) else self._monitor.download:
-            stats |= transfer_metadata(download)
-        if self.work and report and type(report) is not Report:
-            stats |= self.work.stats(report)
-        return stats
+        if not (self._job and self._presenter):
+            return self._chart()
+        report = report or self._job.report()
+        return (
+            self._presenter.asked(self._job)
+            | self._chart()
+            | (self._presenter.stats(report) if report else {})
+        )
 
     def _chart(self, shards: Sequence[list[Point]] = ()) -> Metadata:
         points = add_up_histories([*shards, self._monitor.history.points])
-        has_downloaded = self._monitor.download or len(points) > 1
+        has_downloaded = self._monitor.has_downloaded or len(points) > 1
         return {"chart": dg.MetadataValue.md(chart_markdown(points))} if has_downloaded else {}
 
     def _has_retries(self) -> bool:

@@ -14,12 +14,12 @@ from cc_dagster.orchestration.assets.corpus import CorpusSpec, corpus_assets, st
 from cc_dagster.orchestration.assets.documents import documents_assets
 from cc_dagster.orchestration.assets.downloads import download_asset
 from cc_dagster.orchestration.assets.file_check import files_check
-from cc_dagster.orchestration.assets.options import AssetOptions, DocumentOptions
 from cc_dagster.orchestration.assets.pages import PagesSpec, pages_assets
 from cc_dagster.orchestration.automation.chain import Collector, Follower
 from cc_dagster.orchestration.automation.products import Materialization, Product
 from cc_dagster.orchestration.automation.survey import Subscription
-from cc_dagster.orchestration.namespace import DownloadSpec, Namespace, partitions_of
+from cc_dagster.orchestration.config import DocumentOptions
+from cc_dagster.orchestration.namespace import AssetOptions, DownloadSpec, Namespace, partitions_of
 from cc_dagster.queries.snapshots import SUBSET as PAGES_SUBSET
 from cc_dagster.store.base import Store
 from cc_dagster.store.snapshot_files import read_snapshot

@@ -10,13 +10,13 @@ import filelock
 from cc_dagster.core.concurrency import hold_lock, offload, run_together
 from cc_dagster.core.errors import IncompleteError, InputError
 from cc_dagster.core.events import FileDone, OnEvent
+from cc_dagster.queries.counts import PageCounts
 from cc_dagster.queries.folder import Page, QueryFolder, StoredPart
 from cc_dagster.queries.held import Copy, HeldRecords, copies_in_order
 from cc_dagster.queries.hits import Hit
 from cc_dagster.queries.records import check_record
 from cc_dagster.queries.requests import Request, plan_requests
 from cc_dagster.queries.spool import Spool
-from cc_dagster.queries.tally import Tally
 from cc_dagster.transfer.failures import BadAtOrigin, Damaged, FileFailed, Unavailable
 from cc_dagster.transfer.ranges import SENDS_WHOLE_FILE, Ranges, SeveralRefused, Span, cut_out
 from cc_dagster.transfer.retrying import Retrier
@@ -70,14 +70,14 @@ class _Filling:
 
 
 @contextlib.asynccontextmanager
-async def in_turn(lock: filelock.BaseFileLock, tally: Tally) -> AsyncIterator[None]:
+async def in_turn(lock: filelock.BaseFileLock, counts: PageCounts) -> AsyncIterator[None]:
     async with contextlib.AsyncExitStack() as stack:
-        waiting = asyncio.get_running_loop().call_later(1, setattr, tally, "waiting_for_others", True)
+        waiting = asyncio.get_running_loop().call_later(1, setattr, counts, "waiting_for_others", True)
         try:
             await stack.enter_async_context(hold_lock(lock))
         finally:
             waiting.cancel()
-            tally.waiting_for_others = False
+            counts.waiting_for_others = False
         yield
 
 
@@ -85,9 +85,9 @@ class Fetcher:
     """`stored` has each part that is complete, or as complete as the origin allows, by number."""
 
     def __init__(
-        self, folder: QueryFolder, ranges: Ranges, tally: Tally, emit: OnEvent, *, allow_missing: bool
+        self, folder: QueryFolder, ranges: Ranges, counts: PageCounts, emit: OnEvent, *, allow_missing: bool
     ) -> None:
-        self._folder, self._ranges, self._tally, self._emit = folder, ranges, tally, emit
+        self._folder, self._ranges, self._counts, self._emit = folder, ranges, counts, emit
         self._allow_missing, self._failed_requests = allow_missing, 0
         self._held = HeldRecords(folder.store, folder.crawl)
         self._open: set[_Filling] = set()
@@ -127,14 +127,14 @@ class Fetcher:
             sizes = sizes or (self._folder.store.list(self._folder.path) if stored else {})
             if stored and part.is_in(stored, sizes):
                 self.stored[part.number] = stored
-                self._tally.outcomes["skipped"] += part.pages
+                self._counts.outcomes["skipped"] += part.pages
         return part.number in self.stored
 
     async def _requests(self, parts: Sequence[Part]) -> AsyncGenerator[tuple[_Filling, Request | None], None]:
         """After a part's requests comes one None, which takes the place of the 1 that `pending` starts at."""
         for part in parts:
             async with contextlib.AsyncExitStack() as cleanup:
-                await cleanup.enter_async_context(in_turn(self._folder.lock(part.number), self._tally))
+                await cleanup.enter_async_context(in_turn(self._folder.lock(part.number), self._counts))
                 if await offload(self._skip_if_done, part):  # another process was first
                     continue
                 hits = await offload(part.load)
@@ -156,10 +156,10 @@ class Fetcher:
 
     def _take_what_is_here(self, filling: _Filling) -> list[Hit]:
         """Returns the hits that are still lacking."""
-        spool, outcomes = filling.spool, self._tally.outcomes
+        spool, outcomes = filling.spool, self._counts.outcomes
         lacking = [hit for hit in filling.hits if hit.place not in spool.pages]
         outcomes["skipped"] += len(filling.hits) - len(lacking)
-        self._tally.traffic.bytes_resumed += sum(page.hit.length for page in spool.pages.values())
+        self._counts.traffic.bytes_resumed += sum(page.hit.length for page in spool.pages.values())
         copies, own = find_copies(self._folder, self._held, filling.part, filling.hits, lacking)
         for outcome, group in (("skipped", own), ("copied", copies)):
             for records in self._held.read([copy for copy in group if copy.hit.place not in spool.pages]):
@@ -180,7 +180,7 @@ class Fetcher:
                 if failure.reason not in ("damaged", "wrong_range"):
                     raise
                 bad, problem = list(hits), failure
-            self._tally.outcomes["fetched"] += len(hits) - len(bad)
+            self._counts.outcomes["fetched"] += len(hits) - len(bad)
             if problem and len(hits) == 1:
                 raise problem
             return bad, problem
@@ -205,11 +205,11 @@ class Fetcher:
         return None
 
     def _fail(self, hits: Sequence[Hit], failure: FileFailed) -> None:
-        tally = self._tally
+        counts = self._counts
         self.origin_lacks_some |= self._origin_lacks(failure)
         for hit in hits:
-            (tally.missing if self._tolerates(failure) else tally.failures)[hit.name] = str(failure)
-            if len(tally.failures) + len(tally.missing) <= _MOST_FAILURES_ANNOUNCED:
+            (counts.missing if self._tolerates(failure) else counts.failures)[hit.name] = str(failure)
+            if len(counts.failures) + len(counts.missing) <= _MOST_FAILURES_ANNOUNCED:
                 self._emit(FileDone(path=hit.name, outcome="failed", error=str(failure)))
 
     def _tolerates(self, failure: FileFailed) -> bool:
@@ -221,7 +221,7 @@ class Fetcher:
 
     def _stop_if_hopeless(self, key: str, failure: FileFailed) -> None:
         self._failed_requests += not self._tolerates(failure)
-        if self._failed_requests >= _MOST_FAILED_REQUESTS and not self._tally.outcomes.total():
+        if self._failed_requests >= _MOST_FAILED_REQUESTS and not self._counts.outcomes.total():
             cause = (
                 failure.likely_cause if isinstance(failure, Unavailable) else "Check base_url and the hits."
             )

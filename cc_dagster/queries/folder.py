@@ -20,7 +20,7 @@ from cc_dagster.core.wording import printable
 from cc_dagster.queries.hits import HITS, KEYED_HITS, Hit, digest_of, hits_of, table_of
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.formats import Format
-from cc_dagster.store.holdings import Target
+from cc_dagster.store.targets import Target
 
 ROWS_FORMAT = Format(version=1)
 _NOTES_FORMAT = Format(version=1)

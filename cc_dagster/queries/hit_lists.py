@@ -11,8 +11,8 @@ from cc_dagster.core.errors import InputError
 from cc_dagster.core.tables import Table
 from cc_dagster.core.user_files import UserFile
 from cc_dagster.core.wording import plural, printable, redact
-from cc_dagster.crawls.key_lists import find_key_table, key_column, to_key
 from cc_dagster.crawls.keys import crawl_subset_of
+from cc_dagster.origin.key_lists import find_key_table, key_column, to_key
 from cc_dagster.queries.cdx import hit_from_cdx
 from cc_dagster.queries.conditions import query_name
 from cc_dagster.queries.folder import Found, QueryFolder

@@ -15,7 +15,7 @@ from cc_dagster.core.errors import IncompleteError
 from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.crawls.ids import list_key
 from cc_dagster.crawls.keys import CrawlSubset, crawl_subset_of
-from cc_dagster.mirror.discovery import fetch_list
+from cc_dagster.origin.listing import fetch_list
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.manifest import Manifest
 from cc_dagster.transfer.failures import Damaged, FileFailed, Unavailable

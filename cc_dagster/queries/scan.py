@@ -14,11 +14,11 @@ from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.wording import human_duration, human_size, plural
 from cc_dagster.queries.cdx import plan_cdx
 from cc_dagster.queries.conditions import Conditions
+from cc_dagster.queries.counts import PageCounts
 from cc_dagster.queries.folder import Found, QueryFolder
 from cc_dagster.queries.hits import KEYED_HITS, HitSorter
 from cc_dagster.queries.index_files import IndexFiles, NoSuchIndexFile, Piece
 from cc_dagster.queries.table import FOOTER_GUESS, plan_table, table_files
-from cc_dagster.queries.tally import Tally
 
 LARGE_SCAN = 1_000_000_000  # bytes. It is announced, and only its hits are kept.
 
@@ -31,7 +31,7 @@ _BY_KEY = [
 
 
 async def scan(
-    files: IndexFiles, conditions: Conditions, folder: QueryFolder, tally: Tally, emit: OnEvent
+    files: IndexFiles, conditions: Conditions, folder: QueryFolder, counts: PageCounts, emit: OnEvent
 ) -> Found:
     """Leaves the hits in the folder."""
     pieces, caps = await _plan(files, conditions), _Caps(conditions)
@@ -39,13 +39,13 @@ async def scan(
     done = await offload(folder.scanned, [piece.name for piece in pieces])
     _announce(files, conditions, [piece for piece in pieces if piece.name not in done], emit)
     files.keeps_what_it_reads = sum(piece.size for piece in pieces) < LARGE_SCAN
-    tally.pieces, bounds = len(pieces), iter([piece.first_key for piece in pieces[1:]])
+    counts.pieces, bounds = len(pieces), iter([piece.first_key for piece in pieces[1:]])
     at_once = 1 if conditions.limit else min(_PIECES_AT_ONCE, files.ranges.origin.settings.threads)
     with HitSorter(folder.store.partials) as sorter:
         async with contextlib.aclosing(_read_in_order(pieces, folder, at_once)) as results:
             async for hits in results:
                 await offload(sorter.add, await offload(caps.take, hits, next(bounds, None)))
-                tally.pieces_done += 1
+                counts.pieces_done += 1
                 if caps.is_full:
                     break
         return await offload(folder.save_hits, conditions.description, sorter.parts())

@@ -1,6 +1,5 @@
 """The snapshot of pages. Each row is a file of records, and carries that file's Parquet rows in `records`."""
 
-import contextlib
 import hashlib
 import re
 from collections import Counter
@@ -10,12 +9,17 @@ from functools import partial
 import pyarrow as pa
 
 from cc_dagster.core.errors import InputError, StorageError
-from cc_dagster.core.wording import printable
+from cc_dagster.core.settings import Settings
+from cc_dagster.core.wording import printable, redact
 from cc_dagster.queries.fetcher import Part
 from cc_dagster.queries.folder import IN_FOLDER, Found, QueryFolder, StoredPart, parse_rows, top_hosts
 from cc_dagster.queries.hits import Hit, digest_of, hits_of
 from cc_dagster.store.base import Store
-from cc_dagster.store.snapshot_files import read_snapshot, stored_versions
+from cc_dagster.store.snapshot_files import (
+    kind_of_snapshot,
+    readable_snapshots,
+    write_snapshot,
+)
 
 SUBSET = "pages"
 SCHEMA = pa.schema(
@@ -49,26 +53,40 @@ def snapshot_rows(folder: QueryFolder, parts: Iterable[StoredPart]) -> pa.Table:
     return pa.concat_tables(tables)
 
 
-def rows_for(store: Store, wanted: Mapping[str, str]) -> pa.Table:
-    """Snapshot rows for files of records, given as sha256 by path. The files themselves may be gone."""
-    lacking, tables = dict(wanted), [SCHEMA.empty_table()]
-    for version in stored_versions(store, "tree"):
-        with contextlib.suppress(InputError):  # another snapshot may have them
-            files = read_snapshot(store, "tree", version)[0] if lacking else tables[0]
-            if "records" in files.column_names:
-                pairs = zip(files["path"].to_pylist(), files["sha256"].to_pylist(), strict=True)
-                mask = [lacking.get(path) == sha256 and bool(lacking.pop(path)) for path, sha256 in pairs]
-                tables.append(files.select(SCHEMA.names).filter(pa.array(mask, pa.bool_())))
-    if lacking:
-        raise InputError(f"No snapshot has the records of {min(lacking)}. Run its query again.")
-    return pa.concat_tables(tables).sort_by("path")
+def write_pages_snapshot(
+    store: Store, files: pa.Table, settings: Settings, about: Mapping[str, object]
+) -> str:
+    """`about` has the crawl and the query. Returns the data version."""
+    shared = {"origin": redact(settings.base_url), "subset": SUBSET, "selection": None}
+    return write_snapshot(store, "tree", files, {**shared, "files_listed": files.num_rows, **about})
+
+
+def stored_snapshots_of_pages(store: Store) -> Iterator[pa.Table]:
+    for _, files, _ in readable_snapshots(store, "tree", {}):
+        if kind_of_snapshot(files.column_names) == "pages":
+            yield files
+
+
+def rows_for(snapshots: Iterable[pa.Table], wanted: Mapping[str, str]) -> pa.Table:
+    """The rows that these snapshots have for files of records, which are given as sha256 by path."""
+    lacking = set(wanted.items())
+    tables = [SCHEMA.empty_table()]
+    for files in snapshots:
+        pairs = list(zip(files["path"].to_pylist(), files["sha256"].to_pylist(), strict=True))
+        is_lacking = pa.array([pair in lacking for pair in pairs], pa.bool_())
+        tables.append(files.select(SCHEMA.names).filter(is_lacking))
+        lacking.difference_update(pairs)
+        if not lacking:
+            return pa.concat_tables(tables).sort_by("path")
+    raise InputError(f"No snapshot has the records of {min(lacking)[0]}. Run its query again.")
 
 
 def parts_in(store: Store, files: pa.Table, name: str) -> Iterator[tuple[QueryFolder, Found, list[Part]]]:
     """What a snapshot's rows ask for, folder by folder. They come from a user, so all is checked."""
     rows: dict[tuple[str, str], list[tuple[int, int]]] = {}
     for index, path in enumerate(files["path"].to_pylist()):
-        if not (found := _PATH.fullmatch(path or "")) or "records" not in files.column_names:
+        found = _PATH.fullmatch(path or "")
+        if not found or kind_of_snapshot(files.column_names) != "pages":
             raise InputError(
                 f"{name} holds '{printable(path)}', which is not a file of pages. Use a snapshot that "
                 "`cc-dagster pages` wrote."

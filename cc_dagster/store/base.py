@@ -1,5 +1,7 @@
 """What a folder and a bucket have in common."""
 
+import contextlib
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -7,7 +9,10 @@ from pathlib import Path
 
 import filelock
 
+from cc_dagster.core.errors import StorageError
 from cc_dagster.core.events import OnEvent
+from cc_dagster.core.files import DISK_FULL
+from cc_dagster.core.wording import printable
 
 PRIVATE = ".cc-dagster"
 
@@ -34,6 +39,12 @@ class Store(ABC):
     def lock(self, kind: str, hex_name: str) -> filelock.BaseFileLock:
         """Lock files are never removed, so names share 4,096 of them for each kind."""
         return filelock.FileLock(self.scratch / "locks" / f"{kind}-{hex_name[:3]}", thread_local=False)
+
+    def sha256(self, path: str) -> str:
+        digest = hashlib.sha256()
+        for block in self.blocks(path):
+            digest.update(block)
+        return digest.hexdigest()
 
     @abstractmethod
     def location(self, path: str) -> str:
@@ -85,3 +96,16 @@ class Store(ABC):
     @abstractmethod
     def sizes(self, paths: Sequence[str]) -> dict[str, int]:
         """The sizes of those that exist. The paths should share a prefix, as one crawl's do."""
+
+
+@contextlib.contextmanager
+def storage_errors(store: Store) -> Iterator[None]:
+    """Turns a destination's failures into errors that name a remedy."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in DISK_FULL:
+            cause = f"The disk that holds {store.scratch.parent} is full ({error.strerror}). Free some space"
+        else:
+            cause = f"Storage failed at {store.root}: {printable(error, 600)}. Mend that"
+        raise StorageError(f"{cause}, then run again to continue; nothing finished is lost.") from None

@@ -1,6 +1,7 @@
 """Reading and writing our small stored files, each of which carries the version of its format."""
 
 import contextlib
+import hashlib
 import io
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -86,6 +87,14 @@ class Format:
     def to_json(self, values: Mapping[str, object]) -> bytes:
         return json.dumps({"format_version": self.version, **values}).encode()
 
+    def to_checked_json(self, values: Mapping[str, object]) -> bytes:
+        return self.to_json({**values, "checksum": _checksum(values)})
+
+    def from_checked_json(self, data: bytes | None, where: str) -> dict[str, Any] | None:
+        """None if the file is absent or damaged in any way."""
+        values = self.from_json(data, where)
+        return values if values and values.pop("checksum", None) == _checksum(values) else None
+
     def from_json(self, data: bytes | None, where: str) -> dict[str, Any] | None:
         """None if the file is absent or was torn by a power cut."""
         try:
@@ -94,3 +103,20 @@ class Format:
         except (ValueError, KeyError, TypeError, AttributeError):
             return None
         return values
+
+
+def _checksum(values: Mapping[str, object]) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def pack(table: pa.Table) -> pa.Buffer:
+    """Compressed in memory, where a whole crawl's keys and hashes then take a third of the room."""
+    sink = pa.BufferOutputStream()
+    options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+    with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
+        writer.write_table(table)
+    return pa.py_buffer(sink.getvalue().to_pybytes())  # a copy, as the sink's buffer has spare room
+
+
+def unpack(packed: pa.Buffer) -> pa.Table:
+    return pa.ipc.open_stream(packed, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()

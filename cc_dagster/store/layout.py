@@ -60,3 +60,18 @@ def _parse(store: Store, data: bytes) -> Layout:
     if layout not in _HOW_TO_GET:
         raise InputError(f"{store.location(_PATH)} is damaged. Delete it and run the same download again.")
     return layout
+
+
+def claim_tree(store: Store) -> None:
+    """Make the destination ready for a job that needs the tree layout."""
+    require_layout(store, "tree", read_layout(store))
+    store.prepare()
+    claim_layout(store, "tree")
+
+
+def choose_layout(*, files_only: bool, numbered: bool) -> Layout:
+    if files_only and numbered:
+        raise InputError("--files-only and --numbered exclude each other. Choose one.")
+    if files_only:
+        return "flat"
+    return "numbered" if numbered else "tree"

@@ -6,6 +6,7 @@ journal that is merged twice matters.
 """
 
 import json
+import re
 import time
 import uuid
 import zlib
@@ -16,15 +17,18 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cc_dagster.core.errors import InputError
 from cc_dagster.store.base import PRIVATE, Store
-from cc_dagster.store.formats import BATCH_ROWS, Format
-from cc_dagster.store.packing import pack, unpack
+from cc_dagster.store.formats import BATCH_ROWS, Format, pack, unpack
 
 _JOURNAL_FORMAT = Format(version=1)
+_JOURNAL_NAME = re.compile(r"/[0-9a-f]{32}\.json$")
 _REMEDY = "Move it out of the way and run again: the files that are there will be checked and recorded anew."
 
+COMPACT_PATIENCE = 20.0
+
 Rows = Iterable[Sequence[Any]]
-Filter = Callable[[pa.Table], pa.Table]
+RowChooser = Callable[[pa.Table], pa.Table]
 
 
 class Ledger:
@@ -37,7 +41,11 @@ class Ledger:
         table_format: Format,
         schema: pa.Schema,
         precedence: Callable[[pa.Table], Sequence[pa.ChunkedArray]],
+        *,
+        remedy_for_loss: str | None = None,
     ) -> None:
+        """`remedy_for_loss` is for rows that no run can record anew. Any damage then raises InputError."""
+        self._remedy_for_loss = remedy_for_loss
         self.store, self.path, self.schema = store, path, schema
         self._format, self._precedence = table_format, precedence
         self._journals = journal_folder(path)
@@ -54,18 +62,24 @@ class Ledger:
             durable=durable,
         )
 
+    def commit(self, rows: Sequence[Sequence[Any]]) -> None:
+        """Add rows, if there are any, durably and to the table itself."""
+        if rows:
+            self.append(rows, durable=True)
+            self.compact(patience=COMPACT_PATIENCE)
+
     def read(self) -> pa.Table:
         return self._join(self.batches())
 
     def batches(self) -> Iterator[pa.Table]:
         """The current rows, sorted by name, a few thousand at a time."""
         # Journals first: one that vanishes meanwhile is then sure to be in the table.
-        journaled = self._from_journals(self.store.list(self._journals))
+        journaled = self._from_journals(self._journal_paths())
         return self._merge([self._parse(self.store.read(self.path)), iter([journaled])])
 
     def look_up(self, name: str) -> pa.Table:
         """The current row of one name, or none. Rereads only what other writers changed since last time."""
-        for path in self.store.list(self._journals).keys() - self._journals_read:
+        for path in set(self._journal_paths()) - self._journals_read:
             self._journals_read.add(path)
             for row in self._journal(path):
                 self._recent.setdefault(row[0], []).append(row)
@@ -84,10 +98,10 @@ class Ledger:
 
     def stored_paths(self) -> list[str]:
         """The journals, and then the table."""
-        return [*self.store.list(self._journals), self.path]
+        return [*self._journal_paths(), self.path]
 
     def compact(
-        self, extra: Callable[[], Rows] | None = None, *, keep: Filter | None = None, patience: float = 0
+        self, extra: Callable[[], Rows] | None = None, *, keep: RowChooser | None = None, patience: float = 0
     ) -> None:
         """Fold the journals into the table. If other writers stay in the way, the journals still count.
 
@@ -100,8 +114,8 @@ class Ledger:
         # Arrow keeps freed memory for each thread, and the next compaction may run in another.
         pa.default_memory_pool().release_unused()
 
-    def _try_compact(self, extra: Callable[[], Rows] | None, keep: Filter | None) -> bool:
-        journals = self.store.list(self._journals)
+    def _try_compact(self, extra: Callable[[], Rows] | None, keep: RowChooser | None) -> bool:
+        journals = self._journal_paths()
         if not (journals or extra or keep):
             return True
         journaled = self._from_journals(journals)
@@ -122,16 +136,28 @@ class Ledger:
             columns = zip(zip(*batch, strict=True), self.schema.types, strict=True)
             yield pa.table([pa.array(values, kind) for values, kind in columns], schema=self.schema)
 
+    def _journal_paths(self) -> list[str]:
+        return [path for path in self.store.list(self._journals) if is_journal(path)]
+
     def _journal(self, path: str) -> list[Sequence[Any]]:
         """A damaged journal counts as empty, and the next run checks and records its files again."""
-        journal = _JOURNAL_FORMAT.from_json(self.store.read(path), self.store.location(path)) or {}
-        rows: list[Sequence[Any]] = journal.get("rows", [])
-        if "crc32" in journal:
-            return rows if journal["crc32"] == _checksum(rows) else []
-        try:  # the first release wrote no checksum
-            return rows if all(table.column(0).null_count == 0 for table in self._tables(rows)) else []
-        except (pa.ArrowException, ValueError, TypeError, OverflowError):
-            return []
+        data = self.store.read(path)
+        where = self.store.location(path)
+        journal = _JOURNAL_FORMAT.from_json(data, where)
+        if journal and self._is_sound(journal):
+            return list(journal["rows"])
+        if self._remedy_for_loss and data is not None:
+            raise InputError(f"Cannot read {where}: it is damaged. {self._remedy_for_loss}")
+        return []
+
+    def _is_sound(self, journal: dict[str, Any]) -> bool:
+        try:
+            if "crc32" in journal:
+                return bool(journal["crc32"] == _checksum(journal["rows"]))
+            # The first release wrote no checksum.
+            return all(table.column(0).null_count == 0 for table in self._tables(journal["rows"]))
+        except (pa.ArrowException, LookupError, ValueError, TypeError, OverflowError):
+            return False
 
     def _from_journals(self, paths: Iterable[str]) -> pa.Table:
         return self._winners(self._tables(row for path in paths for row in self._journal(path)))
@@ -139,7 +165,8 @@ class Ledger:
     def _parse(self, data: bytes | None) -> Iterator[pa.Table]:
         if data is None:
             return iter(())
-        return self._format.from_parquet(data, self.store.location(self.path), _REMEDY, self.schema)[0]
+        remedy = self._remedy_for_loss or _REMEDY
+        return self._format.from_parquet(data, self.store.location(self.path), remedy, self.schema)[0]
 
     def _join(self, tables: Iterable[pa.Table]) -> pa.Table:
         return pa.concat_tables([self.schema.empty_table(), *tables])
@@ -173,6 +200,10 @@ class Ledger:
 
 def _checksum(rows: object) -> int:
     return zlib.crc32(json.dumps(rows).encode())
+
+
+def is_journal(path: str) -> bool:
+    return bool(_JOURNAL_NAME.search(path))
 
 
 def journal_folder(table_path: str) -> str:

@@ -3,6 +3,7 @@
 import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ from cc_dagster.store.base import Store
 from cc_dagster.store.formats import BATCH_ROWS, Format
 from cc_dagster.store.layout import Layout, records_folder
 from cc_dagster.store.ledger import Ledger, journal_folder
+from cc_dagster.store.snapshot_files import FILE_COLUMNS
 
 ALLOWED_MISSING = "allowed to be missing: "  # begins the error of a key that `allow_missing` left out
 
@@ -86,6 +88,12 @@ class Manifest(Ledger):
         """The rows that these keys have at the time of the call."""
         wanted = sorted(keys)
         return (batch.filter(is_among(batch, wanted)) for batch in self.batches())
+
+    def held_files(self, keys: Iterable[str], *, with_discarded: bool = True) -> pa.Table:
+        """The path, size and sha256 of those of the keys that were downloaded."""
+        held = pa.array(["complete", "discarded"] if with_discarded else ["complete"])
+        batches = (batch.filter(pc.is_in(batch["status"], held)) for batch in self.batches_of(keys))
+        return pa.concat_tables(rows.select(FILE_COLUMNS) for rows in chain([SCHEMA.empty_table()], batches))
 
     def drop(self, rows: Sequence[Row], *, patience: float) -> None:
         """Forget these rows, except any that another writer has replaced meanwhile."""

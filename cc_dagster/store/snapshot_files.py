@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -15,9 +15,11 @@ from cc_dagster.core.wording import printable
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.formats import BATCH_ROWS, Format
 from cc_dagster.store.layout import Layout, records_folder
+from cc_dagster.store.targets import Kind
 
 _FORMAT = Format(version=1)
 _LATEST_FORMAT = Format(version=1)
+_RETIRED = f"{PRIVATE}/retired-v1"
 FILE_COLUMNS = ["path", "size", "sha256"]
 SOURCES = pa.list_(pa.struct({"path": pa.string(), "sha256": pa.string()}))
 DOCUMENTS_SCHEMA = pa.schema(
@@ -102,8 +104,12 @@ def write_sorted_snapshot(
     about: Mapping[str, object],
 ) -> tuple[str, str | None]:
     """For files that come in pieces, sorted by path. Returns the data version and the content version."""
-    version, content = _data_version_of_sorted(tables()), _content_version_of(tables())
-    if not _is_sound(store, path := snapshot_path(layout, version), version):
+    version = _data_version_of_sorted(tables())
+    content = _content_version_of(tables())
+    path = snapshot_path(layout, version)
+    if _is_sound(store, path, version):
+        store.delete([f"{_RETIRED}/{version}"])
+    else:
         created = datetime.now(UTC).isoformat(timespec="seconds")
         metadata = {name: value for name, value in about.items() if name != "content_version"}
         metadata |= {"data_version": version, "created_at": created, "written_by": __version__}
@@ -171,17 +177,49 @@ def stored_versions(store: Store, layout: Layout | None) -> list[str]:
     return [found[1] for path in paths if (found := re.search(r"/([0-9a-f]{64})\.parquet$", path))]
 
 
+def readable_snapshots(
+    store: Store, layout: Layout | None, unreadable: dict[str, str]
+) -> Iterator[tuple[str, pa.Table, dict[str, Any]]]:
+    """Each one's version, files and metadata. A damaged one is added to `unreadable`, by its path."""
+    for version in sorted(stored_versions(store, layout)):
+        try:
+            files, about = read_snapshot(store, layout, version)
+        except NewerFormat:
+            raise
+        except InputError as error:
+            unreadable[snapshot_path(layout, version)] = str(error)
+        else:
+            yield version, files, about
+
+
+def kind_of_snapshot(columns: Collection[str]) -> Kind:
+    """The job that made a snapshot with these columns."""
+    if "records" in columns:
+        return "pages"
+    return "extract" if "sources" in columns else "download"
+
+
+def retire_snapshots(store: Store, versions: Iterable[str]) -> None:
+    """They stay as records, but keep no file from `keep_last`, until a run yields them again."""
+    for version in versions:
+        store.write(f"{_RETIRED}/{version}", b"")
+
+
+def retired_versions(store: Store) -> set[str]:
+    return {path.rpartition("/")[2] for path in store.list(_RETIRED)}
+
+
+def latest_path(crawl_subset: object) -> str:
+    return f"{PRIVATE}/latest/{crawl_subset}.json"
+
+
 def mark_latest(store: Store, crawl_subset: object, version: str) -> None:
     """A snapshot keeps its first date when a later run yields it again, so dates cannot tell the latest."""
     if latest_version(store, crawl_subset) != version:
-        store.write(
-            f"{PRIVATE}/latest/{crawl_subset}.json", _LATEST_FORMAT.to_json({"data_version": version})
-        )
+        store.write(latest_path(crawl_subset), _LATEST_FORMAT.to_json({"data_version": version}))
 
 
 def latest_version(store: Store, crawl_subset: object) -> str | None:
-    path = f"{PRIVATE}/latest/{crawl_subset}.json"
-    version: str | None = (_LATEST_FORMAT.from_json(store.read(path), store.location(path)) or {}).get(
-        "data_version"
-    )
-    return version
+    path = latest_path(crawl_subset)
+    marker = _LATEST_FORMAT.from_json(store.read(path), store.location(path)) or {}
+    return marker.get("data_version")

@@ -16,8 +16,8 @@ import cc_dagster as cc
 from cc_dagster.core.events import ignore
 from cc_dagster.corpora.job import CorpusJob
 from cc_dagster.corpora.steps import Steps
+from cc_dagster.jobs.shards import ShardedRun
 from cc_dagster.store import open_store
-from cc_dagster.store.sharded_run import ShardedRun
 from cc_dagster_tests.corpora.conftest import publish_crawls
 from cc_dagster_tests.corpora.helpers import NEW, OLD, rows, stamps, versions
 from cc_dagster_tests.helpers import cli, flipped, posix_only
@@ -224,7 +224,9 @@ def test_shards_build_the_same_version_in_a_bucket(origin, held, bucket, tmp_pat
     def step(machine):
         settings = cc.Settings(staging_dir=tmp_path / machine, workers=1)
         store, steps = open_store(bucket, settings), Steps(filters={"short": drop_short})
-        return ShardedRun(store, "run"), CorpusJob(store=store, settings=settings, steps=steps, **options)
+        return ShardedRun(store, "run", "id"), CorpusJob(
+            store=store, settings=settings, steps=steps, **options
+        )
 
     asyncio.run(ShardedRun.plan(*step("planner"), ignore))
     takedowns.unlink()

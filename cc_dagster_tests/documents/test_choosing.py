@@ -20,10 +20,11 @@ from cc_dagster import (
 from cc_dagster.core.events import ignore
 from cc_dagster.core.wording import human_size
 from cc_dagster.crawls.keys import CrawlSubset
+from cc_dagster.documents.extraction import ExtractionJob, sources_of_crawl
 from cc_dagster.documents.filters import FilterOptions
-from cc_dagster.documents.jobs import CrawlExtraction
+from cc_dagster.documents.recipe import make_recipe
+from cc_dagster.jobs.shards import ShardedRun
 from cc_dagster.store import open_store
-from cc_dagster.store.sharded_run import ShardedRun
 from cc_dagster_tests.documents.helpers import ALL, notices
 from cc_dagster_tests.helpers import CRAWL, cli
 
@@ -99,16 +100,24 @@ def test_shards_give_the_snapshot_of_an_unsharded_run(origin, dest, tmp_path, di
     if not discard:
         fetch(CRAWL, "wet", dest, selection=Selection(limit=2))
     store = open_store(dest)
-    later = CrawlExtraction(store=store, crawl_subset=CrawlSubset(CRAWL, "wet"), settings=Settings())
-    options = {"selection": Selection(limit=2), "discard_sources": True} if discard else {}
-    run = ShardedRun(store, "run")
+    run = ShardedRun(store, "run", "id")
+
+    def job(**changes):
+        crawl_subset = CrawlSubset(CRAWL, "wet")
+        sources = sources_of_crawl(
+            Selection(limit=2) if discard else None, discard=discard, allow_missing=False
+        )
+        recipe = replace(make_recipe(crawl_subset, FilterOptions(["eng"])), **changes)
+        return ExtractionJob(
+            store=store, settings=Settings(), crawl_subset=crawl_subset, recipe=recipe, sources=sources
+        )
 
     async def steps():
-        await run.plan(replace(later, filters=FilterOptions(["eng"]), **options), ignore)
-        await asyncio.gather(*(run.run_shard(later, (index, 3), ignore) for index in range(3)))
+        await run.plan(job(), ignore)
+        await asyncio.gather(*(run.run_shard(job(), (index, 3), ignore) for index in range(3)))
         assert len(list(dest.glob("documents/*/*/*/*"))) == 2
         assert not any(found.recipe for found in (await status_async(dest)).snapshots)
-        return (await run.gather(later, ignore))[0]
+        return (await run.gather(job(), ignore))[0]
 
     result = asyncio.run(steps())
     assert (result.data_version, result.sources_extracted, result.documents_kept) == (
@@ -118,7 +127,5 @@ def test_shards_give_the_snapshot_of_an_unsharded_run(origin, dest, tmp_path, di
     )
     assert sorted(request.key for request in origin.data_requests) == keys[:2]
 
-    plan = run.read_plan()
-    plan.options["recipe"]["extractor"] = "wet/0"
     with pytest.raises(InputError, match="same versions on every worker"):
-        asyncio.run(later.run_shard(plan, (0, 3), ignore))
+        asyncio.run(run.run_shard(job(extractor="wet/0"), (0, 3), ignore))

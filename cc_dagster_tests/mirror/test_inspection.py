@@ -7,7 +7,8 @@ import shutil
 import pytest
 
 from cc_dagster import IncompleteError, InputError, Selection, download, extract, fetch, status, verify
-from cc_dagster.api.presence import absent_files, marked_damaged
+from cc_dagster.api.inventory import take_inventory
+from cc_dagster.inventory.presence import snapshot_problems
 from cc_dagster.store import open_store
 from cc_dagster.store.folder import Folder
 from cc_dagster.store.manifest import Manifest, rows_of
@@ -19,6 +20,10 @@ GROUP = f"crawl={CRAWL}/subset=wet"
 def counts(dest):
     (found,) = status(dest).manifests
     return {name: n for name in ("complete", "failed", "pending", "missing") if (n := getattr(found, name))}
+
+
+def marked_damaged(store, version):
+    return snapshot_problems(take_inventory(store), version, look_at_files=False)
 
 
 def test_a_folder_removed_by_hand_is_missing_and_not_failed(origin, dest):
@@ -119,7 +124,10 @@ def test_documents_in_status_verify_and_the_cheap_checks(origin, dest):
 
     place(file, flipped(file.read_bytes(), 100))
     (dest / keys[0]).unlink()
-    assert [list(absent_files(store, version)) for version in versions] == [[keys[0]], []]
+    assert [list(snapshot_problems(take_inventory(store), version)) for version in versions] == [
+        [keys[0]],
+        [],
+    ]
     assert [marked_damaged(store, version) for version in versions] == [{}, {}]
     assert list(verify(dest, snapshot=versions[1]).damaged) == [name]
     assert [list(marked_damaged(store, version)) for version in versions] == [[], [name]]

@@ -17,12 +17,12 @@ from cc_dagster import (
     status,
     verify,
 )
-from cc_dagster.api.removal import remove_targets
+from cc_dagster.api.inventory import take_inventory
+from cc_dagster.inventory.retention import remove_snapshots
 from cc_dagster.store import open_store
 from cc_dagster.store.folder import Folder
-from cc_dagster.store.holdings import Target
 from cc_dagster.store.manifest import Manifest, Row
-from cc_dagster.store.removals import removed_targets, was_removed
+from cc_dagster.store.targets import Target, removed_targets, was_removed
 from cc_dagster.testing import Fault
 from cc_dagster_tests.helpers import CRAWL, cli, manifest, place, staged
 
@@ -133,7 +133,7 @@ def test_the_pages_of_one_query(origin, dest):
     assert {one.data_version for one in found.snapshots if one.files_lacking} == {gone.data_version}
     assert verify(dest).damaged == {}
     target = Target("pages", CRAWL, None, kept.query)
-    assert remove_targets(open_store(dest), [target], only_snapshots=[kept.data_version]).files == 2
+    assert remove_snapshots(take_inventory(open_store(dest)), [target], [kept.data_version]).files == 2
     assert not (dest / "pages").exists()
 
 
@@ -214,11 +214,11 @@ def test_keep_last_in_dagster_spares_what_another_snapshot_names(origin, dest):
     keys, store = origin.add_crawl(CRAWL), open_store(dest)
     theirs = fetch(CRAWL, "wet", dest, selection=Selection(limit=1)).data_version
     ours = fetch(CRAWL, "wet", dest).data_version
-    assert remove_targets(store, [FILES], only_snapshots=[ours]).files == 2
+    assert remove_snapshots(take_inventory(store), [FILES], [ours]).files == 2
     assert list(manifest(dest)) == keys[:1] and not was_removed(store, FILES)
-    assert [(one.data_version, one.files_lacking) for one in status(dest).snapshots] == [(theirs, 0)]
+    assert {one.data_version: one.files_lacking for one in status(dest).snapshots} == {theirs: 0, ours: 2}
     assert extract(CRAWL, "wet", dest, dry_run=True).sources_selected == 1
-    assert remove_targets(store, [FILES], only_snapshots=[theirs]).files == 1
+    assert remove_snapshots(take_inventory(store), [FILES], [theirs]).files == 1
     assert held(dest) == [] and was_removed(store, FILES)
 
 

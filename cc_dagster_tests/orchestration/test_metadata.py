@@ -5,7 +5,7 @@ import re
 from xml.etree import ElementTree
 
 from cc_dagster import Report
-from cc_dagster.core.history import History, Point
+from cc_dagster.jobs.history import History, Point
 from cc_dagster.orchestration.metadata.chart import chart_markdown
 from cc_dagster.orchestration.metadata.values import counts_table
 from cc_dagster_tests.orchestration.conftest import DOCUMENTS, WET, rows

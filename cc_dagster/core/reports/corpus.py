@@ -30,7 +30,8 @@ class Corpus:
         bytes_stored: The size of those files.
         lock_file: The file from which `from_lock` rebuilds this version.
         sample_file: A sample of the rows that `where` and each filter dropped, if they dropped any.
-        still_held: The folders of other versions and of documents that hold excluded pages, with how many.
+        still_held: The other versions, samples, documents and pages that hold excluded pages, with how many.
+        still_in_archives: The same for downloaded WARC and WET files.
         seconds: The duration of the run.
     """
 
@@ -55,6 +56,7 @@ class Corpus:
     lock_file: str | None = None
     sample_file: str | None = None
     still_held: Mapping[str, int] = field(default_factory=dict)
+    still_in_archives: Mapping[str, int] = field(default_factory=dict)
     seconds: float = 0.0
 
     def as_dict(self) -> dict[str, Any]:

@@ -1,9 +1,8 @@
 """The report of an extraction."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
 
 from cc_dagster.core.reports.download import Report
 
@@ -66,45 +65,3 @@ class Extraction:
         """The report as `--json` prints it."""
         values = {item.name: getattr(self, item.name) for item in fields(self)}
         return values | {"download": self.download and self.download.as_dict()}
-
-
-AnyReport = TypeVar("AnyReport", Extraction, Report)
-
-
-def add_up_parts(parts: Sequence[Extraction]) -> Extraction:
-    """One report for crawls that were extracted one after another. The last has the versions."""
-    if len(parts) == 1:
-        return parts[0]
-    downloads = [part.download for part in parts if part.download]
-    download = _added_up(downloads) if downloads else None
-    if download:
-        estimates = [report.estimated_bytes for report in downloads]
-        download = replace(
-            download,
-            max_attempts=max(report.max_attempts for report in downloads),
-            throughput_mb_s=round(download.bytes_downloaded / 1e6 / max(download.seconds, 1e-3), 3),
-            estimated_bytes=None if None in estimates else download.estimated_bytes,
-            data_version=None,  # each crawl's files have a snapshot of their own
-        )
-    return replace(
-        _added_up(parts),
-        recipe=",".join(dict.fromkeys(part.recipe for part in parts)),
-        extractor=", ".join(dict.fromkeys(part.extractor for part in parts)),
-        filters="; ".join(dict.fromkeys(part.filters for part in parts)),
-        location=parts[0].location.rpartition("crawl=")[0][:-1],
-        download=download,
-    )
-
-
-def _added_up(reports: Sequence[AnyReport]) -> AnyReport:
-    """The last report, with every number, count and list summed over all."""
-    totals: dict[str, Any] = {}
-    for item in fields(reports[-1]):
-        values = [value for report in reports if (value := getattr(report, item.name)) is not None]
-        if item.name in ("failures", "missing"):
-            totals[item.name] = {key: reason for value in values for key, reason in value.items()}
-        elif values and isinstance(values[0], Mapping):
-            totals[item.name] = dict(sum(map(Counter, values), Counter[str]()).most_common())
-        elif values and isinstance(values[0], int | float | tuple):
-            totals[item.name] = sum(values[1:], values[0])
-    return replace(reports[-1], **totals)

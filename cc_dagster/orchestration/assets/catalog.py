@@ -7,11 +7,11 @@ import dagster as dg
 from cc_dagster.core.concurrency import run_blocking
 from cc_dagster.core.settings import Settings
 from cc_dagster.core.wording import human_duration, plural
-from cc_dagster.crawls.catalog import Catalog
-from cc_dagster.mirror import discovery
 from cc_dagster.orchestration.failures import as_failure
 from cc_dagster.orchestration.namespace import CODE_VERSION, Namespace
 from cc_dagster.orchestration.partitions import add_crawls
+from cc_dagster.origin import discovery
+from cc_dagster.origin.catalog import Catalog
 
 
 def read_catalog(settings: Settings, *, refresh: bool = False) -> Catalog:

@@ -16,17 +16,18 @@ from cc_dagster.core.settings import Settings
 from cc_dagster.core.wording import plural, printable, suggestion
 from cc_dagster.corpora.steps import DEDUP_MODES, Steps, check_name, require_extra
 from cc_dagster.crawls.series import series_of
+from cc_dagster.jobs.job import Job
 from cc_dagster.orchestration.assets.job_assets import Arguments, JobAsset, job_asset
-from cc_dagster.orchestration.assets.options import EXTRACTION_POOL, AssetOptions
 from cc_dagster.orchestration.internals import materialized_partitions
-from cc_dagster.orchestration.namespace import CODE_VERSION, Namespace
+from cc_dagster.orchestration.metadata.corpus import CORPUS
+from cc_dagster.orchestration.metadata.values import Metadata
+from cc_dagster.orchestration.namespace import CODE_VERSION, EXTRACTION_POOL, AssetOptions, Namespace
 from cc_dagster.orchestration.partitions import crawl_of
 from cc_dagster.orchestration.recorded import Recorded, latest_materialization, removed_partition
 from cc_dagster.orchestration.step import Step
-from cc_dagster.orchestration.work.corpus import CorpusWork
 from cc_dagster.store import open_store
-from cc_dagster.store.errors import storage_errors
-from cc_dagster.store.removals import removed_targets
+from cc_dagster.store.base import storage_errors
+from cc_dagster.store.targets import removed_targets
 
 _KEYS = ("documents", "crawls", "exclude", "where", "filters", "dedup")
 _DATA_VERSION_TAG = "dagster/data_version"
@@ -111,21 +112,21 @@ def corpus_assets(
             "steps": spec.fingerprint(),
         }
 
-    def make_work(step: Step, arguments: Arguments) -> CorpusWork:
+    def make_job(step: Step, arguments: Arguments) -> Job[Any]:
         from cc_dagster.corpora.job import CorpusJob
 
-        job = CorpusJob(
+        return CorpusJob(
             store=open_store(arguments["destination"], step.settings),
             settings=step.settings,
             name=name,
             steps=spec.steps,
             snapshots=[version for each in arguments["documents"].values() for version in each.values()],
             exclude=spec.exclude,
-            run_id=step.context.run_id,
         )
-        return CorpusWork(
-            job, {"steps": arguments["steps"], "documents": dg.MetadataValue.json(arguments["documents"])}
-        )
+
+    def what_it_was_built_from(arguments: Arguments) -> Metadata:
+        """By this a sensor can tell that the corpus is out of date."""
+        return {"steps": arguments["steps"], "documents": dg.MetadataValue.json(arguments["documents"])}
 
     inputs = dg.AssetSpec(
         namespace.key(f"{name}_corpus_inputs"),
@@ -150,7 +151,9 @@ def corpus_assets(
         code_version=_digest(CODE_VERSION, spec.steps.fingerprint(), spec.crawls, spec.last, spec.exclude),
         kinds=frozenset({"parquet", "duckdb"}),
         decide=decide,
-        make_work=make_work,
+        make_job=make_job,
+        presenter=CORPUS,
+        more_metadata=what_it_was_built_from,
     )
     return [inputs, job_asset(namespace, asset, options)]
 

@@ -1,42 +1,39 @@
 """The documents assets."""
 
-from dataclasses import dataclass, replace
-
 import dagster as dg
 
-from cc_dagster.core.reports.extraction import Extraction
 from cc_dagster.core.wording import human_size, plural
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.selection import Selection, selection_record
-from cc_dagster.documents.recipe import extractor_name
+from cc_dagster.documents.downloaded_sources import DownloadedSources
+from cc_dagster.documents.extraction import ExtractionJob
+from cc_dagster.documents.recipe import extractor_name, make_recipe
+from cc_dagster.documents.sources import Sources
+from cc_dagster.documents.stored_sources import StoredSources
 from cc_dagster.orchestration.assets.downloads import describe_size
 from cc_dagster.orchestration.assets.job_assets import Arguments, JobAsset, job_asset
-from cc_dagster.orchestration.assets.options import EXTRACTION_POOL, AssetOptions
 from cc_dagster.orchestration.config import (
+    DocumentOptions,
     allow_missing_schema,
     configured_options,
     extraction_schema,
     selection_schema,
 )
 from cc_dagster.orchestration.launchpad import choose_selection, typed_names
-from cc_dagster.orchestration.metadata.documents import column_lineage
-from cc_dagster.orchestration.namespace import CODE_VERSION, POOL, DownloadSpec, Namespace
+from cc_dagster.orchestration.metadata.documents import EXTRACTION, column_lineage
+from cc_dagster.orchestration.namespace import (
+    CODE_VERSION,
+    EXTRACTION_POOL,
+    POOL,
+    AssetOptions,
+    DownloadSpec,
+    Namespace,
+)
 from cc_dagster.orchestration.recorded import latest_materializations, recorded_target, removed_partition
 from cc_dagster.orchestration.step import Step
-from cc_dagster.orchestration.work.base import Outcome
-from cc_dagster.orchestration.work.documents import DocumentOptions, ExtractWork, StoredSources
 from cc_dagster.store import open_store
-from cc_dagster.store.errors import storage_errors
-from cc_dagster.store.removals import was_removed
-
-
-@dataclass(frozen=True, kw_only=True)
-class _ExtractWithLineage(ExtractWork):
-    upstream: dg.AssetKey
-
-    def outcome(self, result: Extraction) -> Outcome:
-        outcome = super().outcome(result)
-        return replace(outcome, metadata=outcome.metadata | column_lineage(self.upstream))
+from cc_dagster.store.base import storage_errors
+from cc_dagster.store.targets import was_removed
 
 
 def documents_assets(
@@ -56,17 +53,21 @@ def documents_assets(
         selection = choose_selection(step, download.selection, download.subset, stored)
         return arguments | {"destination": step.store.root, "selection": selection_record(selection)}
 
-    def make_work(step: Step, arguments: Arguments) -> ExtractWork:
-        discards = arguments["discard_sources"]
-        return _ExtractWithLineage(
+    def make_job(step: Step, arguments: Arguments) -> ExtractionJob:
+        crawl_subset = CrawlSubset(step.crawl, download.subset)
+        allow_missing = arguments["allow_missing"]
+        sources: Sources
+        if arguments["discard_sources"]:
+            selection = Selection(**arguments["selection"])
+            sources = DownloadedSources(selection=selection, discard=True, allow_missing=allow_missing)
+        else:
+            sources = StoredSources(**arguments["stored"], allow_missing=allow_missing)
+        return ExtractionJob(
             store=open_store(arguments["destination"], step.settings),
             settings=step.settings,
-            crawl_subset=CrawlSubset(step.crawl, download.subset),
-            sources=Selection(**arguments["selection"]) if discards else StoredSources(**arguments["stored"]),
-            options=configured_options(arguments),
-            allow_missing=arguments["allow_missing"],
-            run_id=step.context.run_id,
-            upstream=upstream,
+            crawl_subset=crawl_subset,
+            recipe=make_recipe(crawl_subset, configured_options(arguments).filters, step.emit),
+            sources=sources,
         )
 
     asset = JobAsset(
@@ -81,7 +82,9 @@ def documents_assets(
         | allow_missing_schema(options.allow_missing),
         kinds=frozenset({"parquet"}),
         decide=decide,
-        make_work=make_work,
+        make_job=make_job,
+        presenter=EXTRACTION,
+        more_metadata=lambda arguments: column_lineage(upstream),
     )
     return [*origin, job_asset(namespace, asset, options)]
 
@@ -136,5 +139,5 @@ def _stored_sources(step: Step, asset: dg.AssetKey, download: DownloadSpec) -> A
             raise removed_partition(asset, step.partition)
     files, size = plural(found["dagster/partition_row_count"], "file"), human_size(found["size_gb"] * 1e9)
     context.log.info(f"Taking the {files} of {name}, {size} in all.")
-    stored = {"data_version": found["data_version"], "files_listed": found["files_listed"]}
+    stored = {"version": found["data_version"], "files_listed": found["files_listed"]}
     return {"destination": found["destination"], "stored": stored}

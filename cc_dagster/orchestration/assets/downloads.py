@@ -6,13 +6,14 @@ from cc_dagster.core.wording import human_size, plural
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.selection import Selection, describe, selection_record
 from cc_dagster.crawls.series import MEAN_SIZES
+from cc_dagster.mirror.job import DownloadJob
+from cc_dagster.mirror.order import DownloadOrder
 from cc_dagster.orchestration.assets.job_assets import Arguments, JobAsset, job_asset
-from cc_dagster.orchestration.assets.options import AssetOptions
 from cc_dagster.orchestration.config import allow_missing_schema, selection_schema
 from cc_dagster.orchestration.launchpad import choose_selection
-from cc_dagster.orchestration.namespace import DownloadSpec, Namespace
+from cc_dagster.orchestration.metadata.downloads import DOWNLOAD
+from cc_dagster.orchestration.namespace import AssetOptions, DownloadSpec, Namespace
 from cc_dagster.orchestration.step import Step
-from cc_dagster.orchestration.work.downloads import FetchWork
 
 # What each holds, and about how many files a recent crawl or month has.
 _CONTENTS = {
@@ -37,15 +38,14 @@ def download_asset(
             "allow_missing": step.context.op_config["allow_missing"],
         }
 
-    def make_work(step: Step, arguments: Arguments) -> FetchWork:
-        return FetchWork(
+    def make_job(step: Step, arguments: Arguments) -> DownloadJob:
+        order = DownloadOrder(
             store=step.store,
-            settings=step.settings,
             crawl_subset=CrawlSubset(step.crawl, download.subset),
             selection=Selection(**arguments["selection"]),
             allow_missing=arguments["allow_missing"],
-            run_id=step.context.run_id,
         )
+        return DownloadJob(order, step.settings)
 
     asset = JobAsset(
         name=download.asset_name,
@@ -53,7 +53,8 @@ def download_asset(
         partitions=download.partitions,
         config_schema=selection_schema(download.selection) | allow_missing_schema(options.allow_missing),
         decide=decide,
-        make_work=make_work,
+        make_job=make_job,
+        presenter=DOWNLOAD,
     )
     return job_asset(namespace, asset, options)
 

@@ -5,20 +5,21 @@ from dataclasses import dataclass, field
 
 import dagster as dg
 
-from cc_dagster.api.inspection import verify_store
-from cc_dagster.api.presence import marked_damaged
+from cc_dagster.api.inventory import take_inventory
 from cc_dagster.core.concurrency import run_blocking
 from cc_dagster.core.errors import InputError, NewerFormat
 from cc_dagster.core.settings import Settings
+from cc_dagster.inventory.presence import snapshot_problems
+from cc_dagster.inventory.verification import verify_inventory
 from cc_dagster.orchestration.failures import as_failure
 from cc_dagster.orchestration.metadata.values import failures_table
 from cc_dagster.orchestration.namespace import Namespace
 from cc_dagster.orchestration.partitions import crawl_of
 from cc_dagster.orchestration.recorded import Recorded, latest_materialization, recorded_target
 from cc_dagster.store import open_store
-from cc_dagster.store.errors import storage_errors
-from cc_dagster.store.removals import was_removed
+from cc_dagster.store.base import storage_errors
 from cc_dagster.store.snapshot_files import snapshot_path
+from cc_dagster.store.targets import was_removed
 
 
 @dataclass(frozen=True)
@@ -67,11 +68,10 @@ def _examine(
         if store.size(snapshot := snapshot_path("tree", version)) is None:
             return _Finding(damaged={store.location(snapshot): "it is missing. Is the destination mounted?"})
         try:
+            inventory = take_inventory(store)
             if not rehash:
-                return _Finding(damaged=marked_damaged(store, version))
-            found = run_blocking(
-                lambda emit: verify_store(store, snapshot=version, only=lambda one: one == target)
-            )
+                return _Finding(damaged=snapshot_problems(inventory, version, look_at_files=False))
+            found = run_blocking(lambda emit: verify_inventory(inventory, version, target))
         except NewerFormat:
             raise
         except InputError as error:  # a damaged record

@@ -2,19 +2,17 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import dagster as dg
 
-from cc_dagster.core.errors import InputError
-from cc_dagster.core.events import OnEvent
-from cc_dagster.core.sharding import Counts, Shard, ShardableJob, ShardPlan
-from cc_dagster.orchestration.assets.options import AssetOptions
-from cc_dagster.orchestration.namespace import CODE_VERSION, POOL, Namespace
+from cc_dagster.jobs.job import Job
+from cc_dagster.jobs.shards import ShardedRun
+from cc_dagster.orchestration.metadata.presenter import Presenter
+from cc_dagster.orchestration.metadata.values import Metadata
+from cc_dagster.orchestration.namespace import CODE_VERSION, POOL, AssetOptions, Namespace
 from cc_dagster.orchestration.step import Step
-from cc_dagster.orchestration.work.base import Work
-from cc_dagster.store.sharded_run import ShardedRun
 
 Arguments = Mapping[str, Any]  # JSON values
 
@@ -25,14 +23,17 @@ def _launchpad_config(step: Step) -> Arguments:
 
 @dataclass(frozen=True, kw_only=True)
 class JobAsset:
-    """One asset. `decide` runs once in a run, and `make_work` in each of its steps, with what was decided.
+    """One asset. `decide` runs once in a run, and `make_job` in each of its steps, with what was decided.
 
     `deps` are upstream assets, or AssetDeps where partitions must be mapped. `decide` looks them up.
+    `more_metadata` is added to the presenter's.
     """
 
     name: str
     description: str
-    make_work: Callable[[Step, Arguments], Work[Any]]
+    make_job: Callable[[Step, Arguments], Job[Any]]
+    presenter: Presenter
+    more_metadata: Callable[[Arguments], Metadata] = lambda arguments: {}
     decide: Callable[[Step], Arguments] = _launchpad_config
     config_schema: Mapping[str, dg.Field] = field(default_factory=dict)
     partitions: dg.PartitionsDefinition[str] | None = None
@@ -48,7 +49,9 @@ def job_asset(namespace: Namespace, asset: JobAsset, options: AssetOptions) -> d
 
     def compute(context: dg.AssetExecutionContext) -> dg.MaterializeResult[Any]:
         with _step(context.op_execution_context, namespace, asset) as step:
-            return step.materialize(asset.make_work(step, asset.decide(step)))
+            arguments = asset.decide(step)
+            report = step.complete([asset.make_job(step, arguments)], asset.presenter)
+            return step.present(report, asset.more_metadata(arguments))
 
     definition: dg.AssetsDefinition = dg.asset(
         **_asset_arguments(namespace, asset),
@@ -62,8 +65,11 @@ def job_asset(namespace: Namespace, asset: JobAsset, options: AssetOptions) -> d
 
 def sharded_asset(namespace: Namespace, asset: JobAsset, options: AssetOptions) -> dg.AssetsDefinition:
     """A step that plans, `options.shards` steps that work, and one that gathers their results."""
-    name, shared = namespace.name(asset.name), _op_arguments(namespace, asset, options)
-    schema, after, nothing = dict(asset.config_schema), {"after": dg.In(dg.Nothing)}, dg.Out(dg.Nothing)
+    name = namespace.name(asset.name)
+    shared = _op_arguments(namespace, asset, options)
+    schema = dict(asset.config_schema)
+    after = {"after": dg.In(dg.Nothing)}
+    nothing = dg.Out(dg.Nothing)
     deps = {
         f"upstream_{n}": dg.AssetDep(dep) if isinstance(dep, dg.AssetKey) else dep
         for n, dep in enumerate(asset.deps)
@@ -78,15 +84,17 @@ def sharded_asset(namespace: Namespace, asset: JobAsset, options: AssetOptions) 
     )
     def plan(context: dg.OpExecutionContext) -> None:
         with _step(context, namespace, asset) as step:
-            run, job = _sharded_run(step), _job_with_arguments(step, asset, asset.decide(step))
-            step.run(lambda emit: run.plan(job, emit))
-            step.announce(_of_job(run.read_plan()))
+            arguments = asset.decide(step)
+            job = _take_on(step, asset, arguments)
+            step.run(lambda emit: _sharded_run(step).plan(job, emit, arguments))
+            step.announce(job.report())
 
     def shard_op(index: int) -> dg.OpDefinition:
         @dg.op(name=f"{name}_shard_{index}", ins=after, out=nothing, **shared)
         def shard(context: dg.OpExecutionContext) -> None:
             with _step(context, namespace, asset) as step:
-                run, job = _resume(step, asset)
+                run = _sharded_run(step)
+                job = _take_on(step, asset, run.arguments())
                 step.run(lambda emit: run.run_shard(job, (index, options.shards), emit))
 
         return shard
@@ -96,9 +104,10 @@ def sharded_asset(namespace: Namespace, asset: JobAsset, options: AssetOptions) 
     @dg.op(name=f"{name}_gather", ins=after, out=out, code_version=asset.code_version, **shared)
     def gather(context: dg.OpExecutionContext) -> Any:
         with _step(context, namespace, asset) as step:
-            run, job = _resume(step, asset)
-            assert step.work
-            materialization = step.present(step.work, *step.run(lambda emit: run.gather(job, emit)))
+            run = _sharded_run(step)
+            job = _take_on(step, asset, run.arguments())
+            report, histories = step.run(lambda emit: run.gather(job, emit))
+            materialization = step.present(report, asset.more_metadata(run.arguments()), histories)
             run.clear()
             return materialization
 
@@ -145,45 +154,15 @@ def _step(context: dg.OpExecutionContext, namespace: Namespace, asset: JobAsset)
         yield step
 
 
-@dataclass(frozen=True)
-class _JobWithArguments:
-    """Stores what the first step decided in the job's plan, where the later steps find it."""
-
-    job: ShardableJob[Any]
-    arguments: Arguments
-
-    async def plan(self, emit: OnEvent) -> ShardPlan:
-        plan = await self.job.plan(emit)
-        return replace(plan, options={"arguments": self.arguments, "job": plan.options})
-
-    async def run_shard(self, plan: ShardPlan, shard: Shard, emit: OnEvent) -> Counts:
-        return await self.job.run_shard(_of_job(plan), shard, emit)
-
-    async def gather(self, plan: ShardPlan, shards: Sequence[Counts], emit: OnEvent) -> Any:
-        return await self.job.gather(_of_job(plan), shards, emit)
-
-
-def _of_job(plan: ShardPlan) -> ShardPlan:
-    return replace(plan, options=plan.options["job"])
-
-
-def _job_with_arguments(step: Step, asset: JobAsset, arguments: Arguments) -> _JobWithArguments:
-    step.work = asset.make_work(step, arguments)
-    return _JobWithArguments(step.work.shardable(), arguments)
+def _take_on(step: Step, asset: JobAsset, arguments: Arguments) -> Job[Any]:
+    job = asset.make_job(step, arguments)
+    step.take_on(job, asset.presenter)
+    return job
 
 
 def _sharded_run(step: Step) -> ShardedRun:
     """Named after the root run, so that a re-execution finds the steps that came before."""
     assert step.asset
     run = step.context.run
-    return ShardedRun(step.store, f"{run.root_run_id or run.run_id}/{step.asset.to_python_identifier()}")
-
-
-def _resume(step: Step, asset: JobAsset) -> tuple[ShardedRun, _JobWithArguments]:
-    run = _sharded_run(step)
-    options = run.read_plan().options
-    if "arguments" not in options:
-        raise InputError(
-            "An earlier release planned this run. Re-execute all steps; finished files are kept."
-        )
-    return run, _job_with_arguments(step, asset, options["arguments"])
+    name = f"{run.root_run_id or run.run_id}/{step.asset.to_python_identifier()}"
+    return ShardedRun(step.store, name, run.run_id)

@@ -8,20 +8,21 @@ from typing import Any
 
 import dagster as dg
 
-from cc_dagster.api.page_documents import PagesExtraction
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import printable, suggestion
+from cc_dagster.documents.extraction import ExtractionJob, pages_extraction
 from cc_dagster.documents.filters import FilterOptions
 from cc_dagster.orchestration.assets.documents import documents_code_version
 from cc_dagster.orchestration.assets.job_assets import Arguments, JobAsset, job_asset
-from cc_dagster.orchestration.assets.options import EXTRACTION_POOL, AssetOptions, DocumentOptions
-from cc_dagster.orchestration.config import allow_missing_schema, extraction_schema
-from cc_dagster.orchestration.namespace import CODE_VERSION, Namespace
+from cc_dagster.orchestration.config import DocumentOptions, allow_missing_schema, extraction_schema
+from cc_dagster.orchestration.metadata.documents import EXTRACTION
+from cc_dagster.orchestration.metadata.pages import PAGES
+from cc_dagster.orchestration.namespace import CODE_VERSION, EXTRACTION_POOL, AssetOptions, Namespace
 from cc_dagster.orchestration.partitions import crawl_partitions
 from cc_dagster.orchestration.recorded import latest_materializations, require_sound_files
 from cc_dagster.orchestration.step import Step
-from cc_dagster.orchestration.work.pages import PageDocumentsWork, PagesWork
-from cc_dagster.queries.jobs import QueryJob
+from cc_dagster.queries.folder import QueryFolder
+from cc_dagster.queries.job import QueryJob
 from cc_dagster.queries.query import Query, query_record
 from cc_dagster.queries.snapshots import SUBSET
 from cc_dagster.store import open_store
@@ -74,16 +75,13 @@ def pages_assets(
 
 
 def _pages(name: str, query: Query, options: AssetOptions) -> JobAsset:
-    def make_work(step: Step, arguments: Arguments) -> PagesWork:
-        return PagesWork(
-            QueryJob(
-                store=step.store,
-                settings=step.settings,
-                crawl=step.crawl,
-                query=query,
-                allow_missing=arguments["allow_missing"],
-                run_id=step.context.run_id,
-            )
+    def make_job(step: Step, arguments: Arguments) -> QueryJob:
+        return QueryJob(
+            store=step.store,
+            settings=step.settings,
+            crawl=step.crawl,
+            query=query,
+            allow_missing=arguments["allow_missing"],
         )
 
     # The query's files are not read here, since one that is absent must not stop the definitions loading.
@@ -95,7 +93,8 @@ def _pages(name: str, query: Query, options: AssetOptions) -> JobAsset:
         partitions=crawl_partitions,
         code_version=f"{CODE_VERSION} {hashlib.sha256(written.encode()).hexdigest()[:12]}",
         config_schema=allow_missing_schema(options.allow_missing),
-        make_work=make_work,
+        make_job=make_job,
+        presenter=PAGES,
     )
 
 
@@ -106,18 +105,12 @@ def _documents(name: str, pages: dg.AssetKey, default: DocumentOptions) -> JobAs
         recorded = {name: found[name] for name in ("destination", "query", "data_version")}
         return {**recorded, **step.context.op_config}
 
-    def make_work(step: Step, arguments: Arguments) -> PageDocumentsWork:
-        return PageDocumentsWork(
-            PagesExtraction(
-                store=open_store(arguments["destination"], step.settings),
-                settings=step.settings,
-                crawl=step.crawl,
-                query=arguments["query"],
-                source_version=arguments["data_version"],
-                filters=FilterOptions(min_length=arguments["min_length"]),
-                run_id=step.context.run_id,
-            )
+    def make_job(step: Step, arguments: Arguments) -> ExtractionJob:
+        folder = QueryFolder(
+            open_store(arguments["destination"], step.settings), step.crawl, arguments["query"]
         )
+        filters = FilterOptions(min_length=arguments["min_length"])
+        return pages_extraction(folder, arguments["data_version"], filters, step.settings)
 
     return JobAsset(
         name=f"{name}_documents",
@@ -130,5 +123,6 @@ def _documents(name: str, pages: dg.AssetKey, default: DocumentOptions) -> JobAs
         config_schema={"min_length": extraction_schema(default)["min_length"]},
         kinds=frozenset({"parquet"}),
         decide=decide,
-        make_work=make_work,
+        make_job=make_job,
+        presenter=EXTRACTION,
     )

@@ -28,8 +28,7 @@ from cc_dagster.orchestration.automation.runs import (
 from cc_dagster.orchestration.namespace import Namespace
 from cc_dagster.orchestration.resource import CommonCrawlResource
 from cc_dagster.store import open_store
-from cc_dagster.store.holdings import Target
-from cc_dagster.store.removals import removed_targets
+from cc_dagster.store.targets import Target, removed_targets
 
 _Step = tuple[dg.AssetKey, str | None]  # an asset and its partition
 

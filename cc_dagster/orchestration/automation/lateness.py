@@ -9,7 +9,6 @@ from typing import Any
 import dagster as dg
 
 from cc_dagster.core.wording import human_duration
-from cc_dagster.crawls.catalog import CachedCatalog
 from cc_dagster.orchestration.automation.messages import grouped_by_reason
 from cc_dagster.orchestration.automation.runs import schedule_has_run
 from cc_dagster.orchestration.automation.schedules import open_months
@@ -18,6 +17,7 @@ from cc_dagster.orchestration.automation.survey import TICK_SECONDS, Finding, St
 from cc_dagster.orchestration.internals import switch_of
 from cc_dagster.orchestration.namespace import Namespace
 from cc_dagster.orchestration.resource import CommonCrawlResource
+from cc_dagster.origin.catalog import CachedCatalog
 
 _CHECK = "schedules_keep_up"
 _SHORTEST_INTERVAL, _LONGEST_INTERVAL = 30, 1800

@@ -10,7 +10,7 @@ import dagster as dg
 from cc_dagster.crawls.series import Series
 from cc_dagster.orchestration.namespace import partitions_of
 from cc_dagster.orchestration.partitions import crawl_of
-from cc_dagster.store.holdings import Kind, Target
+from cc_dagster.store.targets import Kind, Target
 
 _PAGE_SIZE = 50
 _NAME_KEYS = {"extract": "recipe", "pages": "query"}

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import dagster as dg
 
-from cc_dagster.api.removal import remove_targets
+from cc_dagster.api.inventory import take_inventory
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import human_size, plural
+from cc_dagster.inventory.retention import remove_snapshots
 from cc_dagster.orchestration.automation.chain import Collector
 from cc_dagster.orchestration.automation.products import Materialization, Product, history_of
 from cc_dagster.orchestration.automation.runs import runs_under_way, start_of_run
@@ -18,8 +19,9 @@ from cc_dagster.orchestration.failures import as_failure
 from cc_dagster.orchestration.namespace import Namespace
 from cc_dagster.orchestration.resource import CommonCrawlResource
 from cc_dagster.store import open_store
-from cc_dagster.store.removals import removed_targets
-from cc_dagster.store.snapshot_files import read_snapshot, stored_versions
+from cc_dagster.store.base import storage_errors
+from cc_dagster.store.snapshot_files import read_snapshot, retired_versions, stored_versions
+from cc_dagster.store.targets import removed_targets
 
 
 class _Expired(NamedTuple):
@@ -73,7 +75,8 @@ class _Retention:
     ) -> None:
         self._instance, self._collectors, self._keep = instance, collectors, keep
         self._store = store = open_store(resource.destination, resource.settings())
-        removed, stored = removed_targets(store), {*stored_versions(store, "tree")}
+        removed = removed_targets(store)
+        stored = set(stored_versions(store, "tree")) - retired_versions(store)
         self._held: dict[Product, dict[str, Materialization]] = {
             product: {
                 key: latest
@@ -105,7 +108,8 @@ class _Retention:
         if not targets:
             context.log.info(f"Left {product.name} {partition}: something else fetched it, or also uses it.")
             return
-        removal = remove_targets(self._store, targets, only_snapshots=versions)
+        with storage_errors(self._store):
+            removal = remove_snapshots(take_inventory(self._store, "tree"), targets, versions)
         for name, reason in removal.spared.items():
             context.log.info(f"Left {name}: {reason}.")
         if not removal.removed:

@@ -8,7 +8,6 @@ from functools import cached_property
 
 import dagster as dg
 
-from cc_dagster.crawls.catalog import Catalog
 from cc_dagster.crawls.selection import describe
 from cc_dagster.orchestration.assets.catalog import add_partitions, describe_catalog, read_catalog
 from cc_dagster.orchestration.automation.messages import grouped_by_reason
@@ -18,6 +17,7 @@ from cc_dagster.orchestration.automation.survey import TICK_SECONDS, State, Subs
 from cc_dagster.orchestration.internals import is_preview
 from cc_dagster.orchestration.namespace import Namespace
 from cc_dagster.orchestration.partitions import news_partitions
+from cc_dagster.origin.catalog import Catalog
 
 _OPEN_MONTHS = 3  # a month's list can gain files after the month has ended
 _SECONDS_FOR_OLDER = 10

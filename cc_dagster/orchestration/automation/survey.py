@@ -12,21 +12,21 @@ from typing import TypeVar
 import dagster as dg
 import pyarrow.compute as pc
 
-from cc_dagster.api.presence import absent_files, marked_damaged
+from cc_dagster.api.inventory import take_inventory
 from cc_dagster.core.concurrency import run_blocking
 from cc_dagster.core.errors import BlockedError, CommonCrawlError, InputError
 from cc_dagster.core.wording import printable
 from cc_dagster.crawls.selection import Selection, select
-from cc_dagster.mirror.fetching import list_files
+from cc_dagster.inventory.presence import snapshot_problems
 from cc_dagster.orchestration.automation.products import Materialization, Product
 from cc_dagster.orchestration.partitions import crawl_of
 from cc_dagster.orchestration.recorded import default_run_selection, recorded_selection
 from cc_dagster.orchestration.resource import CommonCrawlResource
+from cc_dagster.origin.listing import list_files
 from cc_dagster.store import open_store
 from cc_dagster.store.base import Store
-from cc_dagster.store.holdings import Target
-from cc_dagster.store.removals import removed_targets
-from cc_dagster.store.snapshot_files import read_snapshot
+from cc_dagster.store.snapshot_files import kind_of_snapshot, read_snapshot
+from cc_dagster.store.targets import Target, removed_targets
 from cc_dagster.transfer.budget import blocked_until
 
 T = TypeVar("T")
@@ -141,7 +141,7 @@ class Survey:
 
     def _lacks_files(self, made: Materialization) -> bool:
         try:
-            return bool(absent_files(self._store, made.version) or marked_damaged(self._store, made.version))
+            return bool(snapshot_problems(take_inventory(self._store, "tree"), made.version))
         except InputError:  # the snapshot itself is gone or damaged
             return True
 
@@ -150,7 +150,7 @@ class Survey:
             files = read_snapshot(self._store, "tree", made.version)[0]
         except InputError:
             return set()
-        if "sources" in files.column_names:
+        if kind_of_snapshot(files.column_names) == "extract":
             return {*pc.struct_field(pc.list_flatten(files["sources"]), "path").to_pylist()}
         return {*files["path"].to_pylist()}
 

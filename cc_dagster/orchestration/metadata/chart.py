@@ -3,8 +3,8 @@
 import base64
 from itertools import pairwise
 
-from cc_dagster.core.history import Point
 from cc_dagster.core.wording import human_duration, human_size
+from cc_dagster.jobs.history import Point
 
 # Dagster puts markdown of more than 1,000 characters behind a click, so the SVG is as terse as it can be.
 _COLUMNS = 20

@@ -6,13 +6,21 @@ import dagster as dg
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cc_dagster.api.inspection import verify_store
+from cc_dagster.api.inventory import take_inventory
 from cc_dagster.core.concurrency import run_blocking
 from cc_dagster.core.errors import IncompleteError
 from cc_dagster.core.reports.extraction import Extraction
 from cc_dagster.core.wording import human_duration, human_size, plural
+from cc_dagster.documents.downloaded_sources import DownloadedSources
+from cc_dagster.documents.extraction import ExtractionJob
 from cc_dagster.documents.schema import SCHEMA
-from cc_dagster.orchestration.metadata.downloads import retries_in_words, transfer_metadata
+from cc_dagster.inventory.verification import verify_inventory
+from cc_dagster.orchestration.metadata.downloads import (
+    retries_in_words,
+    selection_in_words,
+    transfer_metadata,
+)
+from cc_dagster.orchestration.metadata.presenter import Completed, Presenter
 from cc_dagster.orchestration.metadata.values import (
     Metadata,
     column_schema,
@@ -20,18 +28,15 @@ from cc_dagster.orchestration.metadata.values import (
     coverage,
     numbers,
     problem_tables,
+    selection_metadata,
+    stored_metadata,
     table,
 )
 from cc_dagster.store.base import Store
+from cc_dagster.store.snapshot import Snapshot
 
 _PREVIEW_ROWS = 5
 _PREVIEW_CHARACTERS = 100
-
-
-def extraction_summary(result: Extraction) -> str:
-    size, time = human_size(result.bytes_stored), human_duration(result.seconds)
-    retries = f", {retries_in_words(result.download.retries)}" if result.download else ""
-    return f"{plural(result.documents_kept, 'document')}, {size}; took {time}{retries}"
 
 
 def extraction_metadata(result: Extraction) -> Metadata:
@@ -51,14 +56,44 @@ def extraction_metadata(result: Extraction) -> Metadata:
     }
 
 
-def documents_metadata(store: Store, result: Extraction, files: pa.Table) -> Metadata:
+def _asked(job: ExtractionJob) -> Metadata:
+    filters = job.recipe.options
+    if job.recipe.query:
+        return {"filters": filters.describe(), "query": job.recipe.query}
+    downloaded = job.sources if isinstance(job.sources, DownloadedSources) else None
+    values = {**vars(filters), "discard_sources": bool(downloaded and downloaded.discard)}
+    asked = {"filters": filters.describe(), "filter_values": dg.MetadataValue.json(values)}
+    return (selection_metadata(downloaded.selection) if downloaded else {}) | asked
+
+
+def _opening(job: ExtractionJob, result: Extraction) -> str | None:
+    if not isinstance(job.sources, DownloadedSources):
+        return None
+    present = result.download.files_skipped if result.download else 0
+    counts = result.sources_selected, result.files_listed, present
+    return selection_in_words(*counts, job.sources.selection, job.crawl_subset.subset)
+
+
+def _completed(job: ExtractionJob, result: Extraction) -> Completed:
     assert result.data_version
-    return {
+    files, stored = stored_metadata(job.store, result.data_version)
+    size = human_size(result.bytes_stored)
+    retries = f", {retries_in_words(result.download.retries)}" if result.download else ""
+    of_documents = {
         "content_version": result.content_version,
-        "preview": documents_preview(store, files, result.data_version),
+        "preview": documents_preview(job.store, files, result.data_version),
         "dagster/column_schema": column_schema(SCHEMA),
         "dagster/partition_row_count": result.documents_kept,
     }
+    return Completed(
+        summary=f"{plural(result.documents_kept, 'document')}, {size}; took "
+        f"{human_duration(result.seconds)}{retries}",
+        value=Snapshot(job.store.root, result.data_version, settings=job.settings),
+        metadata=stored | of_documents,
+    )
+
+
+EXTRACTION = Presenter(stats=extraction_metadata, completed=_completed, asked=_asked, opening=_opening)
 
 
 def column_lineage(source: dg.AssetKey) -> Metadata:
@@ -83,7 +118,10 @@ def documents_preview(store: Store, files: pa.Table, version: str) -> dg.TableMe
                 batch = next(data.iter_batches(_PREVIEW_ROWS, columns=list(columns)), None)
                 rows = batch.to_pylist() if batch else []
         except (OSError, ValueError, pa.ArrowException):
-            if path not in run_blocking(lambda emit: verify_store(store, snapshot=version)).damaged:
+            if (
+                path
+                not in run_blocking(lambda emit: verify_inventory(take_inventory(store), version)).damaged
+            ):
                 raise
             raise IncompleteError(
                 f"{store.location(path)} is damaged. Materialize this partition again to rebuild it."

@@ -31,10 +31,10 @@ def table(columns: Mapping[str, str], rows: Sequence[tuple[Any, ...]]) -> dg.Tab
     )
 
 
-def counts_table(noun: str, unit: str, counts: Mapping[str, int]) -> dg.TableMetadataValue:
+def counts_table(noun: str, unit: str, counts: Mapping[str, int], longest: int = 60) -> dg.TableMetadataValue:
     """The largest counts, and one row for the sum of the others."""
     ranked = sorted(counts.items(), key=lambda item: -item[1])
-    rows = [(printable(name, 60), count) for name, count in ranked[:_MOST_ROWS]]
+    rows = [(printable(name, longest), count) for name, count in ranked[:_MOST_ROWS]]
     if rest := ranked[_MOST_ROWS:]:
         rows.append((f"{len(rest):,} more", sum(count for _, count in rest)))
     return table({noun: "string", unit: "int"}, rows)

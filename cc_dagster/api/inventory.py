@@ -1,0 +1,12 @@
+"""The inventory with every kind of holding. This is the lowest layer that can import them all."""
+
+from cc_dagster.corpora.holdings import FINDERS
+from cc_dagster.feeds.cursor import find_cursors
+from cc_dagster.inventory.graph import Inventory
+from cc_dagster.store.base import Store
+from cc_dagster.store.layout import Layout, layout_of_destination
+
+
+def take_inventory(store: Store, layout: Layout | None = None) -> Inventory:
+    """Without a layout it blocks, and raises InputError unless the store is a destination."""
+    return Inventory(store, layout or layout_of_destination(store), {**FINDERS, "feed": find_cursors})

@@ -1,0 +1,99 @@
+"""Rebuilding a corpus from its lock file: first its pages and documents, and then the corpus itself."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+
+from cc_dagster.core.concurrency import offload
+from cc_dagster.core.events import Notice, OnEvent
+from cc_dagster.core.reports.corpus import Corpus
+from cc_dagster.corpora.job import CorpusJob
+from cc_dagster.corpora.lock import Lock, read_lock, steps_of
+from cc_dagster.corpora.reading import Input
+from cc_dagster.crawls.keys import CrawlSubset
+from cc_dagster.documents.extraction import ExpectedRows, ExtractionJob, pages_extraction
+from cc_dagster.documents.holdings import DocumentsHolding
+from cc_dagster.documents.lists import ListExtraction
+from cc_dagster.documents.recipe import require_extractor
+from cc_dagster.jobs.runner import run_job, run_jobs
+from cc_dagster.queries.folder import QueryFolder
+from cc_dagster.queries.listed import jobs_for_snapshot
+from cc_dagster.store.base import Store, storage_errors
+from cc_dagster.store.snapshot_files import read_snapshot, recipes_metadata
+
+
+async def rebuild(
+    job: CorpusJob, lock_file: str | os.PathLike[str], emit: OnEvent, *, discard_sources: bool, dry_run: bool
+) -> Corpus:
+    """`job` gives the destination, the name and the user's filters. The lock file gives the rest."""
+    lock = await offload(read_lock, lock_file)
+    job = replace(job, steps=steps_of(lock, job.steps.filters), lock=lock)
+    for subset in {file.subset for file in lock.inputs.files}:
+        require_extractor(subset)
+    if dry_run:
+        return lock.inputs.report(job.name)
+    if discard_sources and lock.pages:
+        emit(Notice("--discard-sources applies to whole files. The records of single pages are kept."))
+    by_folder = defaultdict(list)
+    for file in lock.inputs.files:
+        by_folder[file.folder].append(file)
+    job.paths = set()
+    for folder, files in by_folder.items():
+        with storage_errors(job.store):
+            are_held = await offload(_are_held, job.store, files)
+        if are_held:
+            job.paths.update(file.path for file in files)
+            continue
+        if folder in lock.pages:
+            extractions = [await _after_fetching_pages(job, lock, files[0], emit)]
+        else:
+            extractions = _of_whole_files(job, lock, files, discard_sources, emit)
+        version = str((await run_jobs(extractions, emit)).data_version)
+        with storage_errors(job.store):
+            documents, _ = await offload(read_snapshot, job.store, "tree", version)
+        job.paths.update(documents["path"].to_pylist())
+    return await run_job(job, emit)
+
+
+def _are_held(store: Store, files: Sequence[Input]) -> bool:
+    """Whether the destination has these very rows, which are all of one folder."""
+    holding = DocumentsHolding(store, CrawlSubset(files[0].crawl, files[0].subset), files[0].recipe)
+    held = [file for file in holding.all_files() if not file.damage]
+    same_bytes = {(file.path, file.sha256) for file in held}
+    same_rows = {(file.path, file.row_digest) for file in held if file.row_digest}
+    return all(
+        (file.path, file.sha256) in same_bytes or (file.path, file.row_digest) in same_rows for file in files
+    )
+
+
+def _of_whole_files(
+    job: CorpusJob, lock: Lock, files: Sequence[Input], discard_sources: bool, emit: OnEvent
+) -> list[ExtractionJob]:
+    rows = {
+        "path": [file.path for file in files],
+        "sources": [[{"path": file.source, "sha256": file.source_sha256}] for file in files],
+        "row_digest": pa.array([file.row_digest for file in files], pa.string()),
+    }
+    recipe = lock.inputs.recipes[files[0].recipe]
+    about = recipes_metadata([(files[0].crawl, files[0].subset, recipe.record())])
+    about["written_by"] = lock.written_by["cc-dagster"]
+    extraction = ListExtraction(store=job.store, settings=job.settings, discard_sources=discard_sources)
+    return extraction.of_snapshot(pa.table(rows), about, emit)
+
+
+async def _after_fetching_pages(job: CorpusJob, lock: Lock, file: Input, emit: OnEvent) -> ExtractionJob:
+    """Fetches the pages of this file's whole folder, and returns the job that is left."""
+    rows = lock.pages[file.folder]
+    fetching = await jobs_for_snapshot(rows, "the lock file", job.store, job.settings, emit)
+    records = await run_jobs(fetching, emit)
+    extraction = pages_extraction(
+        QueryFolder(job.store, file.crawl, records.query),
+        str(records.data_version),
+        lock.inputs.recipes[file.recipe].options,
+        job.settings,
+    )
+    extraction.expected = ExpectedRows({}, "")  # the corpus's version is what is compared
+    return extraction

@@ -1,0 +1,83 @@
+"""Running a corpus's tasks on every core."""
+
+import contextlib
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from cc_dagster.core.concurrency import offload, run_together
+from cc_dagster.core.errors import IncompleteError
+from cc_dagster.core.progress import Meter
+from cc_dagster.core.settings import Settings
+from cc_dagster.core.workers import WorkerDied, Workers
+from cc_dagster.store import open_store
+from cc_dagster.store.base import Store
+
+T = TypeVar("T")
+
+_WORTH_A_PROCESS = 1 << 20  # bytes; less is done before a process has started
+
+
+class Task(NamedTuple):
+    """`units` and `size` are what it adds to the progress."""
+
+    units: int
+    size: int
+    arguments: tuple[Any, ...]
+
+
+class TaskPool:
+    def __init__(self, store: Store, settings: Settings, workers: Workers, meter: Meter) -> None:
+        self.size = workers.count
+        # A task that can take minutes touches this file as it goes, so that the run does not read as stuck.
+        self.pulse = store.scratch / "tmp" / uuid.uuid4().hex
+        self._store = store
+        self._settings = settings
+        self._workers = workers
+        self._meter = meter
+
+    async def each(
+        self, function: Callable[..., T], tasks: Sequence[Task], *, has_user_code: bool = False
+    ) -> list[T]:
+        """Call `function(store, *arguments)` for each task."""
+        in_thread = not has_user_code and sum(task.size for task in tasks) < _WORTH_A_PROCESS
+        remaining = enumerate(tasks)
+        results: dict[int, T] = {}
+
+        async def work() -> None:
+            for index, task in remaining:
+                if in_thread:
+                    results[index] = await offload(function, self._store, *task.arguments)
+                else:
+                    place = self._store.root, self._settings
+                    results[index] = await self._workers.run(_with_store, *place, function, *task.arguments)
+                self._meter.advance(task.units, task.size)
+
+        try:
+            await run_together(*(work() for _ in range(self.size)))
+        except WorkerDied as error:
+            raise IncompleteError(
+                f"Stopped while {self._meter.stage}: {error}. Run again with fewer --workers to continue."
+            ) from None
+        return [results[index] for index in range(len(tasks))]
+
+    def last_pulse(self) -> float:
+        with contextlib.suppress(OSError):
+            return self.pulse.stat().st_mtime
+        return 0.0
+
+
+@contextlib.contextmanager
+def open_pool(store: Store, settings: Settings, meter: Meter) -> Iterator[TaskPool]:
+    with Workers(settings.workers) as workers:
+        pool = TaskPool(store, settings, workers, meter)
+        meter.last_work_at = pool.last_pulse
+        try:
+            yield pool
+        finally:
+            with contextlib.suppress(OSError):
+                pool.pulse.unlink()
+
+
+def _with_store(root: str, settings: Settings, function: Callable[..., T], *arguments: Any) -> T:
+    return function(open_store(root, settings), *arguments)

@@ -1,0 +1,1 @@
+"""Handing each document to a consumer once."""

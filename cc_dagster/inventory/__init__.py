@@ -1,0 +1,1 @@
+"""The graph of what a destination holds, and `status`, `verify`, `remove` and retention on it."""

@@ -1,0 +1,33 @@
+"""How one kind of job shows in Dagster. The step runs every job in the same way."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from cc_dagster.orchestration.metadata.values import Metadata
+
+
+@dataclass(frozen=True, kw_only=True)
+class Completed:
+    """`summary` is the one line that heads the metadata, and `value` goes downstream."""
+
+    summary: str
+    value: object
+    metadata: Metadata
+
+
+@dataclass(frozen=True, kw_only=True)
+class Presenter:
+    """Functions of the job, of its report, or of both.
+
+    Attributes:
+        stats: The report as metadata. It is also called for a job that stopped short.
+        completed: What only a complete job has. It may read the destination.
+        asked: What the job was asked for, which is shown however the step ends.
+        opening: The log's first line, with the size of the work, from the report so far.
+    """
+
+    stats: Callable[[Any], Metadata]
+    completed: Callable[[Any, Any], Completed]
+    asked: Callable[[Any], Metadata] = lambda job: {}
+    opening: Callable[[Any, Any], str | None] = lambda job, report: None

@@ -1,0 +1,238 @@
+"""The jobs that store the pages of one crawl: those that a query finds, and those that a list names."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Self
+
+import pyarrow as pa
+
+from cc_dagster.core.concurrency import offload
+from cc_dagster.core.errors import IncompleteError
+from cc_dagster.core.events import Notice, Progress
+from cc_dagster.core.reports.pages import PagesReport
+from cc_dagster.core.settings import Settings
+from cc_dagster.core.wording import describe_failures, plural
+from cc_dagster.crawls.languages import resolve_languages
+from cc_dagster.inventory.holding import note_last_run
+from cc_dagster.jobs.job import Job, Plan, Run
+from cc_dagster.queries.conditions import Conditions
+from cc_dagster.queries.counts import PageCounts
+from cc_dagster.queries.estimate import Estimate, advise, estimate
+from cc_dagster.queries.fetcher import Fetcher, Part, in_turn
+from cc_dagster.queries.folder import Found, QueryFolder
+from cc_dagster.queries.index_files import IndexFiles
+from cc_dagster.queries.query import Query, conditions_of
+from cc_dagster.queries.scan import scan
+from cc_dagster.queries.snapshots import snapshot_rows, write_pages_snapshot
+from cc_dagster.store.base import Store
+from cc_dagster.store.layout import claim_tree
+from cc_dagster.store.snapshot_files import content_version
+from cc_dagster.store.targets import Target
+from cc_dagster.transfer.ranges import Ranges
+
+
+@dataclass(kw_only=True, eq=False)
+class PagesJob(Job[PagesReport]):
+    """Fetches the records of a folder's hits. Its subclasses say where those hits come from."""
+
+    store: Store
+    settings: Settings
+    crawl: str
+    allow_missing: bool = False
+
+    def __post_init__(self) -> None:
+        self._counts: PageCounts | None = None
+        self._ranges: Ranges | None = None
+        self._files = pa.table({})  # the folder's rows for a snapshot
+        self._final: PagesReport | None = None
+
+    @abstractmethod
+    def _hits(self, folder: QueryFolder) -> tuple[Found, Sequence[Part]]:
+        """Runs in a thread."""
+
+    async def estimate(self, plan: Plan, run: Run) -> None:
+        folder = QueryFolder(self.store, self.crawl, plan.options["query"])
+        counts, ranges = await self._begin(folder, run)
+        cost = await offload(estimate, folder, await self._share(folder, counts, run), ranges)
+        advice = await self._advice(cost, ranges, run)
+        if not advice and cost.requests_with_several < cost.requests:
+            advice = (
+                "If the origin serves several ranges in one request, it takes only "
+                f"{plural(cost.requests_with_several, 'request')}. The run finds that out."
+            )
+        counts.outcomes.update(skipped=cost.skipped, copied=cost.copied)
+        counts.known = replace(
+            counts.known,
+            pages=cost.skipped,
+            advice=advice,
+            estimated_requests=cost.requests,
+            estimated_bytes=cost.size,
+            estimated_seconds=round(ranges.seconds_for(cost.requests, cost.size), 3),
+        )
+
+    async def work(self, plan: Plan, run: Run) -> None:
+        folder = QueryFolder(self.store, self.crawl, plan.options["query"])
+        counts, ranges = await self._begin(folder, run)
+        parts = await self._share(folder, counts, run)
+        await offload(folder.publish_description, counts.known.description)
+        fetcher = Fetcher(folder, ranges, counts, run.emit, allow_missing=self.allow_missing)
+        try:
+            await fetcher.run(parts)
+        finally:
+            stored = [part for _, part in sorted(fetcher.stored.items())]
+            counts.known = replace(
+                counts.known,
+                pages=sum(part.pages for part in stored),
+                wrong_digests=sum(part.wrong_digests for part in stored),
+                bytes_stored=sum(part.records.size for part in stored),
+            )
+            self._final = counts.report()
+        self.has_tried_everything = True
+        if counts.failures:
+            raise _explain_failures(counts, can_allow=fetcher.origin_lacks_some and not self.allow_missing)
+        if not run.shard:
+            self._files = await offload(snapshot_rows, folder, stored)
+
+    def finish(self, jobs: Sequence[Self]) -> None:
+        reports = [job._final for job in jobs if job._final]
+        files = pa.concat_tables([job._files for job in jobs])
+        about = {
+            "crawl": ",".join(job.crawl for job in jobs),
+            "query": {"hash": reports[-1].query, "description": reports[-1].description},
+        }
+        missing = {name: why for report in reports for name, why in report.missing.items()}
+        version = write_pages_snapshot(
+            self.store, files, self.settings, about | ({"missing": missing} if missing else {})
+        )
+        self._final = replace(reports[-1], data_version=version, content_version=content_version(files))
+
+    def report(self) -> PagesReport | None:
+        return self._final or (self._counts.report() if self._counts else None)
+
+    def progress(self, run: Run) -> Progress | None:
+        return self._counts.progress() if self._counts and self._counts.has_begun else None
+
+    async def _advice(self, cost: Estimate, ranges: Ranges, run: Run) -> str | None:
+        return None
+
+    async def _begin(self, folder: QueryFolder, run: Run) -> tuple[PageCounts, Ranges]:
+        """A dry run does this too, since it keeps its hits."""
+        if not (self._counts and self._ranges):
+            await offload(claim_tree, self.store)
+            origin = await run.origin(for_records=True)
+            known = PagesReport(query=folder.query, location=self.store.location(folder.path))
+            self._counts = PageCounts(origin, known)
+            self._ranges = await offload(Ranges, origin, self._counts.traffic)
+        return self._counts, self._ranges
+
+    async def _share(self, folder: QueryFolder, counts: PageCounts, run: Run) -> Sequence[Part]:
+        """The parts that are this run's to fetch. It notes them in the counts."""
+        found, parts = await offload(self._hits, folder)
+        own = parts[run.shard[0] :: run.shard[1]] if run.shard else parts
+        if counts.index_requests is None:
+            counts.end_scan()
+        counts.known = replace(
+            counts.known,
+            description=found.description,
+            hosts=found.hosts,
+            top_hosts=found.top_hosts,
+            files_listed=sum(part.pages for part in parts),
+            files_selected=sum(part.pages for part in own),
+        )
+        return own
+
+
+@dataclass(kw_only=True, eq=False)
+class QueryJob(PagesJob):
+    """Only the first step of a sharded run reads the query. The others find its hits in the destination."""
+
+    query: Query
+
+    @cached_property
+    def _conditions(self) -> Conditions:
+        conditions = conditions_of(self.query)
+        conditions.require_answerable(self.crawl)
+        return conditions
+
+    def writes(self) -> Target:
+        return QueryFolder(self.store, self.crawl, self._conditions.hash).target
+
+    async def plan(self, run: Run) -> Plan:
+        conditions = self._conditions
+        self._explain_query(run)
+        folder = QueryFolder(self.store, self.crawl, conditions.hash)
+        counts, ranges = await self._begin(folder, run)
+        async with in_turn(folder.lock(None), counts):
+            if not await offload(folder.found):
+                index = IndexFiles(self.store, self.crawl, ranges, run.emit)
+                await scan(index, conditions, folder, counts, run.emit)
+        parts = await self._share(folder, counts, run)
+        if not counts.known.files_listed:
+            run.emit(Notice(f"No page of {self.crawl} matches: {counts.known.description}."))
+        if not run.is_dry:
+            await offload(note_last_run, self.store, folder.path, conditions.hash_without_exclusions)
+            if conditions.wet_command(self.crawl):
+                advice = await self._advice(await offload(estimate, folder, parts, ranges), ranges, run)
+                if advice:
+                    run.emit(Notice(advice))
+        return Plan({"query": folder.query})
+
+    def _explain_query(self, run: Run) -> None:
+        excluded = self._conditions.excluded
+        resolve_languages(self.query.languages, run.emit)  # says which codes it mapped
+        if self.query.exclude and not excluded:
+            run.emit(Notice("The file of exclusions names no domain or URL, so nothing is left out."))
+        if excluded.record_ids:
+            them = plural(len(excluded.record_ids), "excluded record id")
+            run.emit(Notice(f"The index has no ids, so only `cc-dagster corpus` can apply the {them}."))
+
+    def _hits(self, folder: QueryFolder) -> tuple[Found, Sequence[Part]]:
+        found = folder.found()
+        if not found:
+            raise IncompleteError(
+                "The hits that this run planned with are gone. Run it again from its start."
+            )
+        return found, parts_of(folder, found)
+
+    async def _advice(self, cost: Estimate, ranges: Ranges, run: Run) -> str | None:
+        return await advise(IndexFiles(self.store, self.crawl, ranges, run.emit), self._conditions, cost)
+
+
+@dataclass(kw_only=True, eq=False)
+class ListedPagesJob(PagesJob):
+    """Records that a list of hits or a snapshot names one by one."""
+
+    query: str
+    found: Found
+    parts: Sequence[Part]
+    family: str | None = None  # if it is an earlier state of another query
+
+    def writes(self) -> Target:
+        return QueryFolder(self.store, self.crawl, self.query).target
+
+    async def plan(self, run: Run) -> Plan:
+        if self.family and not run.is_dry:
+            path = QueryFolder(self.store, self.crawl, self.query).path
+            await offload(self.store.prepare)
+            await offload(note_last_run, self.store, path, self.family, 0)
+        return Plan({"query": self.query})
+
+    def _hits(self, folder: QueryFolder) -> tuple[Found, Sequence[Part]]:
+        return self.found, self.parts
+
+
+def parts_of(folder: QueryFolder, found: Found) -> list[Part]:
+    return [
+        Part(number, pages, digest, partial(folder.read_hits, number, digest))
+        for number, (pages, digest) in enumerate(found.parts)
+    ]
+
+
+def _explain_failures(counts: PageCounts, *, can_allow: bool) -> IncompleteError:
+    what = describe_failures(counts.failures, "page", counts.known.files_selected)
+    remedy = ", or add --allow-missing to finish without those that the origin lacks" if can_allow else ""
+    error = IncompleteError(f"{what} The others are stored. Run again to ask for these alone{remedy}.")
+    error.can_pass = not can_allow
+    return error
