@@ -34,8 +34,8 @@ def _corrections(
     sizes = order.store.sizes([plan.name(key) for key in keys])
     for row in chain.from_iterable(map(rows_of, batches)):
         size = sizes.get(row.local_path)
-        problem = size_problem(row.size, size)
-        if row.status == "complete" and problem:
+        problem = size_problem(row.size, size) if row.status == "complete" else None
+        if problem:
             yield row.damaged(problem)
         # A machine that shares no lock with us may have kept a file that another discarded.
         may_be_kept = row.status == "discarded" and size == row.size

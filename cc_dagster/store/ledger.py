@@ -74,7 +74,7 @@ class Ledger:
     def batches(self) -> Iterator[pa.Table]:
         """The current rows, sorted by name, a few thousand at a time."""
         # Journals first: one that vanishes meanwhile is then sure to be in the table.
-        journaled = self._from_journals(self._journal_paths())
+        journaled = self._from_journals(self.store.list(self._journals))
         return self._merge([self._parse(self.store.read(self.path)), iter([journaled])])
 
     def look_up(self, name: str) -> pa.Table:
@@ -146,7 +146,7 @@ class Ledger:
         journal = _JOURNAL_FORMAT.from_json(data, where)
         if journal and self._is_sound(journal):
             return list(journal["rows"])
-        if self._remedy_for_loss and data is not None:
+        if self._remedy_for_loss and data is not None and is_journal(path):
             raise InputError(f"Cannot read {where}: it is damaged. {self._remedy_for_loss}")
         return []
 

@@ -57,7 +57,7 @@ def test_a_takedown_names_what_still_holds_the_pages_and_leaves_the_sample(held,
     result = cc.corpus(held, "web", exclude=takedowns, where="url NOT LIKE '%same' AND language != 'isl'")
     assert [line["url"] for line in sample(result)] == ["https://b.example/tiny"]
     old, new = sorted(map(str, held.glob("documents/*/*/*")))
-    assert result.still_held == {older.location: 2, old: 3, new: 1}
+    assert result.still_held == {older.location: 2, old: 3, new: 1, unaffected.sample_file: 4}
     assert unaffected.location not in result.still_held
     assert b"old.example" not in Path(result.lock_file).read_bytes()
 
