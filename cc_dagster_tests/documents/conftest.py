@@ -4,7 +4,7 @@ from cc_dagster.core.workers import Workers
 from cc_dagster.documents import extraction
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def idle_workers():
     with Workers(1) as keeper:
         yield keeper._idle
