@@ -12,7 +12,8 @@ from cc_dagster.store.layout import Layout
 
 _PART = re.compile(r"/part-([0-9]{5,8})\.(?:warc\.gz|parquet)$")
 _NOTE = re.compile(
-    rf"/(query\.json|hits\.json|{LAST_RUN}|scan/[0-9a-f]{{24}}\.parquet|(hits|done)/part-[0-9]+\.(parquet|json))$"
+    rf"/(query\.json|hits\.json|{LAST_RUN}|scan/[0-9a-f]{{24}}\.parquet"
+    r"|hits/part-[0-9]+\.parquet|done/part-[0-9]+\.json)$"
 )
 _CACHED = re.compile(r"/v[0-9]+/[0-9a-f]{32}$")
 _STAGED = re.compile(r"-[0-9]+\.(v[0-9]+\.part|[0-9a-f]{8}\.warc\.gz)$")
