@@ -31,7 +31,8 @@ async def list_crawls_async(
     Raises:
         InputError: The text names no crawl.
     """
-    settings, emit = settings or Settings(), on_event or ignore
+    settings = settings or Settings()
+    emit = on_event or ignore
     if crawls is None:
         return await known_crawls(settings, emit, refresh=refresh)
     return await resolve_crawls(crawls, settings, emit, refresh=refresh)

@@ -49,7 +49,8 @@ async def download_paths_async(
         InputError: The crawl or subset does not exist, or the folder cannot be written to.
         IncompleteError: The origin did not deliver the list.
     """
-    settings, emit = settings or Settings(), on_event or ignore
+    settings = settings or Settings()
+    emit = on_event or ignore
     crawl_subset = await resolve(crawl, subset, settings, emit, allow_segment=True)
     key = list_key(*crawl_subset)
 
@@ -87,9 +88,11 @@ async def download_contrib_paths_async(
         InputError: The origin has no such list, or the folder cannot be written to.
         IncompleteError: The origin did not deliver the list.
     """
-    settings, emit = settings or Settings(), on_event or ignore
+    settings = settings or Settings()
+    emit = on_event or ignore
     key = to_key(redact(url.strip()), redact(settings.base_url).rstrip("/") + "/")
-    if problem := "it is on another host" if "://" in key else key_problem(key):
+    problem = "it is on another host" if "://" in key else key_problem(key)
+    if problem:
         raise InputError(
             f"Cannot fetch '{printable(url)}': {problem}. Give a URL under "
             f"{redact(settings.base_url).rstrip('/')}/contrib/, or set --base-url to its host."

@@ -14,7 +14,8 @@ class Command(click.Command):
         flags = [param for param in self.get_params(ctx) if isinstance(param, click.Option)]
         for title, tuning in (("Options", False), ("Tuning", True)):
             group = [flag for flag in flags if isinstance(flag, TuningOption) == tuning]
-            if rows := [row for flag in group if (row := flag.get_help_record(ctx))]:
+            rows = list(filter(None, (flag.get_help_record(ctx) for flag in group)))
+            if rows:
                 with formatter.section(title):
                     formatter.write_dl(rows)
 

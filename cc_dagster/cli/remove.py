@@ -63,14 +63,16 @@ def remove(destination: str, crawls: tuple[str, ...], yes: bool, **options: Any)
     from cc_dagster.store import open_store
     from cc_dagster.store.base import storage_errors
 
-    as_json, dry_run = options["as_json"], options["dry_run"]
+    as_json = options["as_json"]
+    dry_run = options["dry_run"]
     with reporting(options):
         request = RemovalRequest(crawls=crawls or None, **{name: options[name] for name in _CHOICES})
         settings = settings_from(options)
         store = open_store(destination, settings)
         with storage_errors(store):
             plan = plan_removal(take_inventory(store), request, settings)
-            report, will_delete = plan.report(), not (dry_run or plan.is_empty)
+            report = plan.report()
+            will_delete = not (dry_run or plan.is_empty)
             if not as_json or (will_delete and not yes):
                 click.echo(_describe(report, "Will" if yes and will_delete else "Would"), err=as_json)
             if will_delete:

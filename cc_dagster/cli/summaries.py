@@ -34,7 +34,8 @@ def in_brackets(counts: Mapping[str, int]) -> str:
 
 
 def add_up_previews(results: Sequence[object]) -> str:
-    amounts, parts = [planned(result) for result in results], []
+    amounts = [planned(result) for result in results]
+    parts = []
     for noun in dict.fromkeys(noun for amount in amounts for noun in amount):
         values = [amount.get(noun, 0) for amount in amounts]
         total = None if None in values else sum(filter(None, values))

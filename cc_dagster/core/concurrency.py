@@ -58,11 +58,13 @@ def read_blocks(path: Path) -> Iterator[bytes]:
 
 async def offload(function: Callable[..., T], *arguments: Any) -> T:
     """Run in a thread. When cancelled, wait for the thread, so no lock is released under its feet."""
-    stop, task = threading.Event(), asyncio.current_task()
+    stop = threading.Event()
+    task = asyncio.current_task()
     is_tidying_up = bool(task and task.cancelling())
 
     def call() -> T:
-        _current.stop, _current.is_tidying_up = stop, is_tidying_up
+        _current.stop = stop
+        _current.is_tidying_up = is_tidying_up
         try:
             return function(*arguments)
         finally:
@@ -140,7 +142,8 @@ def run_blocking(start: Callable[[OnEvent], Awaitable[T]], on_event: OnEvent | N
         # wake-up descriptor, and only the main thread could give that back.
         try:
             with contextlib.closing(_new_event_loop()) as loop:
-                running.set_result(task := loop.create_task(main()))
+                task = loop.create_task(main())
+                running.set_result(task)
                 loop.run_until_complete(asyncio.wait([task]))
                 loop.run_until_complete(loop.shutdown_asyncgens())
             for executor in _idle_executors.pop(loop, []):
@@ -169,7 +172,8 @@ def run_blocking(start: Callable[[OnEvent], Awaitable[T]], on_event: OnEvent | N
         with contextlib.suppress(BaseException):
             finished.wait(0.5)
             while on_event and not events.empty():
-                if (event := events.get()) is not None:
+                event = events.get()
+                if event is not None:
                     on_event(event)
         raise
     return outcome.result()

@@ -39,7 +39,9 @@ def move_into_place(source: str | Path, target: str | Path, *, durable: bool = T
     if len(changed) > 1:
         os.makedirs(changed[0], exist_ok=True)
     _replace(source, target)
-    for folder in changed if durable else ():
+    if not durable:
+        return
+    for folder in changed:
         with contextlib.suppress(OSError):  # Windows and some network file systems cannot sync folders
             _sync(folder, os.O_RDONLY)
 

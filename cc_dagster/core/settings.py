@@ -151,7 +151,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         for item in fields(self):
-            spec, value = SPECS[item.name], getattr(self, item.name)
+            spec = SPECS[item.name]
+            value = getattr(self, item.name)
             if spec.kind is not str and not (value is spec.default or _is_number(value, spec)):
                 noun = "whole number" if spec.kind is int else "number"
                 raise spec.refuse(

@@ -65,7 +65,8 @@ class Workers:
         with contextlib.suppress(psutil.Error):
             seconds = sum(psutil.Process(pid).cpu_times().user for pid in self._busy)
             if seconds != self._cpu_seconds:
-                self._cpu_seconds, self._last_work_at = seconds, time.time()
+                self._cpu_seconds = seconds
+                self._last_work_at = time.time()
         return self._last_work_at
 
     async def run(self, function: Callable[..., T], *arguments: Any) -> T:
@@ -168,7 +169,8 @@ def _answer(call: bytes) -> bytes:
         trace = f"In the worker process:\n{traceback.format_exc()}"
         error.add_note(trace)
         try:
-            pickle.loads(answer := cloudpickle.dumps((None, error)))
+            answer = cloudpickle.dumps((None, error))
+            pickle.loads(answer)
         except Exception:  # not every exception survives pickling
             answer = cloudpickle.dumps((None, RuntimeError(trace)))
         return bytes(answer)

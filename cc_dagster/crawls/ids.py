@@ -48,7 +48,8 @@ def parse_subset(text: str, crawl: str = "", *, allow_segment: bool = False) -> 
             f"There is no subset '{printable(text)}'.{suggestion(subset, SUBSETS)} "
             f"The subsets are {', '.join(SUBSETS)}."
         )
-    if subset not in (series := series_of(crawl)).subsets:
+    series = series_of(crawl)
+    if subset not in series.subsets:
         offered = ", ".join(series.subsets)
         raise InputError(f"{crawl} has no {subset} files: {series.name} comes only as {offered}.")
     return subset

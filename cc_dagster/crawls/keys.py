@@ -24,7 +24,8 @@ def key_problem(key: str) -> str | None:
     """Why this text cannot be a key, or None. What passes stays inside any origin and destination."""
     if not key.isprintable():
         return "it holds a control character"
-    if found := _FORBIDDEN.search(key):
+    found = _FORBIDDEN.search(key)
+    if found:
         return f"it holds the character '{found[0]}'"
     parts = key.split("/")
     if len(parts) == 1:

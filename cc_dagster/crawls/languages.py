@@ -43,9 +43,11 @@ def resolve_languages(codes: Sequence[str], emit: OnEvent = ignore) -> list[str]
         InputError: A code is unknown, or the labeller never emits a label for its language.
     """
     given = [codes] if isinstance(codes, str) else codes
-    labels, mapped = set(), []
+    labels = set()
+    mapped = []
     for code in sorted({code.strip().lower() for text in given for code in str(text).split(",")}):
-        if not (found := labels_for(code)):
+        found = labels_for(code)
+        if not found:
             raise InputError(_explain(code))
         labels.update(found)
         if found != [code]:
@@ -58,14 +60,16 @@ def resolve_languages(codes: Sequence[str], emit: OnEvent = ignore) -> list[str]
 @cache
 def labels_for(code: str) -> list[str]:
     """The labels that pages in this language get. Only a macrolanguage, such as hbs, can have several."""
-    if (code := _ALIASES.get(code, code)) in LABELS:
+    code = _ALIASES.get(code, code)
+    if code in LABELS:
         return [code]
     language = _look_up(code)
     if not language or code not in (language.pt1, language.pt3):
         return []
     for candidates in ([language], [language.macro()], language.individuals()):
         codes = {_ALIASES.get(other.pt3, other.pt3) for other in candidates if other}
-        if found := sorted(codes & LABELS):
+        found = sorted(codes & LABELS)
+        if found:
             return found
     return []
 
@@ -80,7 +84,8 @@ def _explain(code: str) -> str:
     language = _look_up(code) or _look_up(code.title())
     if not language:
         return f"'{printable(code)}' is not a language code. Write two or three letters, such as en or isl."
-    if labels := labels_for(language.pt3):
+    labels = labels_for(language.pt3)
+    if labels:
         return f"'{printable(code)}' is not a language label. For {language.name}, write {','.join(labels)}."
     return (
         f"Common Crawl's labeller does not know {language.name} ({printable(code)}), so no page has that "

@@ -96,7 +96,7 @@ def select(keys: Sequence[str], selection: Selection) -> Sequence[str]:
 def keep_folders(
     keys: Sequence[str], noun: str, read: Callable[[str], str | None], wanted: Sequence[str]
 ) -> list[str]:
-    present = {name for key in keys if (name := read(key))}
+    present = set(filter(None, map(read, keys)))
     if not present:
         raise InputError(f"These files are not divided by {noun}. Leave the {noun} out of the selection.")
     for name in wanted:

@@ -88,11 +88,14 @@ class _Main(Series):
         return f"crawl-data/{crawl}/{subset}.paths.gz"
 
     def crawl_and_subset_of(self, folder: str) -> tuple[str, str] | None:
-        if found := self._in_segment.match(folder):
+        found = self._in_segment.match(folder)
+        if found:
             return found[1], _SEGMENT_FOLDERS[found[2]]
-        if found := self._in_index.match(folder):
+        found = self._in_index.match(folder)
+        if found:
             return found[1], "cc-index"
-        if found := self._in_table.match(folder):
+        found = self._in_table.match(folder)
+        if found:
             return found[1], "cc-index-table"
         return None
 
@@ -132,10 +135,8 @@ class _News(Series):
 
     def crawls(self, known: Sequence[str]) -> Sequence[str]:
         years = range(int(self._first[8:12]), datetime.now(UTC).year + 1)
-        months, newest = (
-            (f"CC-NEWS-{year}-{month:02}" for year in years for month in range(1, 13)),
-            self._open(),
-        )
+        months = (f"CC-NEWS-{year}-{month:02}" for year in years for month in range(1, 13))
+        newest = self._open()
         return [month for month in months if self._first <= month <= newest]
 
     def list_key(self, crawl: str, subset: str) -> str:
@@ -172,7 +173,8 @@ def _unknown_crawl(text: str, known: Sequence[str]) -> InputError:
         return int(match[1]) * 53 + int(match[2]) if match else 0
 
     date = re.compile(r"([0-9]{4})\D?([0-9]{1,2})$")
-    if wanted := week_number(date.search(text)):
+    wanted = week_number(date.search(text))
+    if wanted:
         closest = min(known, key=lambda crawl: abs(week_number(date.search(crawl)) - wanted))
         hint = f" Did you mean {closest}?" if abs(week_number(date.search(closest)) - wanted) < 53 else ""
     else:

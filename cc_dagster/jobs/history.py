@@ -29,7 +29,8 @@ class History:
         elif point.seconds > self.points[-1].seconds:
             self.points.append(point)
         if len(self.points) > _MOST_POINTS:
-            self.points, self._spacing = self.points[::2], self._spacing * 2
+            self.points = self.points[::2]
+            self._spacing = self._spacing * 2
 
 
 def add_up_histories(histories: list[list[Point]]) -> list[Point]:

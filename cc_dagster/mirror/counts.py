@@ -36,7 +36,9 @@ class DownloadCounts:
         self.waiting_for_others = False
         self.data_version: str | None = None
         self.outcomes = Counter(skipped=len(plan.selected) - len(plan.lacking))
-        self._budget, self._order, self._plan = budget, order, plan
+        self._budget = budget
+        self._order = order
+        self._plan = plan
         lacking = Counter(map(crawl_subset_of, plan.lacking))
         self._crawls = {
             crawl_subset: _CrawlCounts(len(keys), Counter(skipped=len(keys) - lacking[crawl_subset]))
@@ -60,7 +62,8 @@ class DownloadCounts:
             (self.missing if allowed_missing else self.failures)[done.path] = done.error
             self._last_failure = self._budget.clock.now(), f"{done.path}: {done.error}"
         if size is not None:
-            self._sized_files, self._sized_bytes = self._sized_files + 1, self._sized_bytes + size
+            self._sized_files += 1
+            self._sized_bytes += size
 
     def count_lost(self, key: str, problem: str) -> None:
         """A file that was counted as being there has failed after all."""
@@ -76,7 +79,8 @@ class DownloadCounts:
     def bytes_left(self) -> float | None:
         """Estimated from the sizes seen so far."""
         sized = [(held, size) for held, size in self._transfers().values() if size is not None]
-        if not (files := self._sized_files + len(sized)):
+        files = self._sized_files + len(sized)
+        if not files:
             return None
         mean = (self._sized_bytes + sum(size for _, size in sized)) / files
         unseen = len(self._plan.selected) - self.outcomes.total() - len(sized)
@@ -93,7 +97,8 @@ class DownloadCounts:
         }
 
     def progress(self) -> Progress:
-        now, traffic = time.monotonic(), _add_up([crawl.traffic for crawl in self._crawls.values()])
+        now = time.monotonic()
+        traffic = _add_up([crawl.traffic for crawl in self._crawls.values()])
         if traffic.bytes_downloaded > self._samples[-1][1]:
             self._last_progress_at = time.time()
         then, downloaded_then = self._samples[0]
@@ -127,7 +132,8 @@ class DownloadCounts:
     def _report(
         self, crawls: Collection[_CrawlCounts], failures: Mapping[str, str], missing: Mapping[str, str]
     ) -> Report:
-        traffic, seconds = _add_up([crawl.traffic for crawl in crawls]), time.monotonic() - self._started
+        traffic = _add_up([crawl.traffic for crawl in crawls])
+        seconds = time.monotonic() - self._started
         outcomes = sum((crawl.outcomes for crawl in crawls), Counter[str]())
         return Report(
             files_listed=len(self._order.listed),

@@ -119,7 +119,9 @@ class _Downloader:
         self._failures_can_pass = False
 
     async def complete(self) -> None:
-        order, plan, counts = self._order, self._plan, self.counts
+        order = self._order
+        plan = self._plan
+        counts = self.counts
         await offload(self._begin)
         self._send_progress()
         try:
@@ -157,7 +159,8 @@ class _Downloader:
             )
 
     def _begin(self) -> None:
-        order, plan = self._order, self._plan
+        order = self._order
+        plan = self._plan
         order.store.prepare()
         claim_layout(order.store, order.layout)
         self._recorder.begin()
@@ -166,7 +169,8 @@ class _Downloader:
         clear_partials(order.store, (key for key in plan.selected if key not in lacking))
 
     async def _fetch_all(self) -> None:
-        handover, threads = self._order.handover, self._origin.settings.threads
+        handover = self._order.handover
+        threads = self._origin.settings.threads
         workers = min(threads, handover.files_at_once if handover else threads, len(self._queue))
         await run_together(
             *(self._work() for _ in range(workers)),
@@ -174,7 +178,8 @@ class _Downloader:
         )
 
     async def _work(self) -> None:
-        counts, busy_in_a_row = self.counts, 0
+        counts = self.counts
+        busy_in_a_row = 0
         while self._queue:
             key = self._queue.popleft()
             lock = self._order.store.lock("key", partial_name(key))
@@ -186,7 +191,8 @@ class _Downloader:
                 counts.waiting_for_others = busy_in_a_row > len(self._queue)
                 await asyncio.sleep(0.2 if counts.waiting_for_others else 0)
                 continue
-            busy_in_a_row, counts.waiting_for_others = 0, False
+            busy_in_a_row = 0
+            counts.waiting_for_others = False
             try:
                 await self._obtain(key, lock)
             finally:

@@ -38,7 +38,8 @@ def local_names(order: DownloadOrder, selected: Sequence[str]) -> Mapping[str, s
 
 def refuse_files_of_another_layout(order: DownloadOrder, selected: Sequence[str]) -> None:
     """For a folder that another tool filled, where going on would download everything again beside it."""
-    if not (examples := _examples_by_layout(order, selected)) or order.layout in examples:
+    examples = _examples_by_layout(order, selected)
+    if not examples or order.layout in examples:
         return
     layout, name = next(iter(examples.items()))
     paths = f"{order.crawl_subset.subset}.paths.gz" if order.crawl_subset else "LIST"
@@ -100,7 +101,8 @@ def _refuse_taken_names(order: DownloadOrder, names: Mapping[str, str]) -> None:
                 )
     if order.layout == "numbered":
         for name in order.store.sizes([name for name in keys if name not in recorded]):
-            if (own_name := _own_name(order.store, name)) not in (None, base_name(keys[name])):
+            own_name = _own_name(order.store, name)
+            if own_name not in (None, base_name(keys[name])):
                 raise InputError(
                     f"{order.store.location(name)} already holds {printable(own_name)}, so it cannot take "
                     f"{keys[name]}. {_REMEDY}"
@@ -111,6 +113,7 @@ def _own_name(store: Store, name: str) -> str | None:
     """The file name that an archive states in its opening warcinfo record."""
     with contextlib.suppress(*GZIP_ERRORS):
         head = isal_zlib.decompressobj(31).decompress(next(store.blocks(name), b""), 2048)
-        if found := re.search(rb"\r\nWARC-Filename: *(\S+)", head):
+        found = re.search(rb"\r\nWARC-Filename: *(\S+)", head)
+        if found:
             return found[1].decode(errors="replace")
     return None

@@ -46,8 +46,11 @@ class FileTask:
         traffic: Traffic,
         recorder: Recorder,
     ) -> None:
-        self._key, self._name = key, plan.name(key)
-        self._order, self._store, self._recorder = order, order.store, recorder
+        self._key = key
+        self._name = plan.name(key)
+        self._order = order
+        self._store = order.store
+        self._recorder = recorder
         self._previous = plan.previous.get(key)
         self.partial = Partial(order.store.partials, key)
         self._download = Download(origin, traffic, key, self.partial)
@@ -60,7 +63,8 @@ class FileTask:
             return FileDone(path=self._key, outcome=await self._obtain_despite_cleaners(lock))
         except FileFailed as failure:
             self.failure = failure
-        error, previous = printable(self.failure, 500), self._previous
+        error = printable(self.failure, 500)
+        previous = self._previous
         row = Row(self._key, self._name, "failed")
         await self._record(previous if previous and previous.status == "failed" else row, error)
         return FileDone(path=self._key, outcome="failed", error=error)
@@ -84,7 +88,8 @@ class FileTask:
             await self._download.retrier.wait_after(Retryable("staged_file_lost", lost))
 
     async def _obtain(self) -> HowObtained:
-        store, handover = self._store, self._order.handover
+        store = self._store
+        handover = self._order.handover
         size = store.size(self._name) if store.is_local else await offload(store.size, self._name)
         verdict: Verdict = Replace()
         if size is not None:
@@ -101,7 +106,8 @@ class FileTask:
             verdict = verdict.otherwise
         await self._drop_outdated_copy()
         checked = await self._fetch(verdict)
-        if (wanted := self._order.pinned.get(self._key, checked.sha256)) != checked.sha256:
+        wanted = self._order.pinned.get(self._key, checked.sha256)
+        if wanted != checked.sha256:
             self.partial.clear()
             raise FileFailed(f"its sha256 at the origin is {checked.sha256}, and the snapshot has {wanted}")
         if size is None and handover:
@@ -172,7 +178,8 @@ class FileTask:
                     return await download.run()
             case RefuseUnlessEqual(sha256):
                 download.known_sha256 = sha256
-                if sha256 and (checked := await download.run()).sha256 == sha256:
+                checked = await download.run() if sha256 else None
+                if checked and checked.sha256 == sha256:
                     return checked
                 self.partial.clear()
                 raise FileFailed(
@@ -203,7 +210,8 @@ class FileTask:
             raise StagedFileLost
 
     async def _finish(self, checked: Checked, status: Literal["complete", "discarded"]) -> None:
-        version, self.size = checked.version, checked.version.size
+        version = checked.version
+        self.size = checked.version.size
         modified = parse_http_date(version.last_modified)
         micros = None if modified is None else int(modified * 1e6)
         await self._record(

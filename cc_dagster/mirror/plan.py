@@ -35,7 +35,8 @@ class DownloadPlan:
 
 
 def make_plan(order: DownloadOrder) -> DownloadPlan:
-    require_layout(order.store, order.layout, layout := read_layout(order.store))
+    layout = read_layout(order.store)
+    require_layout(order.store, order.layout, layout)
     selected = select(order.listed, order.selection)
     if layout is None:
         refuse_files_of_another_layout(order, selected)
@@ -60,13 +61,17 @@ def _plan_crawl_subset(
     # Rows first: a file that another process finishes in between must not look missing.
     batches = plan.manifests[crawl_subset].batches()
     sizes = order.store.sizes([plan.name(key) for key in keys])
-    lacking, unlisted = dict.fromkeys(keys), list[pa.Table]()
+    lacking = dict.fromkeys(keys)
+    unlisted = list[pa.Table]()
     known_files = known_bytes = 0
     for row in _selected_rows(order, batches, keys, unlisted):
         if row.size is not None:
-            known_files, known_bytes = known_files + 1, known_bytes + row.size
-        if corrected := _correction(order, row, sizes.get(row.local_path)):
-            plan.corrected.append(row := corrected)
+            known_files += 1
+            known_bytes += row.size
+        corrected = _correction(order, row, sizes.get(row.local_path))
+        if corrected:
+            row = corrected
+            plan.corrected.append(row)
         if is_settled(order, row):
             del lacking[row.path]
         elif row.status != "pending":
@@ -86,7 +91,8 @@ def _selected_rows(
     order: DownloadOrder, batches: Iterable[pa.Table], keys: list[str], unlisted: list[pa.Table]
 ) -> Iterator[Row]:
     """In the same pass, rows whose keys are not in the order's list at all are added to `unlisted`."""
-    selected, listed = sorted(keys), None
+    selected = sorted(keys)
+    listed = None
     for batch in batches:
         rows = batch.filter(is_among(batch, selected))
         if rows.num_rows < batch.num_rows and (order.crawl_subset or order.writes_snapshot):

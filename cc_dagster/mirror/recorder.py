@@ -18,7 +18,8 @@ COMPACT_EVERY = 20.0
 
 class Recorder:
     def __init__(self, order: DownloadOrder, plan: DownloadPlan) -> None:
-        self._order, self._plan = order, plan
+        self._order = order
+        self._plan = plan
         self._unwritten: list[Row] = []
         self._writing = asyncio.Lock()
         self._looking = threading.Lock()
@@ -47,7 +48,8 @@ class Recorder:
         """Returns once the row is in a journal. Rows that come during one write share the next."""
         self._unwritten.append(row)
         async with self._writing:
-            if rows := self._unwritten:
+            rows = self._unwritten
+            if rows:
                 self._unwritten = []
                 try:
                     await offload(self._append, rows)
@@ -58,7 +60,8 @@ class Recorder:
     async def keep_compacting(self) -> None:
         while True:
             await asyncio.sleep(COMPACT_EVERY)
-            changed, self._changed = self._changed, set()
+            changed = self._changed
+            self._changed = set()
             for crawl_subset in changed:
                 await offload(self._plan.manifests[crawl_subset].compact)
 

@@ -26,26 +26,32 @@ def shares_folder(crawl_subset: object) -> str:
 
 
 def note_share(order: DownloadOrder, selected: Sequence[str]) -> None:
-    if (folder := _folder(order)) and order.selection.shard:
+    folder = _folder(order)
+    if folder and order.selection.shard:
         order.store.write(
             f"{folder}/{order.selection.shard[0]}.json", _FORMAT.to_json({"keys": list(selected)})
         )
 
 
 def warn_of_gaps(order: DownloadOrder) -> list[Notice]:
-    if not ((folder := _folder(order)) and order.selection.shard and order.crawl_subset):
+    folder = _folder(order)
+    if not (folder and order.selection.shard and order.crawl_subset):
         return []
-    count, store = order.selection.shard[1], order.store
+    count = order.selection.shard[1]
+    store = order.store
     shares = {}
     for path in store.list(folder):
-        if share := _FORMAT.from_json(store.read(path), store.location(path)):
+        share = _FORMAT.from_json(store.read(path), store.location(path))
+        if share:
             shares[path.rpartition("/")[2].removesuffix(".json")] = share.get("keys", ())
     taken = set[str]().union(*shares.values())
     keys = select(order.listed, replace(order.selection, shard=None))
     gaps = {key for place, key in enumerate(keys) if str(place % count) in shares and key not in taken}
-    for batch in Manifest(store, order.layout, order.crawl_subset).batches_of(gaps) if gaps else ():
-        gaps.difference_update(batch.filter(pc.is_valid(batch["sha256"]))["path"].to_pylist())
-    crawl, remedy = order.crawl_subset.crawl, "When all shards are done, run once more without --shard."
+    if gaps:
+        for batch in Manifest(store, order.layout, order.crawl_subset).batches_of(gaps):
+            gaps.difference_update(batch.filter(pc.is_valid(batch["sha256"]))["path"].to_pylist())
+    crawl = order.crawl_subset.crawl
+    remedy = "When all shards are done, run once more without --shard."
     if gaps:
         fell = f"no shard has taken {plural(len(gaps), 'key')}, such as {min(gaps)}"
         return [Notice(f"The list of {crawl} changed after another shard had read it, so {fell}. {remedy}")]
@@ -58,7 +64,8 @@ def warn_of_gaps(order: DownloadOrder) -> list[Notice]:
 
 def _folder(order: DownloadOrder) -> str | None:
     """None unless this shard asked for a changing list itself. Dagster's shards share one copy."""
-    shard, crawl_subset = order.selection.shard, order.crawl_subset
+    shard = order.selection.shard
+    crawl_subset = order.crawl_subset
     if not (shard and crawl_subset and order.writes_snapshot and series_of(crawl_subset.crawl).lists_grow):
         return None
     division = hashlib.sha256(describe(replace(order.selection, shard=(0, shard[1]))).encode()).hexdigest()

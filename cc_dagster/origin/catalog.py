@@ -14,7 +14,8 @@ from cc_dagster.crawls.ids import SHIPPED_CRAWLS
 from cc_dagster.crawls.series import MAIN
 
 _FRESH_SECONDS = 8 * 3600
-_FIRST_PAUSE, _LONGEST_PAUSE = 60, 3600
+_FIRST_PAUSE = 60
+_LONGEST_PAUSE = 3600
 
 
 def parse_catalog(body: bytes) -> list[str]:
@@ -66,9 +67,11 @@ class CachedCatalog:
         self.lock_path = self._answer.with_suffix(".lock")
 
     def read(self) -> Catalog:
-        crawls, age = list(SHIPPED_CRAWLS), None
+        crawls = list(SHIPPED_CRAWLS)
+        age = None
         with contextlib.suppress(OSError, ValueError):
-            crawls, age = sorted(parse_catalog(self._answer.read_bytes())), _age(self._answer)
+            crawls = sorted(parse_catalog(self._answer.read_bytes()))
+            age = _age(self._answer)
         with contextlib.suppress(OSError, ValueError, TypeError, OverflowError):
             count, cause = json.loads(self._failure.read_bytes())
             pause = min(_FIRST_PAUSE * 2.0 ** (count - 1), _LONGEST_PAUSE)

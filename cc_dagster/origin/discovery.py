@@ -28,7 +28,8 @@ _CATALOG_SECONDS = 20
 async def read_catalog(settings: Settings, emit: OnEvent, *, refresh: bool = False) -> Catalog:
     """Asks only if that is due. A failure is in the result, and is not raised."""
     cache = CachedCatalog(settings.catalog_url)
-    if not refresh and not (catalog := cache.read()).is_due:
+    catalog = cache.read()
+    if not (refresh or catalog.is_due):
         return catalog
     once = replace(settings, retries=0, max_blocked=0)
     try:
@@ -38,7 +39,8 @@ async def read_catalog(settings: Settings, emit: OnEvent, *, refresh: bool = Fal
             Origin(once.catalog_url, once, Clock(), emit) as host,
             hold_lock(filelock.FileLock(cache.lock_path)),
         ):
-            if not refresh and not (catalog := cache.read()).is_due:
+            catalog = cache.read()
+            if not (refresh or catalog.is_due):
                 return catalog
             return cache.record_answer(await read_object(host, "", _CATALOG_LIMIT, _decode_catalog))
     except (FileFailed, IncompleteError, OSError, ValueError) as error:

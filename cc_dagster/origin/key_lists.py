@@ -42,7 +42,8 @@ class ListsRecords(InputError):
 
 def read_list(stream: IO[bytes], name: str, base_url: str) -> list[str]:
     """The distinct keys in a list that an origin publishes, in order. `name` is for messages."""
-    (file := UserFile(stream, name, "utf-8-sig")).check_limits()
+    file = UserFile(stream, name, "utf-8-sig")
+    file.check_limits()
     return read_keys(file, base_url)
 
 
@@ -96,7 +97,8 @@ def parse_lines(
             continue
         if not keys and _INDEX_LINE.match(text):
             raise ListsRecords(name)
-        if " " in text and (listed := _S3_LISTING.match(text)):
+        listed = _S3_LISTING.match(text) if " " in text else None
+        if listed:
             if listed[2] or "/" not in listed[1]:
                 raise InputError(
                     f"Line {number} of {name} comes from `aws s3 ls` without --recursive, so its names "
@@ -138,8 +140,9 @@ def to_key(text: str, origin: str) -> str:
     """Strip what people put in front of a key. `origin` ends in a slash."""
     if text.startswith("crawl-data/"):
         return text
+    found = _COMMON_CRAWL_PREFIX.match(text)
     if text.startswith(origin):
         text = unquote(text[len(origin) :])
-    elif found := _COMMON_CRAWL_PREFIX.match(text):
+    elif found:
         text = unquote(text[found.end() :])
     return text.removeprefix("./").removeprefix("/").removeprefix("common-crawl/")

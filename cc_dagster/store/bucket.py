@@ -84,7 +84,8 @@ class Bucket(Store):
             raise
 
     def blocks(self, path: str) -> Iterator[bytes]:
-        check, size = stop_check(), self._call(lambda: self._client.head(path))["size"]
+        check = stop_check()
+        size = self._call(lambda: self._client.head(path))["size"]
         for start in range(0, size, _CHUNK_SIZE):
             check()
             yield self.read_range(path, start, min(size, start + _CHUNK_SIZE))
@@ -123,7 +124,8 @@ class Bucket(Store):
 
     def publish(self, staged: Path, path: str) -> None:
         with staged.open("rb") as file:  # held open, in case it is deleted while we wait for the bucket
-            size, check = os.fstat(file.fileno()).st_size, stop_check()
+            size = os.fstat(file.fileno()).st_size
+            check = stop_check()
             if size <= _CHUNK_SIZE:
                 self.write(path, b"".join(_exactly(size, file, check)))
             else:
@@ -136,7 +138,8 @@ class Bucket(Store):
         staged.unlink(missing_ok=True)
 
     def delete(self, paths: Iterable[str]) -> None:
-        if doomed := [*paths]:
+        doomed = [*paths]
+        if doomed:
             with contextlib.suppress(FileNotFoundError):
                 self._call(lambda: self._client.delete(doomed))
 
@@ -153,7 +156,8 @@ class Bucket(Store):
     def sizes(self, paths: Sequence[str]) -> dict[str, int]:
         if not paths:
             return {}
-        wanted, folder = set(paths), posixpath.commonpath([posixpath.dirname(path) for path in paths])
+        wanted = set(paths)
+        folder = posixpath.commonpath([posixpath.dirname(path) for path in paths])
         return self._call(lambda: {path: size for path, size in self._listing(folder) if path in wanted})
 
     def _head(self, path: str) -> dict[str, Any]:
@@ -204,7 +208,8 @@ def _exactly(size: int, file: BinaryIO, check: Callable[[], None]) -> Iterator[b
     file.seek(0)
     while size:
         check()
-        if not (block := file.read(min(size, BLOCK_SIZE))):
+        block = file.read(min(size, BLOCK_SIZE))
+        if not block:
             raise OSError(f"{file.name} was cut short during its upload")
         size -= len(block)
         yield block

@@ -116,7 +116,8 @@ class Folder(Store):
         return status and (status.st_ino, status.st_mtime_ns, status.st_size)
 
     def sizes(self, paths: Sequence[str]) -> dict[str, int]:
-        return {path: size for path in paths if (size := self.size(path)) is not None}
+        sizes = ((path, self.size(path)) for path in paths)
+        return {path: size for path, size in sizes if size is not None}
 
     def _stat(self, path: str) -> os.stat_result | None:
         try:

@@ -42,7 +42,8 @@ class Format:
     def to_parquet(
         self, schema: pa.Schema, batches: Iterable[pa.Table], metadata: Mapping[str, object]
     ) -> bytes:
-        sink, held = io.BytesIO(), schema.empty_table()
+        sink = io.BytesIO()
+        held = schema.empty_table()
         schema = schema.with_metadata(self.stamp_metadata(metadata))
         with pq.ParquetWriter(sink, schema, compression="zstd", write_page_checksum=True) as writer:
             for batch in batches:

@@ -21,13 +21,15 @@ _HOW_TO_GET = {
 
 def read_layout(store: Store) -> Layout | None:
     """None unless it is a destination. `cp -r a/* b/` copies the manifests without the hidden folder."""
-    if (data := store.read(_PATH)) is not None:
+    data = store.read(_PATH)
+    if data is not None:
         return _parse(store, data)
     return "tree" if any(_MANIFEST.fullmatch(path) for path in store.list("manifests")) else None
 
 
 def layout_of_destination(store: Store) -> Layout:
-    if layout := read_layout(store):
+    layout = read_layout(store)
+    if layout:
         return layout
     raise InputError(
         f"{store.root} is not a cc-dagster destination. Check the name. To take over files that another tool "
@@ -44,9 +46,11 @@ def require_layout(store: Store, wanted: Layout, found: Layout | None) -> None:
 
 
 def claim_layout(store: Store, wanted: Layout) -> None:
-    while (data := store.read(_PATH)) is None:
+    data = store.read(_PATH)
+    while data is None:
         require_layout(store, wanted, read_layout(store))
         store.update(_PATH, lambda old: old or _FORMAT.to_json({"layout": wanted}))
+        data = store.read(_PATH)
     require_layout(store, wanted, _parse(store, data))
 
 

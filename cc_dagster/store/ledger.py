@@ -10,7 +10,7 @@ import re
 import time
 import uuid
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -46,8 +46,11 @@ class Ledger:
     ) -> None:
         """`remedy_for_loss` is for rows that no run can record anew. Any damage then raises InputError."""
         self._remedy_for_loss = remedy_for_loss
-        self.store, self.path, self.schema = store, path, schema
-        self._format, self._precedence = table_format, precedence
+        self.store = store
+        self.path = path
+        self.schema = schema
+        self._format = table_format
+        self._precedence = precedence
         self._journals = journal_folder(path)
         self._cached: list[tuple[str, pa.Buffer]] = []  # each batch, compressed, after its last name
         self._unpacked: tuple[pa.Buffer, pa.Table] | None = None
@@ -84,12 +87,15 @@ class Ledger:
             for row in self._journal(path):
                 self._recent.setdefault(row[0], []).append(row)
         recent = self._tables(self._recent.get(name, []))
-        if (stamp := self.store.stamp(self.path)) != self._cached_stamp:
+        stamp = self.store.stamp(self.path)
+        if stamp != self._cached_stamp:
             batches = filter(len, self._parse(self.store.read(self.path)))
             self._cached = [(batch.column(0)[-1].as_py(), pack(batch)) for batch in batches]
             self._cached_stamp = stamp
-            self._journals_read, self._recent = set(), {}
-        if (packed := next((batch for last, batch in self._cached if name <= last), None)) is None:
+            self._journals_read = set()
+            self._recent = {}
+        packed = next((batch for last, batch in self._cached if name <= last), None)
+        if packed is None:
             return self._winners(recent)
         if not self._unpacked or self._unpacked[0] is not packed:
             self._unpacked = packed, unpack(packed)
@@ -173,17 +179,17 @@ class Ledger:
 
     def _merge(self, streams: list[Iterator[pa.Table]]) -> Iterator[pa.Table]:
         """Each stream's names are distinct and sorted, so only one batch of each is held at a time."""
-        heads: dict[Iterator[pa.Table], Any] = dict.fromkeys(filter(len, stream) for stream in streams)
-        while heads := {
-            stream: rest for stream, head in heads.items() if (rest := head or next(stream, None))
-        }:
+        heads = _refilled(dict.fromkeys(filter(len, stream) for stream in streams))
+        while heads:
             bound = min(head.column(0)[-1].as_py() for head in heads.values())
             taken = []
             for stream, head in heads.items():
-                if count := pc.sum(pc.less_equal(head.column(0), bound)).as_py():
+                count = pc.sum(pc.less_equal(head.column(0), bound)).as_py()
+                if count:
                     taken.append(head.slice(0, count))
                     heads[stream] = head.slice(count)
             yield taken[0] if len(taken) == 1 else self._winners(taken)
+            heads = _refilled(heads)
         pa.default_memory_pool().release_unused()
 
     def _winners(self, tables: Iterable[pa.Table]) -> pa.Table:
@@ -196,6 +202,12 @@ class Ledger:
         names = table.column(0).take(order)
         is_first = pa.chunked_array([[True], *pc.not_equal(names[1:], names[:-1]).chunks])
         return table.take(order.filter(is_first.combine_chunks()))
+
+
+def _refilled(heads: Mapping[Iterator[pa.Table], pa.Table | None]) -> dict[Iterator[pa.Table], pa.Table]:
+    """What is left of each stream's batch, or else its next one. Streams that have ended drop out."""
+    batches = {stream: head or next(stream, None) for stream, head in heads.items()}
+    return {stream: batch for stream, batch in batches.items() if batch}
 
 
 def _checksum(rows: object) -> int:

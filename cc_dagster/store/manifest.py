@@ -110,7 +110,8 @@ class Manifest(Ledger):
 def is_among(batch: pa.Table, sorted_keys: Sequence[str]) -> pa.ChunkedArray:
     """For each row of a batch, which is sorted too."""
     paths = batch["path"]
-    start, end = bisect_left(sorted_keys, paths[0].as_py()), bisect_right(sorted_keys, paths[-1].as_py())
+    start = bisect_left(sorted_keys, paths[0].as_py())
+    end = bisect_right(sorted_keys, paths[-1].as_py())
     return pc.is_in(paths, pa.array(sorted_keys[start:end], pa.string()))
 
 

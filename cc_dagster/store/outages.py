@@ -26,7 +26,8 @@ class Outages:
     """Shared by all threads that use one bucket, so that an outage is announced once."""
 
     def __init__(self, name: str, settings: Settings) -> None:
-        self._name, self._settings = name, settings
+        self._name = name
+        self._settings = settings
         self._say: Callable[[str], object] = logging.getLogger("cc_dagster").warning
         self._lock = threading.Lock()
         self._began: float | None = None
@@ -44,7 +45,9 @@ class Outages:
             with contextlib.suppress(RuntimeError):  # the job has ended
                 loop.call_soon_threadsafe(emit, Notice(message))
 
-        self._say, self.has_listener, self._gave_up = say, True, False
+        self._say = say
+        self.has_listener = True
+        self._gave_up = False
 
     def wait_out(self, operation: Callable[[], T]) -> T:
         """Repeats `operation` while it fails in a way that can pass, at most `retries` times."""
@@ -81,5 +84,6 @@ class Outages:
     def _announce_end(self) -> None:
         with self._lock:
             if self._began is not None:
-                lasted, self._began = human_duration(time.monotonic() - self._began), None
+                lasted = human_duration(time.monotonic() - self._began)
+                self._began = None
                 self._say(f"{self._name} is answering again after {lasted}. Carrying on.")

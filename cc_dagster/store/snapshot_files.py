@@ -20,6 +20,7 @@ from cc_dagster.store.targets import Kind
 _FORMAT = Format(version=1)
 _LATEST_FORMAT = Format(version=1)
 _RETIRED = f"{PRIVATE}/retired-v1"
+_FILE_NAME = re.compile(r"/([0-9a-f]{64})\.parquet$")
 FILE_COLUMNS = ["path", "size", "sha256"]
 SOURCES = pa.list_(pa.struct({"path": pa.string(), "sha256": pa.string()}))
 DOCUMENTS_SCHEMA = pa.schema(
@@ -174,7 +175,7 @@ def read_snapshot(store: Store, layout: Layout | None, version: str) -> Contents
 
 def stored_versions(store: Store, layout: Layout | None) -> list[str]:
     paths = store.list(records_folder(layout, "snapshots"))
-    return [found[1] for path in paths if (found := re.search(r"/([0-9a-f]{64})\.parquet$", path))]
+    return [found[1] for found in map(_FILE_NAME.search, paths) if found]
 
 
 def readable_snapshots(
