@@ -74,6 +74,7 @@ class Build:
             self.steps,
             self.exclusions if self.steps.filters else Exclusions(),
             self.pool.pulse,
+            self.inputs.has_details,
         )
         return signatures, (await self._cover("filtering", files, [folder], judge, *arguments))[0]
 
@@ -150,7 +151,9 @@ class Build:
         spill.parent.mkdir(parents=True, exist_ok=True)
         try:
             with connect(self.pool.size, spill) as database:
-                picker = RowPicker(self.store, database, self.inputs.files, self.meter.advance)
+                picker = RowPicker(
+                    self.store, database, self.inputs.files, self.meter.advance, self.inputs.detailed_recipes
+                )
                 return picker.pick(signatures, verdicts, self.exclusions, self.steps)
         except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
             raise OSError(f"DuckDB ran out of room in {spill}, or of memory: {printable(error)}") from None
@@ -184,7 +187,7 @@ class Build:
         planned = await offload(plan_data_files, self.inputs.files, kept)
         lacking = [file for file in planned if not (staged / file.name).exists()]
         self.meter.begin("writing", len(lacking), "files")
-        tasks = [Task(1, int(file.sizes.sum()), (file, staged)) for file in lacking]
+        tasks = [Task(1, int(file.sizes.sum()), (file, staged, self.inputs.has_details)) for file in lacking]
         await self.pool.each(write_data_file, tasks)
         self.meter.begin("checking", len(planned), "files")
         names = [file.name for file in planned]
@@ -207,7 +210,7 @@ class Build:
         steps, data_files = self.steps, [described(name) for name in names]
         lock = Lock(
             version=version,
-            inputs=self.inputs,
+            inputs=self.inputs.with_sites(self.store, self.expected.inputs if self.expected else None),
             pages=lists_of_pages(self.inventory, self.inputs, self.expected),
             exclusions=kept.matched,
             where=steps.where,

@@ -2,18 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.wording import plural, printable, suggestion
-from cc_dagster.corpora.editions import last_of_each_crawl, notices_of_older_exclusions, recipe_family
+from cc_dagster.corpora.editions import newest_files, notices_of_older_exclusions, recipe_family
 from cc_dagster.corpora.reading import Input, damaged_documents
 from cc_dagster.crawls.ranges import among_held, names_several
 from cc_dagster.documents.holdings import DocumentsFile, DocumentsHolding
+from cc_dagster.documents.lineage import successor_warning
 from cc_dagster.documents.outputs import folder_parts
 from cc_dagster.documents.recipe import Recipe
+from cc_dagster.documents.stored_sites import with_stored_sites
 from cc_dagster.inventory.graph import Inventory
 from cc_dagster.store.base import Store
 from cc_dagster.store.snapshot_files import read_snapshot
@@ -30,6 +32,22 @@ class Inputs:
     def folders(self) -> list[str]:
         return list(dict.fromkeys(file.folder for file in self.files))
 
+    @property
+    def detailed_recipes(self) -> set[str]:
+        return {recipe_hash for recipe_hash, recipe in self.recipes.items() if recipe.details}
+
+    @property
+    def has_details(self) -> bool:
+        return bool(self.detailed_recipes)
+
+    def with_sites(self, store: Store, rebuilt: "Inputs | None") -> "Inputs":
+        """With each recipe's domains and exclusions, which a lock file needs."""
+        recipes = dict(self.recipes)
+        for folder, name in {(file.folder, file.recipe) for file in self.files}:
+            known = rebuilt.recipes.get(name) if rebuilt else None
+            recipes[name] = known or with_stored_sites(store, folder, recipes[name])
+        return replace(self, recipes=recipes)
+
     def report(self, name: str) -> Corpus:
         """The report of a dry run."""
         return Corpus(
@@ -44,7 +62,7 @@ class Inputs:
 
 def describe_recipe(recipe: Recipe) -> str:
     kind = f"pages of the query {recipe.query}" if recipe.query else "whole files"
-    return f"{kind}; {recipe.options.describe()}; {recipe.extractor}"
+    return f"{kind}; {recipe.describe()}; {recipe.extractor}"
 
 
 def held_inputs(inventory: Inventory, crawls: str | None, recipes: Sequence[str], emit: OnEvent) -> Inputs:
@@ -56,22 +74,27 @@ def held_inputs(inventory: Inventory, crawls: str | None, recipes: Sequence[str]
             f"{store.root} holds no documents. Make some with `cc-dagster extract`, or with "
             "`cc-dagster pages --extract`, and then build the corpus."
         )
+    for warning in filter(None, (successor_warning(holdings, name) for name in recipes)):
+        emit(Notice(warning))
     if recipes:
         holdings = _of_recipes(inventory, holdings, recipes)
     if crawls is not None:
         wanted = _expand(crawls, sorted({holding.crawl_subset.crawl for holding in holdings}), emit)
         holdings = [holding for holding in holdings if holding.crawl_subset.crawl in wanted]
         _of_recipes(inventory, holdings, recipes)
+    if not recipes:
+        holdings = _without_empty_families(inventory, holdings)
     if not recipes and len({recipe_family(inventory, holding) for holding in holdings}) > 1:
         raise InputError(
             "The documents come from several recipes. Name each one to read with --recipe, which can be "
             f"repeated:\n{_list_recipes(inventory, holdings)}"
         )
     by_hash = [holding for holding in holdings if holding.target.name in recipes]
-    holdings = by_hash + last_of_each_crawl(inventory, [one for one in holdings if one not in by_hash])
-    for notice in notices_of_older_exclusions(inventory, holdings):
+    chosen = {holding: holding.current_files() for holding in by_hash}
+    chosen |= newest_files(inventory, [one for one in holdings if one not in by_hash])
+    for notice in notices_of_older_exclusions(inventory, list(chosen)):
         emit(notice)
-    return inputs_of(store, {holding: holding.current_files() for holding in holdings})
+    return inputs_of(store, chosen)
 
 
 def snapshot_inputs(store: Store, versions: Iterable[str]) -> Inputs:
@@ -117,7 +140,8 @@ def _of_recipes(
     for name in names:
         found = [each for each in holdings if each.target.name == name]
         family = inventory.family(name)
-        found = found or [each for each in holdings if inventory.family(each.query() or "") == family]
+        of_query = [each for each in holdings if inventory.family(each.query() or "") == family]
+        found = found or _without_empty_families(inventory, of_query)
         if len({recipe_family(inventory, each) for each in found}) != 1:
             problem = "stands for several recipes" if found else "is no recipe of these documents"
             near = suggestion(name, {str(each.target.name) for each in holdings})
@@ -125,6 +149,22 @@ def _of_recipes(
             raise InputError(f"'{printable(name)}' {problem}.{near} Choose from:\n{listed}")
         chosen.update(found)
     return [holding for holding in holdings if holding in chosen]
+
+
+def _without_empty_families(inventory: Inventory, holdings: list[DocumentsHolding]) -> list[DocumentsHolding]:
+    """Recipes that have no rows give the user nothing to choose. If all are like that, one stays."""
+    families = defaultdict(list)
+    for holding in holdings:
+        families[recipe_family(inventory, holding)].append(holding)
+    if len(families) < 2:
+        return holdings
+    filled = [
+        family
+        for family in families.values()
+        if any(file.rows or file.damage for holding in family for file in holding.all_files())
+    ]
+    kept = {holding for family in filled or list(families.values())[:1] for holding in family}
+    return [holding for holding in holdings if holding in kept]
 
 
 def _list_recipes(inventory: Inventory, holdings: Sequence[DocumentsHolding]) -> str:

@@ -54,6 +54,7 @@ class CorpusJob(Job[Corpus]):
         check_name(self.name)
         if self.steps.where:
             check_where(self.steps.where)
+        self.has_details = False  # known once it has worked
         self._report: Corpus | None = None
         self._started = time.monotonic()
 
@@ -66,6 +67,8 @@ class CorpusJob(Job[Corpus]):
 
     async def plan(self, run: Run) -> Plan:
         inputs = await offload(self._choose_inputs, run.emit)
+        if self.steps.where and not inputs.has_details:
+            check_where(self.steps.where, details=False)
         exclusions = (await offload(self._read_exclusions, run.emit)).as_text()
         steps = await offload(replace(self.steps, dedup="none").fingerprint)
         self._report = inputs.report(self.name)
@@ -88,6 +91,7 @@ class CorpusJob(Job[Corpus]):
             )
         recipes = {record["hash"]: Recipe.from_record(record) for record in plan.options["recipes"]}
         inputs = Inputs([item if isinstance(item, Input) else Input(*item) for item in plan.items], recipes)
+        self.has_details = inputs.has_details
         share = inputs.files[run.shard[0] :: run.shard[1]] if run.shard else inputs.files
         report = self._report = replace(inputs, files=share).report(self.name)
         with open_pool(self.store, self.settings, run.meter) as pool:

@@ -53,7 +53,7 @@ class Lock:
     def to_bytes(self) -> bytes:
         plain = ("version", "where", "filters", "dedup", "minhash", "written_by")
         about = {name: getattr(self, name) for name in plain} | {
-            "recipes": [recipe.record() for recipe in self.inputs.recipes.values()],
+            "recipes": [recipe.portable_record() for recipe in self.inputs.recipes.values()],
             "exclusions": self.exclusions.as_text(),
         }
         documents = pa.table([*zip(*self.inputs.files, strict=True)], schema=_SCHEMA)

@@ -6,7 +6,7 @@ Only a few numbers for each document stay in memory.
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -66,9 +66,17 @@ class RowPicker:
     """The table `documents` loses rows step by step, and what is left of it is the corpus."""
 
     def __init__(
-        self, store: Store, database: Database, inputs: Sequence[Input], on_step: Callable[[], None]
+        self,
+        store: Store,
+        database: Database,
+        inputs: Sequence[Input],
+        on_step: Callable[[], None],
+        detailed: Collection[str] = (),
     ) -> None:
-        """`on_step` is called after each pack and each pass over the signatures."""
+        """`on_step` is called after each pack and each pass over the signatures.
+
+        `detailed` are the hashes of the recipes that have details.
+        """
         self._on_step = on_step
         self._store, self._database, self._inputs = store, database, inputs
         self._firsts = first_numbers(inputs)
@@ -76,6 +84,7 @@ class RowPicker:
         self._is_kept = np.ones(self._count, np.bool_)
         self._sizes = np.zeros(self._count, np.int64)
         self._dropped: dict[str, int] = {}
+        self._detailed = np.array([file.recipe in detailed for file in inputs], np.bool_)
 
     def pick(
         self, signatures: Coverage, verdicts: Coverage, exclusions: Exclusions, steps: Steps
@@ -158,7 +167,20 @@ class RowPicker:
         return edited_packs
 
     def _drop_repeated_records(self) -> None:
-        """Two recipes or two queries can both hold the same record of the same file."""
+        """Two recipes or two queries can both hold the same record of the same file.
+
+        A copy with details is preferred.
+        """
+        if self._detailed.any() and not self._detailed.all():
+            detailed = np.flatnonzero(np.repeat(self._detailed, np.diff(self._firsts)))
+            plain = self._run(
+                """SELECT number FROM (FROM documents ANTI JOIN given USING (number)) AS plain SEMI JOIN (
+                       SELECT file_path, id FROM documents SEMI JOIN given USING (number)
+                   ) AS detailed USING (file_path, id)""",
+                pa.table({"number": detailed}),
+            )["number"]
+            if len(plain):
+                self._drop(REPEATED, plain)
         repeated = self._numbers(
             """SELECT number FROM documents JOIN (
                    SELECT file_path, id, min(number) AS lowest FROM documents GROUP BY ALL HAVING count(*) > 1
@@ -217,7 +239,7 @@ class RowPicker:
         return int(np.searchsorted(self._firsts, number, side="right")) - 1
 
     def _drop(self, step: str, numbers: Numbers, *, keep_rows: bool = False) -> None:
-        self._dropped[step] = len(numbers)
+        self._dropped[step] = self._dropped.get(step, 0) + len(numbers)
         self._is_kept[numbers] = False
         if not keep_rows:
             self._delete(numbers)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cc_dagster.core.errors import IncompleteError
-from cc_dagster.documents.schema import SCHEMA
+from cc_dagster.documents.schema import has_details, schema_of, with_detail_columns
 from cc_dagster.store.base import Store
 
 BATCH_BYTES = 32 << 20  # of stored files
@@ -76,17 +76,19 @@ def open_files(store: Store, batch: Sequence[Input]) -> Iterator[pq.ParquetFile]
             yield pq.ParquetFile(pa.BufferReader(data), pre_buffer=False)
 
 
-def read_row_group(file: pq.ParquetFile, index: int) -> pa.Table:
-    return file.read_row_group(index, SCHEMA.names, use_threads=False).replace_schema_metadata()
+def read_row_group(file: pq.ParquetFile, index: int, details: bool) -> pa.Table:
+    columns = schema_of(details and has_details(file.schema_arrow)).names
+    rows = file.read_row_group(index, columns, use_threads=False).replace_schema_metadata()
+    return with_detail_columns(rows) if details else rows
 
 
-def read_numbered(store: Store, batch: Sequence[Input]) -> Iterator[pa.Table]:
+def read_numbered(store: Store, batch: Sequence[Input], details: bool = False) -> Iterator[pa.Table]:
     """All rows in tables of some megabytes, with `slot`, their file's place in the batch, and `row`."""
     held, size = list[pa.Table](), 0
     for slot, file in enumerate(open_files(store, batch)):
         first = 0
         for index in range(file.num_row_groups):
-            rows = read_row_group(file, index)
+            rows = read_row_group(file, index, details)
             numbers = np.arange(first, first := first + rows.num_rows, dtype=np.int32)
             rows = rows.append_column("slot", pa.array(np.full_like(numbers, slot)))
             held.append(rows.append_column("row", pa.array(numbers)))

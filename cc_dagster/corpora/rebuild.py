@@ -17,7 +17,6 @@ from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.documents.extraction import ExpectedRows, ExtractionJob, pages_extraction
 from cc_dagster.documents.holdings import DocumentsHolding
 from cc_dagster.documents.lists import ListExtraction
-from cc_dagster.documents.recipe import require_extractor
 from cc_dagster.jobs.runner import run_job, run_jobs
 from cc_dagster.queries.folder import QueryFolder
 from cc_dagster.queries.listed import jobs_for_snapshot
@@ -31,8 +30,9 @@ async def rebuild(
     """`job` gives the destination, the name and the user's filters. The lock file gives the rest."""
     lock = await offload(read_lock, lock_file)
     job = replace(job, steps=steps_of(lock, job.steps.filters), lock=lock)
-    for subset in {file.subset for file in lock.inputs.files}:
-        require_extractor(subset)
+    for recipe in lock.inputs.recipes.values():
+        if recipe.reads_html:
+            recipe.as_installed()  # refuses a missing library before any download
     if dry_run:
         return lock.inputs.report(job.name)
     if discard_sources and lock.pages:
@@ -78,7 +78,7 @@ def _of_whole_files(
         "row_digest": pa.array([file.row_digest for file in files], pa.string()),
     }
     recipe = lock.inputs.recipes[files[0].recipe]
-    about = recipes_metadata([(files[0].crawl, files[0].subset, recipe.record())])
+    about = recipes_metadata([(files[0].crawl, files[0].subset, recipe.portable_record())])
     about["written_by"] = lock.written_by["cc-dagster"]
     extraction = ListExtraction(store=job.store, settings=job.settings, discard_sources=discard_sources)
     return extraction.of_snapshot(pa.table(rows), about, emit)

@@ -18,25 +18,30 @@ from cc_dagster.corpora.reading import Input, read_numbered
 from cc_dagster.corpora.steps import WHERE, Steps, is_from_datatrove
 from cc_dagster.crawls.exclusions import Exclusions, hosts_of, places_of
 from cc_dagster.documents.document import Document, documents_of
-from cc_dagster.documents.schema import SCHEMA
+from cc_dagster.documents.schema import DETAILS, SCHEMA, has_details, schema_of
 from cc_dagster.store.base import Store
 
 _SCHEMA = pa.schema(
     {"slot": pa.int32(), "row": pa.int32(), "step": pa.string(), "reason": pa.string(), "text": pa.string()}
 )
-_WHERE_COLUMNS = [*SCHEMA.names, "crawl", "host"]
 _POSITION = "position in the batch"
 _LONGEST_REASON = 100
 _ROWS_FOR_A_PULSE = 200
 
 
 def judge(
-    store: Store, batch: Sequence[Input], folder: str, steps: Steps, exclusions: Exclusions, pulse: Path
+    store: Store,
+    batch: Sequence[Input],
+    folder: str,
+    steps: Steps,
+    exclusions: Exclusions,
+    pulse: Path,
+    details: bool,
 ) -> None:
     """Store the verdicts on these files as one pack. This runs in a worker."""
 
     def verdicts() -> Iterator[pa.Table]:
-        for rows in read_numbered(store, batch):
+        for rows in read_numbered(store, batch, details):
             if steps.filters and len(exclusions):
                 matches = exclusions.match(places_of(rows))
                 rows = rows.filter(~(matches.sites | matches.pages))
@@ -52,9 +57,9 @@ def judge(
     write_pack(store, folder, batch, _SCHEMA, verdicts(), {})
 
 
-def check_where(condition: str) -> None:
+def check_where(condition: str, details: bool = True) -> None:
     """Raises InputError if DuckDB cannot use the condition."""
-    _passes(condition, SCHEMA.empty_table(), "")
+    _passes(condition, schema_of(details).empty_table(), "")
 
 
 def _passes(condition: str, rows: pa.Table, crawl: str) -> np.ndarray[Any, np.dtype[np.bool_]]:
@@ -63,15 +68,18 @@ def _passes(condition: str, rows: pa.Table, crawl: str) -> np.ndarray[Any, np.dt
         "host": hosts_of(rows["url"].to_pylist()),
         _POSITION: np.arange(rows.num_rows),
     }
-    table = pa.table({name: rows[name] for name in SCHEMA.names} | extra)
+    details = has_details(rows.schema)
+    names = schema_of(details).names
+    table = pa.table({name: rows[name] for name in names} | extra)
     try:
         with connect() as database:
             # A relation's filter takes one expression, so the text cannot add a statement or a clause.
             chosen = database.from_arrow(table).filter(condition).project(f'"{_POSITION}"').fetchnumpy()
     except (duckdb.Error, pa.ArrowException) as error:
+        hint = "" if details else f" {', '.join(DETAILS.names)} need documents extracted with --details."
         raise InputError(
             f"Cannot use the condition of --where: {printable(error, 400)} Write one SQL expression over the "
-            f"columns {', '.join(_WHERE_COLUMNS)}. It can use no file and no extension of DuckDB."
+            f"columns {', '.join(names)}, crawl, host. It can use no file and no extension of DuckDB.{hint}"
         ) from None
     passes = np.zeros(rows.num_rows, np.bool_)
     passes[chosen[_POSITION]] = True
@@ -112,6 +120,9 @@ def _ask_datatrove(check: Any, document: Document, crawl: str) -> tuple[str | No
     from datatrove.data import Document as TheirDocument
 
     columns = {name: getattr(document, name) for name in SCHEMA.names if name not in ("text", "id")}
+    columns |= {
+        name: getattr(document, name) for name in DETAILS.names if getattr(document, name) is not None
+    }
     theirs = TheirDocument(text=document.text, id=document.id, metadata=columns | {"crawl": crawl})
     answer = check.filter_batch([theirs])[0]
     keeps, reason = answer if isinstance(answer, tuple) else (answer, None)

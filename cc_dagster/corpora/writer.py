@@ -20,7 +20,7 @@ from cc_dagster.corpora.picking import KeptRows, first_numbers
 from cc_dagster.corpora.reading import Input, in_batches, open_files, read_row_group
 from cc_dagster.crawls.exclusions import hosts_of
 from cc_dagster.documents.digest import RowDigest
-from cc_dagster.documents.schema import SCHEMA as DOCUMENT_SCHEMA
+from cc_dagster.documents.schema import DETAILS, SCHEMA as DOCUMENT_SCHEMA
 from cc_dagster.store.base import Store
 from cc_dagster.store.formats import Format
 
@@ -36,6 +36,10 @@ _BYTES_BESIDE_TEXT = 300
 _SAMPLE_CHARACTERS = 2000
 _TABLES_AT_ONCE = 500
 _REPEATING_COLUMNS = ["language", "languages.list.element", "file_path", "crawl", "duplicates"]
+
+
+def corpus_schema(details: bool) -> pa.Schema:
+    return pa.schema([*SCHEMA, *DETAILS]) if details else SCHEMA
 
 
 class DataFile(NamedTuple):
@@ -69,14 +73,15 @@ def plan_data_files(inputs: Sequence[Input], kept: KeptRows) -> list[DataFile]:
     return files
 
 
-def write_data_file(store: Store, planned: DataFile, folder: Path) -> None:
+def write_data_file(store: Store, planned: DataFile, folder: Path, details: bool) -> None:
     """The file appears in the local folder once it is whole. This runs in a worker."""
-    reader = _RowReader(store, planned.inputs, planned.edits)
+    reader = _RowReader(store, planned.inputs, planned.edits, details)
+    schema = corpus_schema(details)
     temporary = folder.parent / f"{uuid.uuid4().hex}.tmp"
     try:
         with pq.ParquetWriter(
             temporary,
-            SCHEMA.with_metadata(FORMAT.stamp_metadata({})),
+            schema.with_metadata(FORMAT.stamp_metadata({})),
             compression="zstd",
             compression_level=3,
             use_dictionary=_REPEATING_COLUMNS,
@@ -84,9 +89,9 @@ def write_data_file(store: Store, planned: DataFile, folder: Path) -> None:
             write_page_checksum=True,
         ) as file:
             for span in _spans(planned.sizes, _ROW_GROUP_BYTES):
-                file.write_table(
-                    reader.take(planned.numbers[span]).append_column("duplicates", [planned.duplicates[span]])
-                )
+                rows = reader.take(planned.numbers[span])
+                rows = rows.append_column("duplicates", [planned.duplicates[span]])
+                file.write_table(rows.select(schema.names))
         move_into_place(temporary, folder / planned.name)
     finally:
         temporary.unlink(missing_ok=True)
@@ -131,7 +136,8 @@ def _spans(sizes: Numbers, most_bytes: int) -> list[slice]:
 class _RowReader:
     """Documents by their numbers. It keeps the last file and the last edits, which the next call may need."""
 
-    def __init__(self, store: Store, inputs: Sequence[Input], edits: Coverage) -> None:
+    def __init__(self, store: Store, inputs: Sequence[Input], edits: Coverage, details: bool = False) -> None:
+        self._details = details
         self._store, self._inputs, self._edits = store, inputs, edits
         self._firsts = first_numbers(inputs)
         self._last_file: dict[Input, pq.ParquetFile] = {}
@@ -165,7 +171,7 @@ class _RowReader:
         for index in range(file.num_row_groups):
             end = first + file.metadata.row_group(index).num_rows
             if len(here := wanted[wanted.searchsorted(first) : wanted.searchsorted(end)]):
-                group = read_row_group(file, index)
+                group = read_row_group(file, index, self._details)
                 pieces.append(group if len(here) == end - first else group.take(here - first))
             first = end
         rows = pa.concat_tables(pieces)

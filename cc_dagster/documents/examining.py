@@ -16,7 +16,7 @@ from cc_dagster.core.wording import printable
 from cc_dagster.documents.digest import RowDigest
 from cc_dagster.documents.index import Output, Source
 from cc_dagster.documents.outputs import Outputs, later_than
-from cc_dagster.documents.schema import FORMAT, SCHEMA
+from cc_dagster.documents.schema import FORMAT, has_details, schema_of
 from cc_dagster.store.snapshot_files import (
     kind_of_snapshot,
     readable_snapshots,
@@ -43,7 +43,8 @@ def read_whole(file: Path, where: str) -> dict[str, Any]:
         try:
             parquet = pq.ParquetFile(stream, page_checksum_verification=True, pre_buffer=False)
             facts = FORMAT.read_metadata(parquet.metadata.metadata, where)
-            for batch in parquet.iter_batches(_ROWS_AT_ONCE, columns=SCHEMA.names, use_threads=False):
+            columns = schema_of(has_details(parquet.schema_arrow)).names
+            for batch in parquet.iter_batches(_ROWS_AT_ONCE, columns=columns, use_threads=False):
                 check()
                 digest.update(batch)
             if sum(facts["languages"].values()) != parquet.metadata.num_rows:

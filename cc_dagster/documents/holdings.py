@@ -15,6 +15,7 @@ from cc_dagster.documents.index import Output, Source, stem_and_identity
 from cc_dagster.documents.outputs import FILE_NAME, Outputs, folder_parts
 from cc_dagster.documents.recipe import Recipe
 from cc_dagster.documents.schema import FORMAT
+from cc_dagster.documents.stored_sites import SITES_FILE
 from cc_dagster.inventory.holding import LAST_RUN, Holding, StoredFile, Summary
 from cc_dagster.queries.snapshots import SUBSET as PAGES_SUBSET
 from cc_dagster.store.base import PRIVATE, Store
@@ -121,7 +122,7 @@ class DocumentsHolding(Holding):
                 rows_by_path.pop(file.path, None)
         details: dict[str, Any] = {}
         try:
-            description = f"{self.recipe.options.describe()}; {self.recipe.extractor}"
+            description = f"{self.recipe.describe()}; {self.recipe.extractor}"
             details["recipe"] = self.recipe.record()
         except InputError:
             description = "filters unknown"
@@ -151,6 +152,7 @@ class DocumentsHolding(Holding):
             *filter(self._names_itself, unrecorded),  # a killed run can leave a file that the index lacks
             *filter(_DERIVED.search, self.store.list(private)),
             f"{private}/{LAST_RUN}",
+            f"{private}/{SITES_FILE}",
             *self._outputs.index.stored_paths(),
         ]
 
@@ -178,8 +180,10 @@ class DocumentsHolding(Holding):
         for path, row, size in self._outputs.items():
             if row and (size is not None or not row.is_abandoned):
                 yield row
-            elif not row and (witnessed := self._examiner.witnessed(path, size or 0)):
-                yield witnessed
+            elif not row:
+                witnessed = self._examiner.witnessed(path, size or 0)
+                if witnessed:
+                    yield witnessed
 
     def _superseded_among(self, files: Sequence[DocumentsFile]) -> Iterator[DocumentsFile]:
         """Of a source's versions, the one last downloaded is current, or else the one last extracted.

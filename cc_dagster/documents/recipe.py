@@ -57,7 +57,13 @@ class Recipe:
 
     def as_installed(self) -> "Recipe":
         """The nearest recipe that this machine can run. Raises InputError if it lacks a library."""
-        version = names.runnable_version(self.extractor)
+        return self._in_version(names.runnable_version(self.extractor))
+
+    def upgraded(self) -> "Recipe":
+        """The recipe that the same options make now. Raises InputError if a library is lacking."""
+        return self._in_version(names.current_version(self.extractor))
+
+    def _in_version(self, version: str) -> "Recipe":
         names.require_libraries(version, self.details, self.mime)
         return replace(self, extractor=names.installed_name(version, self.details, self.mime))
 

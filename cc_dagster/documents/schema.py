@@ -37,5 +37,13 @@ def schema_of(details: bool) -> pa.Schema:
     return DETAILED_SCHEMA if details else SCHEMA
 
 
+def with_detail_columns(rows: pa.Table) -> pa.Table:
+    """Rows that were extracted without details get nulls."""
+    if not has_details(rows.schema):
+        for column in DETAILS:
+            rows = rows.append_column(column, pa.nulls(rows.num_rows, column.type))
+    return rows
+
+
 def has_details(schema: pa.Schema) -> bool:
     return set(DETAILS.names) <= set(schema.names)

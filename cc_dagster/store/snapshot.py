@@ -15,9 +15,12 @@ from cc_dagster.store.snapshot_files import (
     content_version,
     data_version,
     read_snapshot,
+    recipe_records,
     recipes_metadata,
     write_snapshot,
 )
+
+_INTERNAL_COLUMNS = ("records", "sites")
 
 
 class Snapshot:
@@ -84,7 +87,7 @@ class Snapshot:
             and, if there is a content version, `row_digest`.
         """
         files = self._read()[0]
-        shown = files.select([name for name in files.column_names if name != "records"])  # of pages; internal
+        shown = files.select([name for name in files.column_names if name not in _INTERNAL_COLUMNS])
         return shown.append_column("location", pa.array(self.locations, pa.string()))
 
     def new_since(self, earlier: "str | Snapshot | None") -> "Snapshot":
@@ -148,7 +151,8 @@ def combine(snapshots: list[Snapshot]) -> Snapshot:
         "crawl": ",".join(part["crawl"] for part in parts),
         "files_listed": sum(part["files_listed"] for part in parts),
     }
-    if recipes := [(part["crawl"], part["subset"], part["recipe"]) for part in parts if part.get("recipe")]:
+    recipes = [entry for part in parts for entry in _recipes_of(part)]
+    if recipes:
         about |= recipes_metadata(recipes)
     if missing := {key: reason for part in parts for key, reason in (part.get("missing") or {}).items()}:
         about["missing"] = missing
@@ -159,3 +163,8 @@ def combine(snapshots: list[Snapshot]) -> Snapshot:
         store.prepare()
         write_snapshot(store, "tree", files, about)
     return unstored_snapshot(store.root, files, about, settings)
+
+
+def _recipes_of(about: dict[str, Any]) -> list[tuple[str, str, dict[str, Any]]]:
+    """A partition has several where documents of an earlier recipe stand in for some sources."""
+    return [(about["crawl"], about["subset"], record) for record in recipe_records(about).values()]

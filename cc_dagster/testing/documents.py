@@ -17,7 +17,7 @@ from cc_dagster.documents.examining import describe_new
 from cc_dagster.documents.index import Source
 from cc_dagster.documents.outputs import Outputs
 from cc_dagster.documents.recipe import Recipe
-from cc_dagster.documents.schema import SCHEMA
+from cc_dagster.documents.schema import DETAILED_SCHEMA, DETAILS
 from cc_dagster.documents.writer import DocumentWriter
 from cc_dagster.store import Destination, open_store
 from cc_dagster.store.layout import claim_layout
@@ -40,7 +40,8 @@ def make_snapshot(
     Args:
         destination: A folder, such as pytest's `tmp_path`.
         rows: Each is a text, a Document, or a mapping with `text` and any of the other columns. What it
-            leaves out is generated, and the language is then "eng".
+            leaves out is generated, and the language is then "eng". If any row has a detail, such as `title`,
+            the file has the columns of details.
         crawl: The crawl or news month under which the file is stored.
 
     Returns:
@@ -54,17 +55,19 @@ def make_snapshot(
     sha256 = hashlib.sha256(repr((crawl, rows)).encode()).hexdigest()
     source = Source(make_keys(*crawl_subset, 1)[0].replace("00000.warc", f"{sha256[:12]}.warc"), sha256)
     documents = [_as_document(row, number, source) for number, row in enumerate(rows)]
+    details = any(getattr(document, name) is not None for document in documents for name in DETAILS.names)
+    recipe = replace(_RECIPE, details=details)
     origin = {"path": source.key, "sha256": sha256}
 
     store = open_store(destination)
     store.prepare()
     claim_layout(store, "tree")
-    outputs, staged = Outputs(store, crawl_subset, _RECIPE.hash), store.partials / f"{sha256}.parquet"
+    outputs, staged = Outputs(store, crawl_subset, recipe.hash), store.partials / f"{sha256}.parquet"
     try:
-        with DocumentWriter(staged) as writer:
+        with DocumentWriter(staged, details=details) as writer:
             for document in documents:
                 writer.add(document)
-            writer.finish({"source": origin, "recipe": _RECIPE.record(), "dropped": {}})
+            writer.finish({"source": origin, "recipe": recipe.record(), "dropped": {}})
         output = describe_new(staged, outputs.path(source), None)
         store.publish(staged, output.path)
     except (pa.ArrowInvalid, TypeError) as error:
@@ -75,7 +78,7 @@ def make_snapshot(
 
     entry = output._asdict() | {"sources": [origin], "row_digest": output.facts["row_digest"]}
     about: dict[str, Any] = {"origin": None, **crawl_subset._asdict(), "selection": {}, "files_listed": 1}
-    about |= recipes_metadata([(*crawl_subset, _RECIPE.record())])
+    about |= recipes_metadata([(*crawl_subset, recipe.record())])
     version = write_snapshot(store, "tree", pa.Table.from_pylist([entry], DOCUMENTS_SCHEMA), about)
     return Snapshot(destination, version)
 
@@ -84,10 +87,10 @@ def _as_document(row: Row, number: int, source: Source) -> Document:
     if isinstance(row, Document):
         return row
     given = {"text": row} if isinstance(row, str) else dict(row)
-    if not isinstance(given.get("text"), str) or given.keys() - set(SCHEMA.names):
+    if not isinstance(given.get("text"), str) or given.keys() - set(DETAILED_SCHEMA.names):
         raise InputError(
             f"Row {number} has the columns {printable(', '.join(map(str, given)))}. It needs a text, and may "
-            f"have {', '.join(SCHEMA.names[1:])}."
+            f"have {', '.join(DETAILED_SCHEMA.names[1:])}."
         )
     language = given.get("language", "eng")
     languages = given.get("languages", [language] if language else [])

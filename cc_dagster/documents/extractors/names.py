@@ -64,8 +64,15 @@ def require_libraries(version: str, details: bool = False, types: Sequence[str] 
 
 def runnable_version(name: str) -> str:
     """The name's own version if this release has it, and otherwise the one that took its place."""
-    version = name.split()[0]
-    return version if version == HTML_2 else CURRENT.get(family(name), WET)
+    return HTML_2 if name.split()[0] == HTML_2 else current_version(name)
+
+
+def current_version(name: str) -> str:
+    """Raises InputError for an extractor that this release has no version of."""
+    known = CURRENT | {family(WET): WET}
+    if family(name) not in known:
+        raise InputError(f"This cc-dagster has no extractor like {printable(name)}. Upgrade cc-dagster.")
+    return known[family(name)]
 
 
 def family(name: str) -> str:
