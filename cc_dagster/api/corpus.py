@@ -7,6 +7,7 @@ from typing import Any
 from cc_dagster.api.blocking import blocking, public
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import OnEvent, ignore
+from cc_dagster.core.given_values import Files
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.settings import Settings
 from cc_dagster.corpora.steps import Steps, require_extra
@@ -21,7 +22,7 @@ async def corpus_async(
     *,
     crawls: str | Sequence[str] | None = None,
     recipes: str | Sequence[str] = (),
-    exclude: str | os.PathLike[str] | None = None,
+    exclude: Files | None = None,
     where: str | None = None,
     filters: Mapping[str, Any] | None = None,
     dedup: str | None = None,
@@ -42,8 +43,8 @@ async def corpus_async(
         crawls: The crawls to read, as a list or as a text such as "A,B", "A..B" or "last:6". By default, all
             that have documents in the destination.
         recipes: The hashes of the recipes or queries to read. Needed if the documents have several.
-        exclude: A file of domains, URLs and record ids. A domain leaves out that site and its subdomains.
-            A URL or an id leaves out that page and its duplicates.
+        exclude: One or several files of domains, URLs and record ids. A domain leaves out that site and its
+            subdomains. A URL or an id leaves out that page and its duplicates.
         where: An SQL condition over the columns of documents, `crawl` and `host`, in DuckDB's dialect.
         filters: Filters by name, applied in order. Each is a function from a `Document` to a reason for
             dropping it or None, or one of datatrove's filters. They run in worker processes.

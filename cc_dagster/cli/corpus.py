@@ -8,7 +8,7 @@ import cc_dagster
 from cc_dagster.cli.command import Command
 from cc_dagster.cli.options import destination_argument, json_option, setting_options, settings_from
 from cc_dagster.cli.running import reporting, show
-from cc_dagster.cli.summaries import first_few, in_brackets, preview, summarize
+from cc_dagster.cli.summaries import exclusion_lines, first_few, in_brackets, preview, summarize
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.wording import human_size, plural, printable
 
@@ -16,9 +16,9 @@ _OWN_OPTIONS = ("recipes", "where", "dedup", "from_lock", "discard_sources", "dr
 
 
 def _at_most_once(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> str | None:
-    """click would silently keep only the last, and so bring the first file's takedowns back."""
+    """click would silently keep only the last."""
     if len(values) > 1:
-        raise click.BadParameter("give it once. Join several files into one, or conditions with AND.")
+        raise click.BadParameter("give it once. Join several conditions with AND.")
     return values[0] if values else None
 
 
@@ -32,9 +32,8 @@ def _at_most_once(context: click.Context, parameter: click.Parameter, values: tu
 @click.option(
     "--exclude",
     multiple=True,
-    callback=_at_most_once,
     metavar="FILE",
-    help="Leave out the domains, URLs and record ids in this file.",
+    help="Leave out the domains, URLs and record ids in this file. Repeatable.",
 )
 @click.option(
     "--where",
@@ -75,7 +74,7 @@ def corpus(destination: str, name: str, **options: Any) -> None:
             destination,
             name,
             crawls=options["crawls"] or None,
-            exclude=options["exclude"],
+            exclude=options["exclude"] or None,
             **{option: options[option] for option in _OWN_OPTIONS},
             settings=settings_from(options),
             on_event=display,
@@ -104,6 +103,7 @@ def _summarize(result: Corpus) -> str:
     ]
     if result.sample_file:
         lines.append(f"A sample of the dropped rows is in {result.sample_file}")
+    lines += exclusion_lines(result)
     if result.still_held:
         lines.append(
             "These still hold excluded pages. `cc-dagster remove` deletes a version, a recipe or a query, "

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from functools import singledispatch
+from typing import Protocol
 
 from cc_dagster.core.reports.download import Report
 from cc_dagster.core.wording import human_duration, human_size, plural
 
 _MOST_KEYS_SHOWN = 20
 _MOST_COUNTS_SHOWN = 8
+_MOST_UNMATCHED = 50
 
 
 @singledispatch
@@ -87,3 +89,28 @@ def _preview_download(result: Report) -> str:
 @planned.register
 def _planned_download(result: Report) -> Mapping[str, int | None]:
     return {"file": len(result.would_fetch or ()), "byte": result.estimated_bytes}
+
+
+class _HasExclusions(Protocol):
+    @property
+    def exclusion_lines(self) -> int: ...
+    @property
+    def exclusion_lines_matched(self) -> int: ...
+    @property
+    def exclusions_unmatched(self) -> Sequence[str]: ...
+
+
+def exclusion_lines(result: _HasExclusions) -> list[str]:
+    """A takedown that matched nothing may be mistyped, so each is named."""
+    if not result.exclusion_lines:
+        return []
+    lines = [
+        f"Exclusions: {result.exclusion_lines_matched:,} of {plural(result.exclusion_lines, 'line')} matched."
+    ]
+    unmatched = result.exclusions_unmatched
+    if unmatched:
+        lines.append("These URLs and record ids matched nothing:")
+        lines += [f"  {text}" for text in unmatched[:_MOST_UNMATCHED]]
+    if len(unmatched) > _MOST_UNMATCHED:
+        lines.append(f"  and {len(unmatched) - _MOST_UNMATCHED:,} more, which --json lists")
+    return lines

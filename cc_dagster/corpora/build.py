@@ -140,7 +140,8 @@ class Build:
         if len(self.exclusions):
             search = Search(self.inventory, self.inputs, kept, self.exclusions, version)
             still_held, in_archives = await search.run(self.pool, self.meter, self.emit)
-            report = replace(report, still_held=still_held, still_in_archives=in_archives)
+            account = await offload(self.exclusions.account, kept.listed)
+            report = replace(report, still_held=still_held, still_in_archives=in_archives, **account)
         record = await offload(self.versions.read, version)
         assert record
         return replace(self._located(report, version, record.data_files), is_new=is_new)

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import InputError
-from cc_dagster.core.events import Notice, OnEvent
+from cc_dagster.core.events import Notice, OnEvent, ignore
+from cc_dagster.core.given_values import Files, as_texts
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.settings import Settings
-from cc_dagster.core.user_files import FileLike
 from cc_dagster.corpora.build import Build
 from cc_dagster.corpora.holdings import FINDERS
 from cc_dagster.corpora.inputs import Inputs, held_inputs, inputs_at, snapshot_inputs
@@ -47,7 +47,7 @@ class CorpusJob(Job[Corpus]):
     recipes: Sequence[str] = ()
     snapshots: Sequence[str] | None = None
     paths: set[str] | None = None
-    exclude: FileLike | None = None
+    exclude: Files | None = None
     lock: Lock | None = None  # supplies the exclusions, and the version that must come out
 
     def __post_init__(self) -> None:
@@ -56,6 +56,7 @@ class CorpusJob(Job[Corpus]):
             check_where(self.steps.where)
         self.has_details = False  # known once it has worked
         self._report: Corpus | None = None
+        self._exclusions: Exclusions | None = None
         self._started = time.monotonic()
 
     def writes(self) -> Target:
@@ -101,7 +102,7 @@ class CorpusJob(Job[Corpus]):
                 versions=Versions(self.store, self.name),
                 inputs=inputs,
                 steps=self.steps,
-                exclusions=Exclusions.from_text(plan.options["exclusions"]),
+                exclusions=await offload(self._planned_exclusions, plan, run),
                 verdicts_key=plan.options["verdicts_key"],
                 pool=pool,
                 meter=run.meter,
@@ -129,12 +130,19 @@ class CorpusJob(Job[Corpus]):
     def _read_exclusions(self, emit: OnEvent) -> Exclusions:
         if self.lock:
             return self.lock.exclusions
-        if self.exclude is None:
-            return Exclusions()
-        exclusions = Exclusions.read(self.exclude)
-        if not len(exclusions):
-            emit(Notice("The exclusion file names no domain and no page, so nothing is excluded."))
-        return exclusions
+        self._exclusions = Exclusions.read(() if self.exclude is None else as_texts("exclude", self.exclude))
+        for notice in self._exclusions.notices:
+            emit(Notice(notice))
+        return self._exclusions
+
+    def _planned_exclusions(self, plan: Plan, run: Run) -> Exclusions:
+        """The report needs their lines, so the last step of a sharded run reads the files again if it can."""
+        if self._exclusions is None and not run.shard:
+            with contextlib.suppress(InputError):
+                self._read_exclusions(ignore)
+        if self._exclusions is not None and self._exclusions.as_text() == plan.options["exclusions"]:
+            return self._exclusions
+        return Exclusions.from_text(plan.options["exclusions"])
 
     def _outline(self) -> list[object]:
         return [self.steps.where, [*self.steps.filters], self.steps.dedup, ALGORITHM]

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from cc_dagster.corpora.clusters import Clusters, Numbers
 from cc_dagster.corpora.database import Database
 from cc_dagster.corpora.packs import Coverage, DamagedPack, Pack, read_pack
-from cc_dagster.corpora.reading import Input
+from cc_dagster.corpora.reading import Input, open_files
 from cc_dagster.corpora.signatures import BAND_COLUMNS, text_hashes
 from cc_dagster.corpora.steps import COPIES, EXACT, EXCLUDE, NEAR, REPEATED, Steps
 from cc_dagster.crawls.exclusions import Exclusions
@@ -49,7 +49,8 @@ class KeptRows:
     sample: list[Dropped]
     languages: dict[str, int]
     top_hosts: dict[str, int]
-    matched: Exclusions  # those that matched a document
+    matched: Exclusions  # for the lock file: they leave out the same documents
+    listed: Exclusions  # those that matched a document
     copies: (
         pa.Table
     )  # the id, file_path and offset of each page that is excluded by itself, and of its copies
@@ -90,7 +91,7 @@ class RowPicker:
         self, signatures: Coverage, verdicts: Coverage, exclusions: Exclusions, steps: Steps
     ) -> KeptRows:
         """Raises DamagedPack, after deleting every damaged pack of that kind."""
-        on_sites, pages, matched = self._load_signatures(signatures, exclusions)
+        on_sites, pages, matched, listed = self._load_signatures(signatures, exclusions)
         copies = self._exclude(on_sites, pages) if len(exclusions) else _RECORDS.empty_table()
         excluded = np.flatnonzero(~self._is_kept)
         by_archive = self._run(
@@ -115,22 +116,41 @@ class RowPicker:
             languages=self._most_common("coalesce(language, 'unknown')", None),
             top_hosts=self._most_common("host", _MOST_HOSTS),
             matched=matched,
+            listed=listed,
             copies=copies,
             excluded_by_archive=dict(zip(by_archive["file_path"], by_archive["n"].tolist(), strict=True)),
             excluded_by_input=np.diff(np.searchsorted(excluded, self._firsts)),
         )
 
-    def _load_signatures(self, signatures: Coverage, exclusions: Exclusions) -> tuple[Any, Any, Exclusions]:
+    def _load_signatures(
+        self, signatures: Coverage, exclusions: Exclusions
+    ) -> tuple[Any, Any, Exclusions, Exclusions]:
         on_sites, pages = np.zeros((2, self._count), np.bool_)
-        matched, statement = [], "CREATE TABLE documents AS"
+        matched = []
+        listed = []
+        statement = "CREATE TABLE documents AS"
         for numbers, rows in self._numbered(signatures):
+            if "url" not in rows.column_names:  # the signatures of an earlier release
+                rows = rows.append_column("url", self._urls(numbers, exclusions.needs_urls(rows)))
             matches = exclusions.match(rows)
             on_sites[numbers], pages[numbers] = matches.sites, matches.pages
-            matched.append(np.unique(matches.hashes))
+            matched.append(Exclusions(matches.hashes))
+            listed.append(Exclusions(matches.listed))
             self._sizes[numbers] = rows["size"].to_numpy()
             self._run(f"{statement} FROM given", rows.select(_COLUMNS + BAND_COLUMNS))
             statement = "INSERT INTO documents"
-        return on_sites, pages, Exclusions(np.concatenate(matched))
+        return on_sites, pages, Exclusions.joined(matched), Exclusions.joined(listed)
+
+    def _urls(self, numbers: Numbers, is_wanted: Any) -> pa.Array:
+        """The URLs of these documents, read only from the files that hold a wanted one."""
+        urls = np.full(len(numbers), None, object)
+        inputs = np.searchsorted(self._firsts, numbers, side="right") - 1
+        for index in np.unique(inputs[is_wanted]):
+            (file,) = open_files(self._store, [self._inputs[index]])
+            rows = np.flatnonzero(inputs == index)
+            column = file.read(["url"], use_threads=False)["url"]
+            urls[rows] = column.take(numbers[rows] - self._firsts[index]).to_pylist()
+        return pa.array(urls, pa.string())
 
     def _exclude(self, on_sites: Any, pages: Any) -> pa.Table:
         """Copies are sought among all documents, whatever the other steps would make of them."""

@@ -22,7 +22,7 @@ _SCHEMA = pa.schema(
     {
         "slot": pa.int32(),
         "row": pa.int32(),
-        **dict.fromkeys(["id", "file_path", "language", "host"], pa.string()),
+        **dict.fromkeys(["id", "file_path", "language", "host", "url"], pa.string()),
         **dict.fromkeys(["offset", "date", "size"], pa.int64()),
         **dict.fromkeys(["url_hash", "id_hash", "refers_to_hash", *BAND_COLUMNS], pa.uint64()),
         "text_hash": TEXT_HASH,

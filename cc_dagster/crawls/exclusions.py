@@ -9,7 +9,7 @@ import hashlib
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 import pyarrow as pa
@@ -35,7 +35,6 @@ Hashes = NDArray[np.uint64]
 Mask = NDArray[np.bool_]
 
 _PAGE_COLUMNS = ("url_hash", "id_hash", "refers_to_hash")
-_MOST_UNMATCHED_KEPT = 1000
 # These mark the hosts whose URLs need a closer look than their stored hash allows.
 _HAS_URLS = "has urls"
 _HAS_PREFIXES = "has prefixes"
@@ -54,14 +53,12 @@ class Matches(NamedTuple):
     listed: Hashes
 
 
-@dataclass(frozen=True)
-class Account:
-    """What the lines of the exclusion files came to. `unmatched` has the first URLs and ids, as written."""
+class Account(TypedDict):
+    """What the lines of the exclusion files came to, as the fields that reports have for it."""
 
-    lines: int = 0
-    lines_matched: int = 0
-    unmatched: Sequence[str] = ()
-    unmatched_count: int = 0
+    exclusion_lines: int
+    exclusion_lines_matched: int
+    exclusions_unmatched: list[str]
 
 
 @dataclass
@@ -116,6 +113,10 @@ class Exclusions:
     def from_text(cls, text: str) -> "Exclusions":
         return cls(np.frombuffer(base64.b64decode(text), "<u8"))
 
+    @classmethod
+    def joined(cls, several: Iterable["Exclusions"]) -> "Exclusions":
+        return cls(np.concatenate([np.empty(0, np.uint64), *(each._hashes for each in several)]))
+
     def as_text(self) -> str:
         return base64.b64encode(self._hashes.astype("<u8").tobytes()).decode()
 
@@ -160,10 +161,9 @@ class Exclusions:
         has_matched[np.frombuffer(source.entry_of_hash, np.uint32)[found]] = True
         unmatched = list(dict.fromkeys(t for entry, t in source.page_texts.items() if not has_matched[entry]))
         return Account(
-            lines=len(np.unique(lines)),
-            lines_matched=len(np.unique(lines[has_matched])),
-            unmatched=[as_written(_unquoted(text), 2000) for text in unmatched[:_MOST_UNMATCHED_KEPT]],
-            unmatched_count=len(unmatched),
+            exclusion_lines=len(np.unique(lines)),
+            exclusion_lines_matched=len(np.unique(lines[has_matched])),
+            exclusions_unmatched=[as_written(_unquoted(text), 2000) for text in unmatched],
         )
 
     def _on_hosts(self, places: pa.Table, hashes_of: Callable[[str], Iterable[int]]) -> tuple[Mask, Hashes]:
@@ -178,8 +178,8 @@ class Exclusions:
     def _match_loosely(self, places: pa.Table) -> tuple[NDArray[np.intp], Hashes]:
         """The rows under an excluded prefix or at another spelling of a URL, and the hashes that say so."""
         rows = np.flatnonzero(self.needs_urls(places))
-        if not len(rows) or "url" not in places.column_names:
-            return rows[:0], self._hashes[:0]
+        if not len(rows):
+            return rows, self._hashes[:0]
         has_prefixes = self._on_hosts(places, lambda host: [_hash(_HAS_PREFIXES, host_key(host))])[0]
         matching, listed = [], [self._hashes[:0]]
         for row, url in zip(rows, places["url"].take(rows).to_pylist(), strict=True):

@@ -173,6 +173,6 @@ def test_the_command(held, tmp_path):
     shown = cli("corpus", held, "web", "--exclude", takedowns, "--dedup", "exact").stdout
     assert re.search(r"2 dropped: excluded\n.*2 dropped: exact_duplicates\n +9 kept", shown, re.DOTALL)
     assert "These still hold excluded pages" in shown
-    assert "give it once" in cli("corpus", held, "web", "--exclude", "a", "--exclude", "b", status=2).stderr
+    assert "give it once" in cli("corpus", held, "web", "--where", "a", "--where", "b", status=2).stderr
     (run,) = (row for row in pq.read_table(held / "runs").to_pylist() if row["kind"] == "corpus")
     assert (run["name"], run["outcome"], run["documents_kept"]) == ("web", "complete", 9)

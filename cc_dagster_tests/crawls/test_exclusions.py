@@ -166,8 +166,8 @@ def test_the_account_counts_lines_and_names_pages(listing):
     exclusions = Exclusions.read([first, listing("a.org\nhttps://e.org/x'\n", "second.txt")])
     matched = Exclusions(exclusions.match(places(["a.org/", "c.org/é", "d.org/f/1", "e.org/"])).listed)
     account = exclusions.account(matched)
-    assert (account.lines, account.lines_matched) == (7, 4)
-    assert account.unmatched == ["c.org/y?z=1", ID, "https://e.org/x'"]
+    assert (account["exclusion_lines"], account["exclusion_lines_matched"]) == (7, 4)
+    assert account["exclusions_unmatched"] == ["c.org/y?z=1", ID, "https://e.org/x'"]
 
 
 @pytest.mark.parametrize("name", ["blocklist.hosts", "blocklist.adblock", "blocklist-with-ending.txt"])

@@ -30,6 +30,9 @@ class Corpus:
         bytes_stored: The size of those files.
         lock_file: The file from which `from_lock` rebuilds this version.
         sample_file: A sample of the rows that `where` and each filter dropped, if they dropped any.
+        exclusion_lines: The lines of the exclusion files that name something.
+        exclusion_lines_matched: Those that matched a document.
+        exclusions_unmatched: The URLs and record ids in those files that matched none.
         still_held: The other versions, samples, documents and pages that hold excluded pages, with how many.
         still_in_archives: The same for downloaded WARC and WET files.
         seconds: The duration of the run.
@@ -55,6 +58,9 @@ class Corpus:
     bytes_stored: int = 0
     lock_file: str | None = None
     sample_file: str | None = None
+    exclusion_lines: int = 0
+    exclusion_lines_matched: int = 0
+    exclusions_unmatched: Sequence[str] = ()
     still_held: Mapping[str, int] = field(default_factory=dict)
     still_in_archives: Mapping[str, int] = field(default_factory=dict)
     seconds: float = 0.0
