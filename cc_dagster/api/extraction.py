@@ -8,14 +8,14 @@ from cc_dagster.api.blocking import blocking, public
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import OnEvent, ignore
+from cc_dagster.core.given_values import Files
 from cc_dagster.core.reports.extraction import Extraction
 from cc_dagster.core.settings import Settings
 from cc_dagster.crawls.selection import Selection
 from cc_dagster.crawls.series import SUBSETS
-from cc_dagster.documents.extraction import ExtractionJob, sources_of_crawl
-from cc_dagster.documents.filters import FilterOptions
+from cc_dagster.documents.extraction import extraction_job, sources_of_crawl
 from cc_dagster.documents.lists import ListExtraction, read_list_or_snapshot
-from cc_dagster.documents.recipe import make_recipe
+from cc_dagster.documents.options import ExtractionOptions
 from cc_dagster.jobs.runner import run_job, run_jobs
 from cc_dagster.origin.discovery import resolve
 from cc_dagster.origin.user_lists import ListedKeys, Paths
@@ -32,6 +32,12 @@ async def extract_async(
     languages: Sequence[str] = (),
     any_language: bool = False,
     min_length: int = 0,
+    extractor: str | None = None,
+    details: bool = False,
+    mime: str | Sequence[str] = (),
+    domains: str | Sequence[str] = (),
+    domains_from: Files = (),
+    exclude: Files = (),
     discard_sources: bool = False,
     allow_missing: bool = False,
     settings: Settings | None = None,
@@ -52,6 +58,13 @@ async def extract_async(
         languages: Keep only documents whose first language is one of these, such as ["isl", "fo"].
         any_language: Match `languages` against all of a document's labels, and not only the first.
         min_length: Drop documents with fewer characters than this.
+        extractor: For WARC: "main" for the main text, "markdown" for the same as Markdown, or "fast". Without
+            it the text is "main", and discarded sources keep the documents of its earlier versions.
+        details: Add the columns title, author, published, mime, digest, length, truncated and opt_out.
+        mime: For WARC, some of text/html, application/pdf and text/plain. By default it takes HTML.
+        domains: Keep only the pages of these domains and their subdomains.
+        domains_from: Files of such domains, as lists or tables.
+        exclude: Files of domains, URLs and record ids to leave out.
         discard_sources: Download, extract and delete a few sources at a time. Without a selection, this
             takes the whole crawl.
         allow_missing: Finish without the sources that the origin lacks or serves damaged.
@@ -68,17 +81,14 @@ async def extract_async(
     """
     settings = settings or Settings()
     emit = on_event or ignore
-    filters = FilterOptions(languages, min_length, any_language)
+    options = ExtractionOptions(
+        languages, min_length, any_language, extractor, details, mime, domains, domains_from, exclude
+    )
     if subset is not None and destination is not None:
         store = open_store(destination, settings)
         crawl_subset = await resolve(str(crawl), str(subset), settings, emit)
-        job = ExtractionJob(
-            store=store,
-            settings=settings,
-            crawl_subset=crawl_subset,
-            recipe=make_recipe(crawl_subset, filters, emit),
-            sources=sources_of_crawl(selection, discard=discard_sources, allow_missing=allow_missing),
-        )
+        sources = sources_of_crawl(selection, discard=discard_sources, allow_missing=allow_missing)
+        job = await offload(extraction_job, store, settings, crawl_subset, options, sources, emit)
         return await run_job(job, emit, dry_run=dry_run)
 
     extraction = ListExtraction(
@@ -89,12 +99,13 @@ async def extract_async(
     )
     listed = await offload(read_list_or_snapshot, crawl, settings)
     if isinstance(listed, ListedKeys):
-        jobs = extraction.of_keys(listed, selection or Selection(), filters, emit)
+        jobs = await offload(extraction.of_keys, listed, selection or Selection(), options, emit)
         return replace(await run_jobs(jobs, emit, dry_run=dry_run), files_listed=len(listed.keys))
-    if selection not in (None, Selection()) or languages or min_length or any_language or allow_missing:
+    if selection not in (None, Selection()) or any(vars(options).values()) or allow_missing:
         raise InputError(
             "A snapshot of documents is rebuilt whole and with its own filters. Leave out the selection, the "
-            "filters and --allow-missing. For other filters, `cc-dagster download` it and extract its crawl."
+            "filters, --extractor, --details and --allow-missing. For other filters, "
+            "`cc-dagster download` it and extract its crawl."
         )
     files, about = listed
     return await run_jobs(extraction.of_snapshot(files, about, emit), emit, dry_run=dry_run)

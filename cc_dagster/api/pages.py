@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from cc_dagster.api.blocking import blocking, public
 from cc_dagster.core.errors import IncompleteError, InputError
-from cc_dagster.core.events import OnEvent, ignore
+from cc_dagster.core.events import Notice, OnEvent, ignore
 from cc_dagster.core.reports.pages import PagesReport
 from cc_dagster.core.settings import Settings
 from cc_dagster.crawls.selection import Selection
@@ -24,6 +24,8 @@ async def pages_async(
     *,
     extract: bool = False,
     min_length: int = 0,
+    extractor: str | None = None,
+    details: bool = False,
     allow_missing: bool = False,
     shard: tuple[int, int] | None = None,
     settings: Settings | None = None,
@@ -38,8 +40,11 @@ async def pages_async(
         crawl: One crawl's id, such as CC-MAIN-2024-22, or "latest".
         destination: A folder, or the URL of a bucket.
         query: Which pages to take.
-        extract: Go on to extract documents from the HTML pages. This needs the extra `html`.
+        extract: Go on to extract documents from the HTML pages, or from the query's types of text/html,
+            application/pdf and text/plain. This needs the extra `html`.
         min_length: With `extract`, drop documents of fewer characters.
+        extractor: With `extract`: "main", which is the default, "markdown" or "fast".
+        details: With `extract`, add columns such as `title` and `published`.
         allow_missing: Finish without the records that the origin lacks or serves damaged.
         shard: `(i, n)` fetches every n-th file of records from the i-th, at 1/n of the rate. It writes
             no snapshot, so end with one call without a shard.
@@ -56,7 +61,7 @@ async def pages_async(
     """
     settings = settings or Settings()
     emit = on_event or ignore
-    check_pages_arguments(query, extract=extract, min_length=min_length)
+    check_pages_arguments(query, extract=extract, min_length=min_length, extractor=extractor, details=details)
     if shard and extract:
         raise InputError("A shard only fetches. Add --extract to the last run, the one without --shard.")
     store = open_store(destination, settings)
@@ -66,16 +71,19 @@ async def pages_async(
     if not extract:
         return await run_job(job, emit, dry_run=dry_run, shard=shard)
 
+    from cc_dagster.documents.cost import describe_cost
     from cc_dagster.documents.extraction import pages_extraction, recipe_for_pages  # slow to import
-    from cc_dagster.documents.filters import FilterOptions
+    from cc_dagster.documents.options import ExtractionOptions
 
-    filters = FilterOptions(min_length=min_length)
-    recipe_for_pages(crawl, filters)
+    options = ExtractionOptions(min_length=min_length, extractor=extractor, details=details, mime=query.mime)
+    recipe = recipe_for_pages(crawl, options, emit=emit)
     report = await run_job(job, emit, dry_run=dry_run)
+    if dry_run and report.estimated_bytes:
+        emit(Notice(describe_cost(recipe, report.estimated_bytes)))
     if not report.data_version:
         return report
     extraction = pages_extraction(
-        QueryFolder(store, crawl, report.query), report.data_version, filters, settings
+        QueryFolder(store, crawl, report.query), report.data_version, options, settings
     )
     try:
         return replace(report, extraction=await run_job(extraction, emit))
@@ -84,13 +92,15 @@ async def pages_async(
         raise
 
 
-def check_pages_arguments(query: object, *, extract: bool, min_length: int) -> None:
+def check_pages_arguments(query: object, *, extract: bool, **of_documents: object) -> None:
     if not isinstance(query, Query):
         raise InputError('The query must be a Query, such as Query(domains=["example.org"]).')
-    if min_length and not extract:
-        raise InputError(
-            "--min-length (min_length in Python) applies to documents. Add --extract, or leave it out."
-        )
+    for name, value in of_documents.items():
+        if value and not extract:
+            flag = name.replace("_", "-")
+            raise InputError(
+                f"--{flag} ({name} in Python) applies to documents. Add --extract, or leave it out."
+            )
 
 
 pages = blocking(pages_async)

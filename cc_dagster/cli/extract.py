@@ -12,6 +12,7 @@ from cc_dagster.cli.display import Display
 from cc_dagster.cli.options import (
     complete_crawl,
     complete_subset,
+    document_options,
     run_arguments,
     run_options,
     setting_options,
@@ -19,9 +20,12 @@ from cc_dagster.cli.options import (
 from cc_dagster.cli.running import reporting, run_for_each_crawl, show
 from cc_dagster.cli.summaries import in_brackets, planned, preview, summarize
 from cc_dagster.core.reports.extraction import Extraction
-from cc_dagster.core.wording import human_size, plural
+from cc_dagster.core.wording import human_cpu_time, human_size, plural
 
-_OWN_OPTIONS = ("languages", "any_language", "min_length", "discard_sources")
+_OWN_OPTIONS = (
+    "languages any_language min_length domains domains_from exclude mime extractor details discard_sources"
+).split()
+_FILE = click.Path(readable=False)
 
 
 @click.command(cls=Command, short_help="Turn a crawl's files into text in Parquet.")
@@ -32,7 +36,26 @@ _OWN_OPTIONS = ("languages", "any_language", "min_length", "discard_sources")
     "--languages", multiple=True, metavar="CODES", help="Keep only these, such as isl,fao or is,fo."
 )
 @click.option("--any-language", is_flag=True, help="Match any of a page's languages, not only the first.")
-@click.option("--min-length", type=int, default=0, metavar="N", help="Drop documents of under N characters.")
+@click.option(
+    "--domain", "domains", multiple=True, metavar="NAME", help="Keep only this domain, with its subdomains."
+)
+@click.option(
+    "--domains-from",
+    multiple=True,
+    type=_FILE,
+    metavar="FILE",
+    help="Keep only the domains in a list or table.",
+)
+@click.option(
+    "--exclude", multiple=True, type=_FILE, metavar="FILE", help="Leave out these domains and URLs."
+)
+@click.option(
+    "--mime",
+    multiple=True,
+    metavar="TYPES",
+    help="Any of text/html, application/pdf and text/plain. [default: text/html]",
+)
+@document_options
 @click.option("--discard-sources", is_flag=True, help="Download, extract and delete, a few files at a time.")
 @setting_options("workers")
 @run_options
@@ -49,6 +72,7 @@ def extract(crawl: str, subset: str, destination: str | None, **options: Any) ->
     Examples:
       cc-dagster extract latest wet ./data --sample 10 --min-length 200
       cc-dagster extract CC-MAIN-2024-22 wet ./data --languages isl --discard-sources
+      cc-dagster extract CC-NEWS-2025-01 warc ./news --days last:2 --domain example.org --details
       cc-dagster extract ./data/snapshots/VERSION.parquet ./copy --discard-sources
     """
 
@@ -87,6 +111,9 @@ def _preview(result: Extraction) -> str:
     lines = [preview(result.download)] if result.download else []
     verb = "Would then extract" if result.download else "Would extract"
     lines.append(f"{verb} {lacking:,} of {plural(result.sources_selected, 'source')} into {result.location}")
+    if result.estimated_cpu_seconds:
+        less = "" if result.extractor.startswith("wet") else " Pages that a filter drops unread take less."
+        lines.append(f"That takes about {human_cpu_time(result.estimated_cpu_seconds)} of CPU time.{less}")
     if result.sources_to_download_again:
         lines.append(
             f"{result.sources_to_download_again:,} of them must be downloaded again, which is "
@@ -101,4 +128,5 @@ def _planned(result: Extraction) -> Mapping[str, int | None]:
     return {
         **sources,
         **(planned(result.download) if result.download else {"byte": result.bytes_to_download_again}),
+        "CPU minute": round((result.estimated_cpu_seconds or 0) / 60),
     }

@@ -71,6 +71,17 @@ def crawl_arguments(command: F) -> F:
     return crawl(click.argument("subset", shell_complete=complete_subset)(destination_argument(command)))
 
 
+def document_options(command: F) -> F:
+    decorate: Callable[[F], F] = _all_of(
+        click.option(
+            "--min-length", type=int, default=0, metavar="N", help="Drop documents of under N characters."
+        ),
+        click.option("--extractor", metavar="NAME", help="For HTML: main, markdown or fast. [default: main]"),
+        click.option("--details", is_flag=True, help="Add columns such as title, author and published."),
+    )
+    return decorate(command)
+
+
 def run_options(command: F) -> F:
     decorate: Callable[[F], F] = _all_of(
         click.option("--segment", metavar="ID", help="Only this segment."),

@@ -12,6 +12,7 @@ from cc_dagster.cli.display import Display
 from cc_dagster.cli.options import (
     complete_crawl,
     destination_argument,
+    document_options,
     json_option,
     parse_shard,
     setting_options,
@@ -45,8 +46,8 @@ _FILE = click.Path(readable=False)
 )
 @click.option("--per-domain", type=int, metavar="N", help="At most N pages for each domain.")
 @click.option("--limit", type=int, metavar="N", help="At most N pages for each crawl.")
-@click.option("--extract", is_flag=True, help="Go on to extract documents from the HTML pages.")
-@click.option("--min-length", type=int, default=0, metavar="N", help="Drop documents of under N characters.")
+@click.option("--extract", is_flag=True, help="Go on to extract documents: HTML, or the types of --mime.")
+@document_options
 @click.option("--allow-missing", is_flag=True, help="Finish without records that the origin lacks.")
 @click.option("--shard", metavar="I/N", help="Every N-th file of records from the I-th, at 1/N of the rate.")
 @click.option("--dry-run", is_flag=True, help="Read the index, and say what fetching the hits would cost.")
@@ -70,7 +71,10 @@ def pages(crawls: str, destination: str, **options: Any) -> None:
         shard = None if options["shard"] is None else parse_shard(options["shard"])
 
     def run(crawl: str, display: Display) -> PagesReport:
-        own = {name: options[name] for name in ("extract", "min_length", "allow_missing", "dry_run")}
+        own = {
+            name: options[name]
+            for name in ("extract", "min_length", "extractor", "details", "allow_missing", "dry_run")
+        }
         return cc_dagster.pages(
             crawl, destination, query, **own, shard=shard, settings=settings_from(options), on_event=display
         )

@@ -14,8 +14,9 @@ import cc_dagster
 from cc_dagster.cli.display import Display, say
 from cc_dagster.cli.options import settings_from
 from cc_dagster.cli.summaries import add_up_previews, preview, summarize
-from cc_dagster.core.errors import BlockedError, CommonCrawlError, IncompleteError
+from cc_dagster.core.errors import BlockedError, CommonCrawlError, IncompleteError, InputError
 from cc_dagster.core.wording import plural
+from cc_dagster.crawls.days import NoFileOfDays
 from cc_dagster.crawls.ranges import names_several
 
 Options = Mapping[str, Any]
@@ -118,9 +119,14 @@ def _run_several(crawls: list[str], options: Options, run: Callable[[str, Displa
             with _displaying(options, label) as display:
                 results.append(run(crawl, display))
             show(results[-1], options, label)
+        except NoFileOfDays:
+            say(f"Skipped {crawl}, which has no file of those days.")
         except CommonCrawlError as error:
             errors[crawl] = error
             _show_error(error, options, label)
+    if not (results or errors):
+        with reporting(options):
+            raise InputError("None of these months has a file of those days. Change --days, or the months.")
     if options.get("dry_run") and results and not options["as_json"]:
         click.echo(add_up_previews(results))
     if errors:

@@ -46,6 +46,11 @@ def human_duration(seconds: float) -> str:
     return humanize.naturaldelta(min(max(seconds, 1), _LONGEST_DURATION), months=False)
 
 
+def human_cpu_time(seconds: float) -> str:
+    """In hours however many, since they are shared among cores."""
+    return f"{seconds / 3600:,.1f} hours" if seconds >= 3600 else human_duration(seconds)
+
+
 def describe_failures(failures: dict[str, str], noun: str, total: int) -> str:
     examples = "; ".join(f"{key}: {error}" for key, error in list(failures.items())[:3])
     more = f"; and {len(failures) - 3:,} more" if len(failures) > 3 else ""

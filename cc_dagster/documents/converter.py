@@ -15,6 +15,7 @@ from cc_dagster.documents.extracted import Extracted
 from cc_dagster.documents.index import Output, Source
 from cc_dagster.documents.recipe import Recipe
 from cc_dagster.documents.records import DamagedSource
+from cc_dagster.documents.stored_sites import store_sites
 from cc_dagster.documents.text import Captures
 from cc_dagster.mirror.order import Delivery
 from cc_dagster.transfer.failures import BadAtOrigin, FileFailed
@@ -86,6 +87,8 @@ class Converter:
         store = self._store
         path = self._extracted.outputs.path(source)
         captures = await offload(self._captures, source.key)
+        if not self._extracted.counts.files:
+            await offload(store_sites, self._extracted.outputs, self._recipe)
         for leftover in store.partials.glob(f"{source.identity}-*.parquet"):
             leftover.unlink(missing_ok=True)
         # A name of its own, as a killed run's worker may still be writing.

@@ -35,7 +35,9 @@ class LanguageWatch:
     """Raises InputError if the sources have no language labels, and warns once of each unmatched language."""
 
     def __init__(self, crawl_subset: CrawlSubset, recipe: Recipe, emit: OnEvent) -> None:
-        self._crawl_subset, self._recipe, self._emit = crawl_subset, recipe, emit
+        self._crawl_subset = crawl_subset
+        self._recipe = recipe
+        self._emit = emit
         self._warned: set[str] = set()
 
     def check_so_far(self, counts: DocumentCounts) -> None:
@@ -54,7 +56,8 @@ class LanguageWatch:
             raise no_language_data(self._crawl_subset)
 
     def _warn(self, counts: DocumentCounts, which: str) -> None:
-        if unmatched := sorted(set(self._recipe.languages) - counts.matched - self._warned):
+        unmatched = sorted(set(self._recipe.languages) - counts.matched - self._warned)
+        if unmatched:
             self._warned.update(unmatched)
             wider = "" if self._recipe.any_language else " --any-language would match more pages."
             self._emit(

@@ -46,7 +46,8 @@ class RowDigest:
             column = column.cast(pa.timestamp("us", column.type.tz)).cast(pa.int64())
         texts = column.cast(pa.large_string())
         lengths.update(_little_endian(pc.binary_length(texts)))
-        if texts := texts.drop_null():
+        texts = texts.drop_null()
+        if texts:
             _, offsets, data = texts.buffers()
             ends = memoryview(offsets).cast("q")
             values.update(data[ends[texts.offset] : ends[texts.offset + len(texts)]] if data else b"")

@@ -27,6 +27,10 @@ class DownloadedSources(Sources):
     own_list: Sequence[str] = ()
     pinned: Mapping[str, str] = field(default_factory=dict)
 
+    @property
+    def spares_discarded(self) -> bool:
+        return self.discard
+
     async def plan(self, store: Store, crawl_subset: CrawlSubset, run: Run) -> Plan:
         listed = self.own_list or await fetch_list_with_progress(await run.origin(), crawl_subset, run.emit)
         self.files_listed = len(listed)

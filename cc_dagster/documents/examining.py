@@ -38,7 +38,8 @@ def describe_new(file: Path, path: str, previous: Output | None) -> Output:
 
 def read_whole(file: Path, where: str) -> dict[str, Any]:
     """Decode every row. Returns the file's metadata, with the digest of the rows that it really holds."""
-    digest, check = RowDigest(), stop_check()
+    digest = RowDigest()
+    check = stop_check()
     with file.open("rb") as stream:  # an error in opening it says nothing about the file's content
         try:
             parquet = pq.ParquetFile(stream, page_checksum_verification=True, pre_buffer=False)

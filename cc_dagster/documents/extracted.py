@@ -1,6 +1,7 @@
 """What one run knows of a recipe's documents: which sources are done, lost, newly written or failed."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -26,16 +27,22 @@ _ROWS_AT_ONCE = 1000
 class Collected:
     """The documents files that are really there for some sources. `packed` has their rows for a snapshot."""
 
-    packed: list[pa.Buffer] = field(default_factory=list)
+    packed: dict[str, list[pa.Buffer]] = field(default_factory=lambda: defaultdict(list))  # by folder
+    files: Counter[str] = field(default_factory=Counter)  # by folder
     counts: DocumentCounts = field(default_factory=DocumentCounts)
     written: int = 0  # those of them that this run wrote
     lacking: list[Source] = field(default_factory=list)
 
 
 class Extracted:
-    """The writer adds to it. Sources only read it, to learn what they need not supply."""
+    """The writer adds to it. Sources only read it, to learn what they need not supply.
+
+    A source that is no longer in the destination also counts as done if one of `stand_ins` has it.
+    """
 
     def __init__(self, outputs: Outputs) -> None:
+        self.stand_ins: Sequence[Extracted] = ()
+        self._absent: set[str] = set()  # keys
         self.outputs = outputs
         self.store = outputs.store
         self.crawl_subset = outputs.crawl_subset
@@ -48,6 +55,11 @@ class Extracted:
 
     async def survey(self, keys: Iterable[str], run: Run) -> None:
         """Learn which documents are there. Files of these keys that the index lacks are read and recorded."""
+        if self.stand_ins:
+            keys = list(keys)
+            self._absent = set(keys).difference(await offload(self.store.sizes, keys))
+            for other in self.stand_ins:
+                await other.survey(self._absent, run)
         unrecorded = await offload(self._read_index)
         if run.is_dry:
             self._done.update(stem_and_identity(path)[1] for path in unrecorded)
@@ -72,18 +84,22 @@ class Extracted:
 
     def has(self, key: str, sha256: str) -> bool:
         """Whether a source's documents are there, as far as this run knows."""
-        return Source(key, sha256).identity in self._done
+        identity = Source(key, sha256).identity
+        if identity in self._done:
+            return True
+        can_stand_in = key in self._absent and identity not in self.lost
+        return can_stand_in and any(other.has(key, sha256) for other in self.stand_ins)
 
     def has_by_now(self, key: str, sha256: str) -> bool:
         """Like `has`, but it also looks for what another process has written since the survey."""
         source = Source(key, sha256)
         if source.identity not in self.lost and self.store.size(self.outputs.path(source)) is not None:
             self._done.add(source.identity)
-        return source.identity in self._done
+        return self.has(key, sha256)
 
     def lacking(self, files: pa.Table) -> dict[Source, int]:
         """The size of each source in the table that has no documents yet."""
-        return {source: size for source, size in sources_in(files) if source.identity not in self._done}
+        return {source: size for source, size in sources_in(files) if not self.has(*source)}
 
     async def adopt(self, source: Source) -> bool:
         """Take over a sound file that another process has written meanwhile. True if the source is done."""
@@ -99,9 +115,24 @@ class Extracted:
         self.counts.add(output)
 
     def collect(self, files: pa.Table) -> Collected:
-        """Looks in the index and in the destination again, for the documents of these sources."""
+        """Looks in the indexes and in the destination again, for the documents of these sources."""
         found = Collected()
         wanted = {source.identity for source, _ in sources_in(files)}
+        self._collect_own(wanted, found)
+        if wanted and self.stand_ins:
+            absent = {source.identity for source, _ in sources_in(files) if source.key in self._absent}
+            left = (wanted & absent).difference(self.lost)
+            wanted -= left
+            for other in self.stand_ins:
+                other._collect_own(left, found)
+            wanted |= left
+        if wanted:
+            found.lacking = [source for source, _ in sources_in(files) if source.identity in wanted]
+        return found
+
+    def _collect_own(self, wanted: set[str], found: Collected) -> None:
+        """Moves the identities that this folder has from `wanted` to `found`."""
+        folder = self.outputs.folder
         rows = []
         for item in self.outputs.items():
             output = item.sound_row
@@ -110,19 +141,17 @@ class Extracted:
             wanted.remove(output.identity)
             facts = output.facts
             found.counts.add(output, facts)
+            found.files[folder] += 1
             found.written += output.identity in self._written
             about_file = {"path": output.path, "size": output.size, "sha256": output.sha256}
             rows.append(
                 about_file | {"sources": [facts.get("source")], "row_digest": facts.get("row_digest")}
             )
             if len(rows) == _ROWS_AT_ONCE:
-                found.packed.append(pack(pa.Table.from_pylist(rows, DOCUMENTS_SCHEMA)))
+                found.packed[folder].append(pack(pa.Table.from_pylist(rows, DOCUMENTS_SCHEMA)))
                 rows.clear()
         if rows:
-            found.packed.append(pack(pa.Table.from_pylist(rows, DOCUMENTS_SCHEMA)))
-        if wanted:
-            found.lacking = [source for source, _ in sources_in(files) if source.identity in wanted]
-        return found
+            found.packed[folder].append(pack(pa.Table.from_pylist(rows, DOCUMENTS_SCHEMA)))
 
     def _read_index(self) -> dict[str, Output | None]:
         """Returns the files that must be read before they count as done, with any row that they have."""

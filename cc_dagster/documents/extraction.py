@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from cc_dagster.core.concurrency import offload, run_together
 from cc_dagster.core.errors import IncompleteError, InputError
+from cc_dagster.core.events import Notice, OnEvent, ignore
 from cc_dagster.core.reports.extraction import Extraction
 from cc_dagster.core.settings import Settings
 from cc_dagster.core.wording import describe_failures
@@ -17,15 +18,18 @@ from cc_dagster.core.workers import Workers
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.selection import Selection
 from cc_dagster.documents.converter import Converter, DamagedHere
+from cc_dagster.documents.cost import advice_on_speed, cpu_seconds
 from cc_dagster.documents.counts import LanguageWatch
 from cc_dagster.documents.downloaded_sources import DownloadedSources
 from cc_dagster.documents.extracted import Collected, Extracted
-from cc_dagster.documents.filters import FilterOptions
 from cc_dagster.documents.index import Output, Source
+from cc_dagster.documents.lineage import note_last_exclusions, stand_in_notices, stand_ins
+from cc_dagster.documents.options import ExtractionOptions
 from cc_dagster.documents.outputs import Outputs
 from cc_dagster.documents.page_sources import PageSources
 from cc_dagster.documents.recipe import Recipe, make_recipe
 from cc_dagster.documents.sources import Intake, Sources, Supplied, without
+from cc_dagster.documents.stored_sites import SITES_COLUMN, store_sites, with_sites_column, with_stored_sites
 from cc_dagster.documents.stored_sources import StoredSources
 from cc_dagster.inventory.holding import note_last_run
 from cc_dagster.jobs.job import Job, Plan, Run
@@ -62,10 +66,13 @@ class ExtractionJob(Job[Extraction]):
     sources: Sources
     about: Mapping[str, Any] = field(default_factory=dict)
     expected: ExpectedRows | None = None  # for a rebuild, which never counts as the run that came last
+    accepts_earlier_versions: bool = False  # of the extractor, for sources that were discarded
 
     def __post_init__(self) -> None:
         self._outputs = Outputs(self.store, self.crawl_subset, self.recipe.hash)
         self._extracted = Extracted(self._outputs)
+        self._stand_ins: dict[str, Recipe] = {}  # by folder
+        self._estimate: float | None = None
         self._intake: Intake | None = None
         self._supplied = Supplied(files=pa.table({}), about={})
         self._collected = Collected()
@@ -78,16 +85,25 @@ class ExtractionJob(Job[Extraction]):
         return Target("extract", *self.crawl_subset, self.recipe.hash)
 
     def reads(self, plan: Plan) -> Collection[Target]:
-        return [self.sources.reads(self.crawl_subset)]
+        earlier = (Target("extract", *self.crawl_subset, one["hash"]) for one in plan.options["stand_ins"])
+        return [self.sources.reads(self.crawl_subset), *earlier]
 
     async def plan(self, run: Run) -> Plan:
         self._started = time.monotonic()
         of_sources = await self.sources.plan(self.store, self.crawl_subset, run)
         options = {**of_sources.options, "recipe": self.recipe.hash, "extractor": self.recipe.extractor}
+        options["stand_ins"] = [recipe.record() for recipe in await offload(self._find_stand_ins)]
         return Plan(options, of_sources.items)
 
     async def estimate(self, plan: Plan, run: Run) -> None:
         await self._extract(plan, run)
+        assert self._intake
+        download = self._supplied.download
+        size = self._intake.bytes_put + ((download.estimated_bytes or 0) if download else 0)
+        self._estimate = cpu_seconds(self.recipe, size)
+        advice = advice_on_speed(self.recipe, size)
+        if advice:
+            run.emit(Notice(advice))
 
     async def work(self, plan: Plan, run: Run) -> None:
         if plan.options["recipe"] != self.recipe.hash:
@@ -95,31 +111,39 @@ class ExtractionJob(Job[Extraction]):
                 f"This run was planned with the recipe {plan.options['recipe']} of the extractor "
                 f"{plan.options['extractor']}, and this machine makes {self.recipe.hash} with "
                 f"{self.recipe.extractor}. "
-                "Install the same versions on every worker."
+                "Install the same versions on every worker, and give them the same files of domains and "
+                "exclusions."
             )
         watch = await self._extract(plan, run)
+        if not self.expected:
+            await offload(note_last_exclusions, self.store, self.recipe)
         self._require_success()
         watch.check_whole(self._collected.counts)
 
     def finish(self, jobs: Sequence[Self]) -> None:
-        in_order = sorted(jobs, key=lambda job: f"{job._outputs.folder}/")
-        packed = [piece for job in in_order for piece in job._collected.packed]
+        by_folder = {f"{folder}/": pieces for job in jobs for folder, pieces in job._collected.packed.items()}
+        packed = [piece for folder in sorted(by_folder) for piece in by_folder[folder]]
         # A selection's shard can lie beyond the end of a short list, and every source can be missing.
         if not (packed or self.sources.is_result_when_empty):
             return
         for job in jobs:
             job._check_all_rows()
         about = {**jobs[0]._supplied.about, **self.about}
+        used = [(job.crawl_subset, recipe) for job in jobs for recipe in job._recipes_used()]
         if packed:  # all empty snapshots are one file
-            about |= recipes_metadata([(*job.crawl_subset, job.recipe.record()) for job in jobs])
+            about |= recipes_metadata([(*crawl_subset, recipe.record()) for crawl_subset, recipe in used])
+        with_lists = {recipe.hash: recipe for _, recipe in used if recipe.has_lists}
         missing = {key: reason for job in jobs for key, reason in job._supplied.missing.items()}
         if missing:
             about["missing"] = missing
 
         def tables() -> Iterable[pa.Table]:
+            if with_lists:
+                return with_sites_column(map(unpack, packed), with_lists)
             return map(unpack, packed) if packed else [DOCUMENTS_SCHEMA.empty_table()]
 
-        self._versions = write_sorted_snapshot(self.store, "tree", DOCUMENTS_SCHEMA, tables, about)
+        schema = DOCUMENTS_SCHEMA.append(SITES_COLUMN) if with_lists else DOCUMENTS_SCHEMA
+        self._versions = write_sorted_snapshot(self.store, "tree", schema, tables, about)
         family = self.sources.family(self.store)
         if family and packed and not self.expected:
             note_last_run(self.store, self._outputs.folder, family)
@@ -137,15 +161,17 @@ class ExtractionJob(Job[Extraction]):
             extracted = counts.files
             download = self._intake.download.report() if self._intake and self._intake.download else None
             failures = self._failures_so_far(download.failures if download else {})
+        folders = list(self._collected.files)
         return Extraction(
             recipe=self.recipe.hash,
             extractor=self.recipe.extractor,
-            filters=self.recipe.options.describe(),
-            location=self.store.location(self._outputs.folder),
+            filters=self.recipe.describe(),
+            location=self.store.location(folders[0] if len(folders) == 1 else self._outputs.folder),
             files_listed=self.sources.files_listed,
             sources_selected=self.sources.selected,
             sources_extracted=extracted,
             sources_skipped=max(0, self._done - extracted),
+            sources_from_earlier_recipes=sum(self._collected.files[folder] for folder in self._stand_ins),
             sources_failed=len(failures),
             sources_missing=len(supplied.missing),
             sources_to_download_again=supplied.to_download_again.files,
@@ -156,6 +182,7 @@ class ExtractionJob(Job[Extraction]):
             languages=dict(counts.languages.most_common()),
             bytes_stored=counts.bytes,
             seconds=round((self._ended or time.monotonic()) - self._started, 3) if self._started else 0.0,
+            estimated_cpu_seconds=self._estimate,
             data_version=self._versions[0],
             content_version=self._versions[1],
             failures=failures,
@@ -166,6 +193,7 @@ class ExtractionJob(Job[Extraction]):
     async def _extract(self, plan: Plan, run: Run) -> LanguageWatch:
         watch = LanguageWatch(self.crawl_subset, self.recipe, run.emit)
         self._started = self._started or time.monotonic()
+        self._take_stand_ins(map(Recipe.from_record, plan.options["stand_ins"]))
         try:
             with Workers(self.settings.workers) as workers:
                 await self._supply_and_convert(plan, run, workers, watch)
@@ -173,7 +201,34 @@ class ExtractionJob(Job[Extraction]):
         finally:
             self._ended = time.monotonic()
         self.has_tried_everything = True
+        if not run.shard:
+            counts = {folder: self._collected.files[folder] for folder in self._stand_ins}
+            for notice in stand_in_notices(self.store, self.recipe, self._stand_ins, counts):
+                run.emit(notice)
         return watch
+
+    def _find_stand_ins(self) -> list[Recipe]:
+        if self.expected or self.recipe.query:
+            return []
+        return stand_ins(
+            self.store, self.crawl_subset, self.recipe, any_version=self.accepts_earlier_versions
+        )
+
+    def _take_stand_ins(self, recipes: Iterable[Recipe]) -> None:
+        others = []
+        for recipe in recipes:
+            outputs = Outputs(self.store, self.crawl_subset, recipe.hash)
+            self._stand_ins[outputs.folder] = recipe
+            others.append(Extracted(outputs))
+        if self.sources.spares_discarded:
+            self._extracted.stand_ins = others
+
+    def _recipes_used(self) -> list[Recipe]:
+        """Those that the snapshot has files of, each with its lists."""
+        if self._outputs.folder in self._collected.files:
+            store_sites(self._outputs, self.recipe)  # they may have been lost
+        recipes = {self._outputs.folder: self.recipe, **self._stand_ins}
+        return [with_stored_sites(self.store, folder, recipes[folder]) for folder in self._collected.files]
 
     async def _supply_and_convert(self, plan: Plan, run: Run, workers: Workers, watch: LanguageWatch) -> None:
         handover = Handover(workers.count + 2, self._extracted, workers.last_work_at)
@@ -200,7 +255,7 @@ class ExtractionJob(Job[Extraction]):
     def _check_all_rows(self) -> None:
         if not self.expected:
             return
-        for piece in self._collected.packed:
+        for piece in self._collected.packed.get(self._outputs.folder, ()):
             for file in unpack(piece).select(["sources", "row_digest"]).to_pylist():
                 (source,) = file["sources"]
                 self.expected.check(Source(source["path"], source["sha256"]), file["row_digest"])
@@ -248,6 +303,25 @@ class ExtractionJob(Job[Extraction]):
         raise error
 
 
+def extraction_job(
+    store: Store,
+    settings: Settings,
+    crawl_subset: CrawlSubset,
+    options: ExtractionOptions,
+    sources: Sources,
+    emit: OnEvent = ignore,
+) -> ExtractionJob:
+    """It reads the files that the options name. Raises InputError if the options cannot work."""
+    return ExtractionJob(
+        store=store,
+        settings=settings,
+        crawl_subset=crawl_subset,
+        recipe=make_recipe(crawl_subset, options, emit),
+        sources=sources,
+        accepts_earlier_versions=options.extractor is None,
+    )
+
+
 def sources_of_crawl(
     selection: Selection | None, *, discard: bool, allow_missing: bool, version: str | None = None
 ) -> Sources:
@@ -257,19 +331,21 @@ def sources_of_crawl(
     return DownloadedSources(selection=selection or Selection(), discard=discard, allow_missing=allow_missing)
 
 
-def recipe_for_pages(crawl: str, filters: FilterOptions, query: str = "") -> Recipe:
+def recipe_for_pages(
+    crawl: str, options: ExtractionOptions, query: str = "", emit: OnEvent = ignore
+) -> Recipe:
     """Without a query, it serves to refuse a bad filter or a missing extra before any request."""
-    return make_recipe(CrawlSubset(crawl, PAGES_SUBSET), filters, query=query)
+    return make_recipe(CrawlSubset(crawl, PAGES_SUBSET), options, emit, query=query)
 
 
 def pages_extraction(
-    folder: QueryFolder, version: str, filters: FilterOptions, settings: Settings
+    folder: QueryFolder, version: str, options: ExtractionOptions, settings: Settings
 ) -> ExtractionJob:
     """The job for the pages that the snapshot `version` has in this folder."""
     return ExtractionJob(
         store=folder.store,
         settings=settings,
         crawl_subset=CrawlSubset(folder.crawl, PAGES_SUBSET),
-        recipe=recipe_for_pages(folder.crawl, filters, folder.query),
+        recipe=recipe_for_pages(folder.crawl, options, folder.query),
         sources=PageSources(folder, version),
     )

@@ -91,7 +91,8 @@ class DocumentsIndex:
     """
 
     def __init__(self, store: Store, folder: str) -> None:
-        self._store, self._root = store, f"{PRIVATE}/{folder}"
+        self._store = store
+        self._root = f"{PRIVATE}/{folder}"
         self._undivided = self._ledger(f"{self._root}/index.parquet")
 
     def rows(self) -> Iterator[Output]:
@@ -108,7 +109,8 @@ class DocumentsIndex:
             self._section(name).append(list(section), durable=durable)
 
     def compact(self, *, patience: float = COMPACT_PATIENCE) -> None:
-        if undivided := self._stored_names().get(""):
+        undivided = self._stored_names().get("")
+        if undivided:
             self.append(_rows(self._undivided), durable=True)
             self._store.delete(undivided)
         for name in self._stored_names().keys() - {""}:

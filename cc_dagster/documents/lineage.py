@@ -1,10 +1,12 @@
 """Recipes that differ only in their extractor's version or in their exclusions. They count as one."""
 
 import contextlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from cc_dagster.core.errors import InputError
+from cc_dagster.core.events import Notice
+from cc_dagster.core.wording import plural
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.documents.extractors import names
 from cc_dagster.documents.holdings import DocumentsHolding, find_documents
@@ -70,6 +72,33 @@ def stand_ins(store: Store, crawl_subset: CrawlSubset, recipe: Recipe, *, any_ve
 
     holdings = filter(can_stand_in, find_documents(store, crawl=crawl_subset.crawl))
     return [holding.recipe for holding in newest_first(list(holdings))]
+
+
+def stand_in_notices(
+    store: Store, recipe: Recipe, others: Mapping[str, Recipe], counts: Mapping[str, int]
+) -> Iterator[Notice]:
+    """`others` are the stand-ins by folder, and `counts` the sources that each stood in for."""
+    for folder, other in others.items():
+        removal = f"`cc-dagster remove DEST --recipe {other.hash}`"
+        if counts[folder]:
+            can_be_forced = recipe.reads_html and other.extractor != recipe.extractor
+            redo = (
+                f"add `--extractor {names.family(recipe.extractor)}`"
+                if can_be_forced
+                else f"first run {removal}"
+            )
+            made = (
+                f"by {other.extractor}" if other.extractor != recipe.extractor else "under other exclusions"
+            )
+            yield Notice(
+                f"Counted as done: {plural(counts[folder], 'discarded source')} with documents made {made}, "
+                f"in {store.location(folder)}. To download and extract them again, {redo}."
+            )
+        if recipe.exclusions and other.exclusions != recipe.exclusions:
+            yield Notice(
+                f"The earlier documents in {store.location(folder)} still hold any pages that were excluded "
+                f"since. Give `cc-dagster corpus` the same --exclude, or delete them with {removal}."
+            )
 
 
 def successor_warning(holdings: Iterable[DocumentsHolding], name: str) -> str | None:

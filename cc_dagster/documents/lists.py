@@ -8,18 +8,19 @@ from typing import Any
 import pyarrow as pa
 
 from cc_dagster.core.errors import InputError
-from cc_dagster.core.events import Notice, OnEvent
+from cc_dagster.core.events import Notice, OnEvent, ignore
 from cc_dagster.core.settings import Settings
 from cc_dagster.core.user_files import open_user_file
 from cc_dagster.core.wording import printable
 from cc_dagster.crawls.keys import CrawlSubset, crawl_subset_of, key_problem
 from cc_dagster.crawls.selection import Selection, select, selection_record
 from cc_dagster.documents.downloaded_sources import DownloadedSources
-from cc_dagster.documents.extraction import ExpectedRows, ExtractionJob
-from cc_dagster.documents.filters import FilterOptions
+from cc_dagster.documents.extraction import ExpectedRows, ExtractionJob, extraction_job
 from cc_dagster.documents.index import Source
+from cc_dagster.documents.options import ExtractionOptions
 from cc_dagster.documents.outputs import folder_parts
-from cc_dagster.documents.recipe import Recipe, make_recipe, require_extractor
+from cc_dagster.documents.recipe import Recipe
+from cc_dagster.documents.stored_sites import with_sites_of_snapshot
 from cc_dagster.origin.user_lists import (
     LIST_REMEDY,
     ListedKeys,
@@ -53,17 +54,18 @@ class ListExtraction:
     allow_missing: bool = False
 
     def of_keys(
-        self, listed: ListedKeys, selection: Selection, filters: FilterOptions, emit: OnEvent
+        self, listed: ListedKeys, selection: Selection, options: ExtractionOptions, emit: OnEvent
     ) -> list[ExtractionJob]:
-        filters = filters.checked(emit)
-        jobs = []
+        jobs: list[ExtractionJob] = []
         for crawl_subset, keys in _by_crawl_subset(select(listed.keys, selection)).items():
             if crawl_subset.subset not in ("wet", "warc"):
                 raise InputError(
                     f"The list has {keys[0]}, which is not a WET or WARC file of a crawl, so it holds no "
                     "documents. Take such keys out of the list."
                 )
-            jobs.append(self._job(crawl_subset, make_recipe(crawl_subset, filters), keys, listed.pinned))
+            sources = self._sources(keys, listed.pinned)
+            once = ignore if jobs else emit  # what there is to say of the options
+            jobs.append(extraction_job(self.store, self.settings, crawl_subset, options, sources, once))
         if not jobs:
             raise InputError("The selection takes none of the list's files. Choose another.")
         return _with_about(jobs, {"selection": selection_record(selection), "files_listed": len(listed.keys)})
@@ -79,35 +81,33 @@ class ListExtraction:
         """
         jobs = []
         for (crawl_subset, recipe_hash), digests in _by_folder(files).items():
-            recorded = _recorded_recipe(about, crawl_subset, recipe_hash)
+            recorded = with_sites_of_snapshot(files, _recorded_recipe(about, crawl_subset, recipe_hash))
+            recorded.required_sites()
             recipe = recorded.as_installed()
             refusal = other_extractor(recorded, recipe, about)
             can_compare = all(digests.values())
-            if recipe != recorded and not (can_compare and _number(recipe) == _number(recorded)):
+            if recipe != recorded and not (can_compare and recipe.version == recorded.version):
                 raise refusal
             if not can_compare:
                 emit(Notice(f"The snapshot has no digests of {crawl_subset.crawl}'s rows to compare with."))
             pinned = {source.key: source.sha256 for source in digests}
-            job = self._job(crawl_subset, recipe, list(pinned), pinned)
-            job.expected = ExpectedRows(digests, str(refusal))
+            job = ExtractionJob(
+                store=self.store,
+                settings=self.settings,
+                crawl_subset=crawl_subset,
+                recipe=recipe,
+                sources=self._sources(list(pinned), pinned),
+                expected=ExpectedRows(digests, str(refusal)),
+            )
             jobs.append(job)
         if not jobs:
             raise InputError("The snapshot lists no documents.")
         kept = ("crawl", "subset", "selection", "files_listed")
         return _with_about(jobs, {name: about[name] for name in kept if name in about})
 
-    def _job(
-        self, crawl_subset: CrawlSubset, recipe: Recipe, keys: Sequence[str], pinned: Mapping[str, str]
-    ) -> ExtractionJob:
-        sources = DownloadedSources(
+    def _sources(self, keys: Sequence[str], pinned: Mapping[str, str]) -> DownloadedSources:
+        return DownloadedSources(
             discard=self.discard_sources, allow_missing=self.allow_missing, own_list=keys, pinned=pinned
-        )
-        return ExtractionJob(
-            store=self.store,
-            settings=self.settings,
-            crawl_subset=crawl_subset,
-            recipe=recipe,
-            sources=sources,
         )
 
 
@@ -153,13 +153,7 @@ def _recorded_recipe(about: Mapping[str, Any], crawl_subset: CrawlSubset, recipe
             f"The snapshot does not record the recipe of {crawl_subset.crawl}: older unions of crawls "
             "have only the first one's. Rebuild from each crawl's own snapshot."
         )
-    require_extractor(crawl_subset.subset)
     return recipe
-
-
-def _number(recipe: Recipe) -> str:
-    """Our own part of the extractor's name, such as html/2. Its libraries' versions follow that."""
-    return recipe.extractor.split()[0]
 
 
 def other_extractor(recorded: Recipe, installed: Recipe, about: Mapping[str, Any]) -> InputError:

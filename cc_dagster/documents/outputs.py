@@ -33,7 +33,8 @@ class Outputs:
     """A recipe's folder, with one file for each source and sha256."""
 
     def __init__(self, store: Store, crawl_subset: CrawlSubset, recipe_hash: str) -> None:
-        self.store, self.crawl_subset = store, crawl_subset
+        self.store = store
+        self.crawl_subset = crawl_subset
         self.folder = f"documents/{crawl_subset}/recipe={recipe_hash}"
         self.index = DocumentsIndex(store, self.folder)
 
@@ -49,7 +50,8 @@ class Outputs:
 
     def items(self) -> Iterator[FolderItem]:
         """Those of the index, sorted by path, and then the files that it lacks."""
-        listed_at, sizes = time.time_ns(), self.sizes()
+        listed_at = time.time_ns()
+        sizes = self.sizes()
         for row in self.index.rows():
             size = sizes.pop(row.path, None)
             if size is None and row.at > listed_at - _CLOCK_SKEW_NS:  # it may have been added since

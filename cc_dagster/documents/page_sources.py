@@ -42,7 +42,9 @@ class PageSources(Sources):
                 f"The snapshot's rows for {key} are damaged. Delete the snapshot and run the query again."
             )
         return {
-            offset: Capture(hit.key, hit.offset, hit.languages.split(",") if hit.languages else ())
+            offset: Capture(
+                hit.key, hit.offset, hit.languages.split(",") if hit.languages else (), hit.length
+            )
             for hit, _, _, offset in pages_of(found[0])
         }
 

@@ -7,7 +7,6 @@ from collections.abc import Callable
 
 import brotli
 import pyarrow as pa
-from w3lib.encoding import html_to_unicode
 
 from cc_dagster.core.gzips import GZIP_MAGIC
 from cc_dagster.documents.text import NotADocument
@@ -46,6 +45,8 @@ def unwrap(payload: bytes, content_encoding: str) -> bytes:
 
 def decode(page: bytes, content_type: str, url: str) -> str:
     """As a browser does."""
+    from w3lib.encoding import html_to_unicode  # html/2 runs without it
+
     return _only_text(html_to_unicode(content_type, page, url=url)[1])
 
 

@@ -12,7 +12,7 @@ from cc_dagster.core.events import OnEvent, ignore
 from cc_dagster.core.wording import printable
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.documents.extractors import names
-from cc_dagster.documents.filters import FilterOptions
+from cc_dagster.documents.options import ExtractionOptions
 from cc_dagster.documents.sites import Sites, read_sites
 
 _HTML_SUBSETS = ("warc", "pages")
@@ -107,10 +107,10 @@ class Recipe:
         return self.sites or Sites()
 
     @property
-    def options(self) -> FilterOptions:
+    def options(self) -> ExtractionOptions:
         """All but the sites."""
         chosen = names.HTML_2 if self.version == names.HTML_2 else names.family(self.extractor)
-        return FilterOptions(
+        return ExtractionOptions(
             self.languages,
             self.min_length,
             self.any_language,
@@ -139,48 +139,41 @@ class Recipe:
         }
 
 
-def extractor_name(subset: str) -> str:
-    """The default extractor for a subset, with the versions of those of its libraries that are installed."""
-    return names.installed_name(names.own_version(None) if subset in _HTML_SUBSETS else names.WET)
-
-
 def make_recipe(
-    crawl_subset: CrawlSubset, filters: FilterOptions, emit: OnEvent = ignore, *, query: str | None = None
+    crawl_subset: CrawlSubset, options: ExtractionOptions, emit: OnEvent = ignore, *, query: str | None = None
 ) -> Recipe:
     """Raises InputError if these options cannot work on these files."""
-    filters = filters.checked(emit)
-    version = _version_for(crawl_subset.subset, filters)
-    if crawl_subset.subset == "wet" and filters.languages and crawl_subset.crawl < _FIRST_WET_WITH_LANGUAGES:
+    options = options.checked(emit)
+    version = _version_for(crawl_subset.subset, options)
+    if crawl_subset.subset == "wet" and options.languages and crawl_subset.crawl < _FIRST_WET_WITH_LANGUAGES:
         raise no_language_data(crawl_subset)
     recipe = Recipe(
         extractor=version,
-        languages=filters.languages,
-        min_length=filters.min_length,
-        any_language=filters.any_language,
+        languages=options.languages,
+        min_length=options.min_length,
+        any_language=options.any_language,
         query=query,
-        details=filters.details,
-        mime=_types_to_read(filters.mime, is_of_query=query is not None),
+        details=options.details,
+        mime=_types_to_read(options.mime, is_of_query=query is not None),
     )
-    return recipe.as_installed().with_sites(read_sites(filters, emit))
+    if version == names.HTML_2 and (recipe.details or recipe.mime):
+        raise InputError(f"{names.HTML_2} gives no details, and reads only HTML. Leave out --extractor.")
+    if recipe.reads_html and not (options.extractor or recipe.details or recipe.mime):
+        recipe = replace(recipe, extractor=names.default_that_can_run(emit))
+    return recipe.as_installed().with_sites(read_sites(options, emit))
 
 
-def require_extractor(subset: str) -> None:
-    names.require_libraries(_version_for(subset, FilterOptions()))
-
-
-def _version_for(subset: str, filters: FilterOptions) -> str:
+def _version_for(subset: str, options: ExtractionOptions) -> str:
     if subset == "wet":
-        if filters.extractor or filters.mime:
-            flag = "--extractor" if filters.extractor else "--mime"
+        if options.extractor or options.mime:
+            flag = "--extractor" if options.extractor else "--mime"
             raise InputError(
                 f"WET files hold finished text, so {flag} does nothing. Leave it out, or extract warc."
             )
         return names.WET
     if subset not in _HTML_SUBSETS:
         raise InputError(f"The subset {printable(subset)} holds no documents. Extract wet, or warc for HTML.")
-    if filters.extractor == names.HTML_2 and (filters.details or filters.mime):
-        raise InputError(f"{names.HTML_2} gives no details, and reads only HTML. Leave out --extractor.")
-    return names.own_version(filters.extractor)
+    return names.own_version(options.extractor)
 
 
 def _types_to_read(patterns: Sequence[str], *, is_of_query: bool) -> tuple[str, ...]:
@@ -206,8 +199,3 @@ def no_language_data(crawl_subset: CrawlSubset) -> InputError:
         f"filter would keep nothing. Drop the filter, take a crawl from {_FIRST_WET_WITH_LANGUAGES} on, "
         "or extract warc, where the language is detected."
     )
-
-
-def check_filters(languages: Sequence[str], min_length: int) -> list[str]:
-    """The language labels, sorted."""
-    return list(FilterOptions(languages, min_length).checked().languages)

@@ -16,7 +16,7 @@ from cc_dagster.crawls.place_lists import DOMAINS
 from cc_dagster.crawls.places import Places, listed_places, named_places
 from cc_dagster.crawls.surt import host_key, host_name, split_url
 from cc_dagster.documents.document import Document, table_of
-from cc_dagster.documents.filters import FilterOptions
+from cc_dagster.documents.options import ExtractionOptions
 
 if TYPE_CHECKING:
     from cc_dagster.crawls.exclusions import Exclusions
@@ -102,7 +102,7 @@ class Sites:
         return ["excluded" if not isinstance(page, str) and next(is_excluded) else page for page in batch]
 
 
-def read_sites(options: FilterOptions, emit: OnEvent) -> Sites:
+def read_sites(options: ExtractionOptions, emit: OnEvent) -> Sites:
     """Reads the files that the options name, unless they are unchanged since the last call."""
     domains = as_texts("domains", options.domains, commas=True)
     domains_from = as_texts("domains_from", options.domains_from)

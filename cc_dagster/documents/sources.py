@@ -74,6 +74,11 @@ class Sources(ABC):
     files_listed = 0
     is_result_when_empty = False  # whether having none gives an empty snapshot
 
+    @property
+    def spares_discarded(self) -> bool:
+        """Whether a discarded source is left alone once it has documents."""
+        return False
+
     def reads(self, crawl_subset: CrawlSubset) -> Target:
         return Target("download", *crawl_subset)
 
@@ -105,10 +110,12 @@ class Intake:
         self.crawl_subset = extracted.crawl_subset
         self.manifest = Manifest(self.store, "tree", self.crawl_subset)
         self.download: DownloadJob | None = None  # the latest
+        self.bytes_put = 0  # of stored sources, and in a dry run of those that would be
 
     async def put_stored(self, sizes: Mapping[Source, int], selected: int) -> None:
         """Returns once all are converted or have failed. Of `selected` sources, only these are left."""
         meter = self.run.meter
+        self.bytes_put += sum(sizes.values())
         if self.run.is_dry or not sizes:
             return
 

@@ -42,6 +42,10 @@ class StoredSources(Sources):
     files_listed: int = 0
     allow_missing: bool = False
 
+    @property
+    def spares_discarded(self) -> bool:
+        return True
+
     async def plan(self, store: Store, crawl_subset: CrawlSubset, run: Run) -> Plan:
         return Plan({"version": self.version or await offload(find_latest, store, crawl_subset)})
 

@@ -20,6 +20,7 @@ from cc_dagster.crawls.ranges import among_held, expand_crawls
 from cc_dagster.crawls.series import NEWS, series_of
 from cc_dagster.documents.digest import RowDigest
 from cc_dagster.documents.holdings import DocumentsHolding, find_documents
+from cc_dagster.documents.lineage import successor_warning
 from cc_dagster.documents.outputs import target_of
 from cc_dagster.feeds.backlog import Backlog, first_files
 from cc_dagster.feeds.cursor import Cursor
@@ -135,7 +136,7 @@ class Feed:
         with contextlib.suppress(OSError):  # a full disk must not keep a consumer from reading
             self._cursor.compact()
         holdings = find_documents(self._store)
-        self._warn_of_unknown_recipe(holdings)
+        self._warn_about_recipe(holdings)
         finder = UnreadFinder(self._cursor)
         unread = list(finder.find(self._wanted(holdings)))
         if finder.damaged:
@@ -149,7 +150,7 @@ class Feed:
         backlog.replace(unread, len(files))
         return files
 
-    def _warn_of_unknown_recipe(self, holdings: Sequence[DocumentsHolding]) -> None:
+    def _warn_about_recipe(self, holdings: Sequence[DocumentsHolding]) -> None:
         recipes = sorted({str(holding.target.name) for holding in holdings})
         if self._recipe and self._recipe not in recipes:
             held = (
@@ -161,6 +162,9 @@ class Feed:
                 f"The feed is empty, as {self._store.root} has no recipe {self._recipe}. {held}.",
                 stacklevel=5,
             )
+        successor = successor_warning(holdings, self._recipe) if self._recipe else None
+        if successor:
+            warnings.warn(successor, stacklevel=5)
 
     def _wanted(self, holdings: Sequence[DocumentsHolding]) -> list[DocumentsHolding]:
         of_recipe = [holding for holding in holdings if self._recipe in (None, holding.target.name)]

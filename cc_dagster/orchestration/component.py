@@ -83,6 +83,12 @@ class CommonCrawlComponent(dg.Component, dg.Model, dg.Resolvable):
     discard_sources: bool = _DEFAULTS["discard_sources"]
     any_language: bool = _DEFAULTS["any_language"]
     allow_missing: bool = _DEFAULTS["allow_missing"]
+    extractor: str | None = _DEFAULTS["extractor"]
+    details: bool = _DEFAULTS["details"]
+    mime: str | list[str] | None = None
+    domains: str | list[str] | None = None
+    domains_from: str | list[str] | None = None
+    exclude: str | list[str] | None = None
     queries: dict[str, dict[str, Any]] | None = None
     corpora: dict[str, dict[str, Any] | None] | None = None
     automation: bool = _DEFAULTS["automation"]

@@ -1,6 +1,6 @@
 """Selections as definitions give them, and the schemas of what the launchpad can change."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import dagster as dg
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import printable, suggestion
 from cc_dagster.crawls.selection import Selection
-from cc_dagster.documents.filters import FilterOptions
+from cc_dagster.documents.options import ExtractionOptions
 
 SelectionLike = Selection | Mapping[str, Any] | str
 
@@ -21,23 +21,30 @@ _SELECTION_FIELDS: dict[str, tuple[Any, str]] = {
     "seed": (int, "Another seed gives another sample."),
     "limit": (dg.Any, "Only this many files from the start, or `all`. Applies after `sample`."),
 }
+_EXTRACTION_FIELDS: dict[str, tuple[Any, str]] = {
+    "languages": ([str], "Language codes such as eng. [] keeps every language."),
+    "any_language": (bool, "Match any of a page's language labels, not only the first."),
+    "min_length": (int, "The least length of a document, in characters."),
+    "domains": ([str], "Keep only these domains, with their subdomains. [] keeps every site."),
+    "domains_from": ([str], "Files of such domains."),
+    "exclude": ([str], "Files of domains and URLs to leave out."),
+    "extractor": (dg.Noneable(str), "For WARC: main, which is the default, markdown or fast."),
+    "mime": ([str], "For WARC: any of text/html, application/pdf and text/plain. [] takes HTML."),
+    "details": (bool, "Add columns such as title, author and published."),
+    "discard_sources": (bool, "Download, extract and delete as it goes, taking the selection here."),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
-class DocumentOptions:
+class DocumentOptions(ExtractionOptions):
     """Which documents to keep, and whether to keep their sources."""
 
-    languages: Sequence[str] = ()
-    min_length: int = 0
-    any_language: bool = False
     discard_sources: bool = False
 
-    @property
-    def filters(self) -> FilterOptions:
-        return FilterOptions(self.languages, self.min_length, self.any_language)
-
     def as_json(self) -> dict[str, Any]:
-        return vars(self) | {"languages": list(self.languages)}
+        return {
+            name: list(value) if isinstance(value, tuple) else value for name, value in vars(self).items()
+        }
 
 
 def to_selection(given: SelectionLike) -> Selection:
@@ -84,19 +91,10 @@ def configured_selection(config: Mapping[str, Any]) -> Selection:
 
 
 def extraction_schema(default: DocumentOptions) -> dict[str, dg.Field]:
-    fields: dict[str, tuple[Any, str]] = {
-        "languages": ([str], "Language codes such as eng. [] keeps every language."),
-        "any_language": (bool, "Match any of a page's language labels, not only the first."),
-        "min_length": (int, "The least length of a document, in characters."),
-        "discard_sources": (
-            bool,
-            "Download, extract and delete as it goes, taking the selection here.",
-        ),
-    }
     values = default.as_json()
     return {
         name: dg.Field(kind, default_value=values[name], description=description)
-        for name, (kind, description) in fields.items()
+        for name, (kind, description) in _EXTRACTION_FIELDS.items()
     }
 
 

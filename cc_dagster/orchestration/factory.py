@@ -2,16 +2,17 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import replace
 from typing import Any
 
 import dagster as dg
 
 from cc_dagster.core.errors import InputError
+from cc_dagster.core.given_values import Files
 from cc_dagster.core.wording import printable
 from cc_dagster.crawls.ids import parse_subset
 from cc_dagster.crawls.series import SUBSETS
-from cc_dagster.documents.recipe import check_filters
 from cc_dagster.orchestration.assets.corpus import corpus_spec
 from cc_dagster.orchestration.assets.pages import pages_spec
 from cc_dagster.orchestration.automation.chain import automation_sensor
@@ -44,6 +45,12 @@ def build_definitions(
     discard_sources: bool = False,
     any_language: bool = False,
     allow_missing: bool = False,
+    extractor: str | None = None,
+    details: bool = False,
+    mime: str | Sequence[str] = (),
+    domains: str | Sequence[str] = (),
+    domains_from: Files = (),
+    exclude: Files = (),
     queries: Mapping[str, Query | Mapping[str, Any]] | None = None,
     corpora: Mapping[str, Mapping[str, Any] | None] | None = None,
     automation: bool = False,
@@ -67,8 +74,15 @@ def build_definitions(
         discard_sources: The documents assets download, extract and delete as they go.
         any_language: Match any of a page's language labels, not only the first.
         allow_missing: Finish a partition without the files that the origin lacks or serves damaged.
+        extractor: For documents from WARC files and news: "main", which is the default, "markdown" or "fast".
+        details: Give documents further columns, such as `title` and `published`.
+        mime: For documents from WARC files and news, some of text/html, application/pdf and text/plain.
+        domains: Keep only the documents of these domains and their subdomains.
+        domains_from: Files of such domains. Each run reads them.
+        exclude: Files of domains, URLs and record ids that documents must lack. Each run reads them.
         queries: Queries by name, each of which becomes the assets `<name>_pages` and `<name>_documents`.
-            A query is a `Query`, or a mapping of its fields that may add `extract` and `min_length`.
+            A query is a `Query`, or a mapping of its fields that may add `extract`, `min_length`, `extractor`
+            and `details`. The arguments above that shape documents do not apply to queries.
         corpora: Corpora by name, each of which becomes the asset `<name>_corpus`. A corpus is a mapping with
             any of `documents`, `crawls`, `exclude`, `where`, `filters` and `dedup`.
         automation: Turn on the sensor that keeps documents and corpora up with their sources.
@@ -94,17 +108,25 @@ def build_definitions(
     retry_policy = retry_policy_for(check_literal_settings(resource))
     options = AssetOptions(shards=shards, allow_missing=allow_missing, retry_policy=retry_policy)
     documents = DocumentOptions(
-        languages=check_filters(languages, min_length),
+        languages=languages,
         min_length=min_length,
         any_language=any_language,
+        extractor=extractor,
+        details=details,
+        mime=mime,
+        domains=domains,
+        domains_from=domains_from,
+        exclude=exclude,
         discard_sources=discard_sources,
-    )
+    ).checked()
 
     wiring = Wiring(namespace, options, check_files)
     specs = _download_specs(subsets, selection, news_selection)
     extracted = ("wet" if "wet" in specs else "warc", "news")
+    _require_use(documents, specs.keys() & set(extracted))
     for name, spec in specs.items():
-        wiring.add_subset(spec, documents if name in extracted else None)
+        own = replace(documents, extractor=None, mime=()) if name == "wet" else documents
+        wiring.add_subset(spec, own if name in extracted else None)
     for name, query in _named(queries, "queries").items():
         wiring.add_query(name, pages_spec(query))
     if not wiring.products:
@@ -129,6 +151,17 @@ def build_definitions(
             namespace.io_manager_key: snapshot_io_manager(namespace.resource_key),
         },
     )
+
+
+def _require_use(documents: DocumentOptions, extracted: Set[str]) -> None:
+    """Refuses an argument that no documents asset would follow."""
+    for name in ("extractor", "mime", "details", "domains", "domains_from", "exclude"):
+        needs_warc = name in ("extractor", "mime")
+        if getattr(documents, name) and not (extracted - {"wet"} if needs_warc else extracted):
+            subsets = "news, or warc without wet" if needs_warc else "wet, warc or news"
+            raise InputError(
+                f"{name} would apply to no asset. Give `subsets` {subsets}. For a query, set it in the query."
+            )
 
 
 def _named(given: Mapping[str, Any] | None, argument: str) -> Mapping[str, Any]:

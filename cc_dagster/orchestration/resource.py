@@ -12,6 +12,7 @@ import pydantic
 from cc_dagster.api.downloads import jobs_for_list
 from cc_dagster.api.pages import check_pages_arguments
 from cc_dagster.core.errors import InputError
+from cc_dagster.core.given_values import Files
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.settings import SPECS, Settings
 from cc_dagster.core.wording import printable, suggestion
@@ -19,13 +20,12 @@ from cc_dagster.corpora.steps import Steps, require_extra
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.selection import Selection
 from cc_dagster.documents.extraction import (
-    ExtractionJob,
+    extraction_job,
     pages_extraction,
     recipe_for_pages,
     sources_of_crawl,
 )
-from cc_dagster.documents.filters import FilterOptions
-from cc_dagster.documents.recipe import make_recipe
+from cc_dagster.documents.options import ExtractionOptions
 from cc_dagster.mirror.job import DownloadJob
 from cc_dagster.mirror.order import DownloadOrder
 from cc_dagster.orchestration.metadata.corpus import CORPUS
@@ -180,6 +180,12 @@ class CommonCrawlResource(_WithSettings):
         languages: Sequence[str] = (),
         any_language: bool = False,
         min_length: int = 0,
+        extractor: str | None = None,
+        details: bool = False,
+        mime: str | Sequence[str] = (),
+        domains: str | Sequence[str] = (),
+        domains_from: Files = (),
+        exclude: Files = (),
         discard_sources: bool = False,
         allow_missing: bool = False,
         asset_key: dg.AssetKey | None = None,
@@ -196,6 +202,12 @@ class CommonCrawlResource(_WithSettings):
             languages: The languages to keep. By default it keeps all.
             any_language: Match any of a page's language labels, not only the first.
             min_length: The least length of a document, in characters.
+            extractor: For WARC: "main", which is the default, "markdown" or "fast".
+            details: Add columns such as `title` and `published`.
+            mime: For WARC, the types to extract, among text/html, application/pdf and text/plain.
+            domains: Keep only the pages of these domains and their subdomains.
+            domains_from: Files of such domains, as lists or tables.
+            exclude: Files of domains, URLs and record ids to leave out.
             discard_sources: Download, extract and delete as it goes: the selection, or else the whole crawl.
             allow_missing: Finish without the sources that the origin lacks or serves damaged.
             asset_key: The asset that this materializes. Only a multi-asset needs to say.
@@ -211,17 +223,13 @@ class CommonCrawlResource(_WithSettings):
                 raise InputError("`sources` are already stored. Leave out `selection` and `discard_sources`.")
             crawl_subset = _crawl_subset(step, crawl, subset)
             version = None if sources is None else sources.data_version
-            job = ExtractionJob(
-                store=step.store,
-                settings=step.settings,
-                crawl_subset=crawl_subset,
-                recipe=make_recipe(
-                    crawl_subset, FilterOptions(languages, min_length, any_language), step.emit
-                ),
-                sources=sources_of_crawl(
-                    selection, discard=discard_sources, allow_missing=allow_missing, version=version
-                ),
+            options = ExtractionOptions(
+                languages, min_length, any_language, extractor, details, mime, domains, domains_from, exclude
             )
+            taken = sources_of_crawl(
+                selection, discard=discard_sources, allow_missing=allow_missing, version=version
+            )
+            job = extraction_job(step.store, step.settings, crawl_subset, options, taken, step.emit)
             return step.present(step.complete([job], EXTRACTION))
 
     def pages(
@@ -232,6 +240,8 @@ class CommonCrawlResource(_WithSettings):
         crawl: str | None = None,
         extract: bool = False,
         min_length: int = 0,
+        extractor: str | None = None,
+        details: bool = False,
         allow_missing: bool = False,
         asset_key: dg.AssetKey | None = None,
     ) -> dg.MaterializeResult[Snapshot]:
@@ -241,8 +251,10 @@ class CommonCrawlResource(_WithSettings):
             context: The context of your asset or op.
             query: Which pages to take.
             crawl: A crawl id or "latest". By default it is the crawl of the run's partition.
-            extract: Go on to extract documents from the HTML pages.
+            extract: Go on to extract documents from the HTML pages, or from the query's types.
             min_length: With `extract`, the least length of a document, in characters.
+            extractor: With `extract`: "main", which is the default, "markdown" or "fast".
+            details: With `extract`, add columns such as `title` and `published`.
             allow_missing: Finish without the records that the origin lacks or serves damaged.
             asset_key: The asset that this materializes. Only a multi-asset needs to say.
 
@@ -253,11 +265,15 @@ class CommonCrawlResource(_WithSettings):
             dagster.Failure: The work failed. A RetryPolicy retries it only if the cause can pass.
         """
         with self._step(context, asset_key) as step:
-            check_pages_arguments(query, extract=extract, min_length=min_length)
+            check_pages_arguments(
+                query, extract=extract, min_length=min_length, extractor=extractor, details=details
+            )
             crawl = _crawl_subset(step, crawl, "warc").crawl
-            filters = FilterOptions(min_length=min_length)
+            options = ExtractionOptions(
+                min_length=min_length, extractor=extractor, details=details, mime=query.mime
+            )
             if extract:
-                recipe_for_pages(crawl, filters)
+                recipe_for_pages(crawl, options, emit=step.emit)
             job = QueryJob(
                 store=step.store,
                 settings=step.settings,
@@ -269,7 +285,7 @@ class CommonCrawlResource(_WithSettings):
             if not extract:
                 return step.present(pages)
             folder = QueryFolder(step.store, crawl, pages.query)
-            extraction = pages_extraction(folder, str(pages.data_version), filters, step.settings)
+            extraction = pages_extraction(folder, str(pages.data_version), options, step.settings)
             return step.present(step.complete([extraction], EXTRACTION))
 
     def corpus(

@@ -1,6 +1,7 @@
 """Collecting one namespace's assets, and what each of them needs from the schedules and sensors."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,7 +9,10 @@ import dagster as dg
 
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import printable
+from cc_dagster.crawls.ids import SHIPPED_CRAWLS
+from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.series import MAIN
+from cc_dagster.documents.recipe import Recipe, make_recipe
 from cc_dagster.orchestration.assets.catalog import catalog_asset
 from cc_dagster.orchestration.assets.corpus import CorpusSpec, corpus_assets, stale_mark, wanted_build
 from cc_dagster.orchestration.assets.documents import documents_assets
@@ -19,6 +23,7 @@ from cc_dagster.orchestration.automation.chain import Collector, Follower
 from cc_dagster.orchestration.automation.products import Materialization, Product
 from cc_dagster.orchestration.automation.survey import Subscription
 from cc_dagster.orchestration.config import DocumentOptions
+from cc_dagster.orchestration.metadata.documents import filter_values
 from cc_dagster.orchestration.namespace import AssetOptions, DownloadSpec, Namespace, partitions_of
 from cc_dagster.queries.snapshots import SUBSET as PAGES_SUBSET
 from cc_dagster.store.base import Store
@@ -49,7 +54,7 @@ class Wiring:
         text = Product(namespace.key(spec.documents_name), spec.series, "extract", spec.subset)
         self._add(text, documents_assets(namespace, spec, self._options, documents))
         if documents.discard_sources:
-            subscribe(product=text, is_as_configured=partial(_has_filters, documents))
+            subscribe(product=text, is_as_configured=partial(_has_filters, documents, spec.subset))
         else:
             subscribe(product=files)
             self.followers.append(Follower(text, files))
@@ -107,15 +112,18 @@ class Wiring:
         self.subscriptions.append(Subscription(schedule=schedule, job=job, **fields))
 
 
-def _has_filters(wanted: DocumentOptions, store: Store, made: Materialization) -> bool:
-    """The extractor is not compared: an upgrade must not download discarded sources again."""
+def _has_filters(wanted: DocumentOptions, subset: str, store: Store, made: Materialization) -> bool:
+    """Versions and exclusions are not compared: they must not download discarded sources again."""
     try:
         # The first release recorded its filters only in the snapshot.
-        found = made.metadata.get("filter_values") or read_snapshot(store, "tree", made.version)[1]["recipe"]
+        found = made.metadata.get("filter_values") or filter_values(
+            Recipe.from_record(read_snapshot(store, "tree", made.version)[1]["recipe"])
+        )
     except InputError:
         return False
-    return _filters(found) == _filters(vars(wanted))
-
-
-def _filters(values: Mapping[str, Any]) -> tuple[object, ...]:
-    return sorted(values["languages"]), values["min_length"], bool(values.get("any_language"))
+    try:
+        recipe = make_recipe(CrawlSubset(max(SHIPPED_CRAWLS), subset), replace(wanted, exclude=()))
+    except InputError:  # a list or a library is lacking here, which is no reason to redo anything
+        return True
+    recorded = {name: value for name, value in found.items() if name != "discard_sources"}
+    return recorded | {"languages": sorted(found["languages"])} == filter_values(recipe)

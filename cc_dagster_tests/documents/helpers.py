@@ -11,7 +11,7 @@ from cc_dagster import (
 )
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.documents.convert import convert
-from cc_dagster.documents.filters import FilterOptions
+from cc_dagster.documents.options import ExtractionOptions
 from cc_dagster.documents.recipe import make_recipe
 from cc_dagster.documents.schema import FORMAT
 from cc_dagster_tests.helpers import CRAWL
@@ -39,7 +39,7 @@ def converted(folder, source, subset="warc", **options):
     if isinstance(source, bytes):
         (folder / "source").write_bytes(source)
         source = folder / "source"
-    recipe = make_recipe(CrawlSubset(CRAWL, subset), FilterOptions(**options))
+    recipe = make_recipe(CrawlSubset(CRAWL, subset), ExtractionOptions(**options))
     output = folder / "converted.parquet"
     convert("key", hashlib.sha256(source.read_bytes()).hexdigest(), source, recipe, {}, output)
     file = pq.ParquetFile(output)

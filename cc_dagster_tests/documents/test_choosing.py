@@ -21,7 +21,7 @@ from cc_dagster.core.events import ignore
 from cc_dagster.core.wording import human_size
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.documents.extraction import ExtractionJob, sources_of_crawl
-from cc_dagster.documents.filters import FilterOptions
+from cc_dagster.documents.options import ExtractionOptions
 from cc_dagster.documents.recipe import make_recipe
 from cc_dagster.jobs.shards import ShardedRun
 from cc_dagster.store import open_store
@@ -107,7 +107,7 @@ def test_shards_give_the_snapshot_of_an_unsharded_run(origin, dest, tmp_path, di
         sources = sources_of_crawl(
             Selection(limit=2) if discard else None, discard=discard, allow_missing=False
         )
-        recipe = replace(make_recipe(crawl_subset, FilterOptions(["eng"])), **changes)
+        recipe = replace(make_recipe(crawl_subset, ExtractionOptions(["eng"])), **changes)
         return ExtractionJob(
             store=store, settings=Settings(), crawl_subset=crawl_subset, recipe=recipe, sources=sources
         )

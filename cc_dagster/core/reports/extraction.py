@@ -20,6 +20,8 @@ class Extraction:
         sources_selected: How many sources were wanted.
         sources_extracted: How many this run extracted.
         sources_skipped: How many were done already.
+        sources_from_earlier_recipes: How many of those are discarded sources whose documents come from an
+            earlier version of the extractor, or were made under other exclusions.
         sources_failed: How many have no documents because of an error.
         sources_missing: How many `allow_missing` let the run finish without.
         sources_to_download_again: How many had been downloaded before, but were discarded or damaged.
@@ -30,6 +32,7 @@ class Extraction:
         languages: The number of rows for each first language.
         bytes_stored: The size of the documents files.
         seconds: How long the run took.
+        estimated_cpu_seconds: In a dry run, about how much CPU time the extraction would take on one core.
         data_version: The name of the snapshot, which depends on the files' bytes. None unless it completed.
         content_version: A digest of the rows, which is the same on every machine. None unless it completed.
         failures: The reason for each failed source, by key.
@@ -45,6 +48,7 @@ class Extraction:
     sources_selected: int
     sources_extracted: int = 0
     sources_skipped: int = 0
+    sources_from_earlier_recipes: int = 0
     sources_failed: int = 0
     sources_missing: int = 0
     sources_to_download_again: int = 0
@@ -55,6 +59,7 @@ class Extraction:
     languages: Mapping[str, int] = field(default_factory=dict)
     bytes_stored: int = 0
     seconds: float = 0.0
+    estimated_cpu_seconds: float | None = None
     data_version: str | None = None
     content_version: str | None = None
     failures: Mapping[str, str] = field(default_factory=dict)

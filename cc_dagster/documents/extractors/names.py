@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from importlib import metadata
 
 from cc_dagster.core.errors import InputError
+from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.wording import printable
 
 # Raise an extractor's number with any change to the rows that it writes.
@@ -55,11 +56,22 @@ def installed_name(version: str, details: bool = False, types: Sequence[str] = (
 def require_libraries(version: str, details: bool = False, types: Sequence[str] = ()) -> None:
     if version == WET:
         return
-    missing = [name for name in (*_libraries(version, details, types), "brotli") if not _is_installed(name)]
+    missing = _missing(version, details, types)
     if missing:
         raise InputError(
             f"Text from HTML needs the extra `html`. Run `pip install {' '.join(missing)}`, or extract wet."
         )
+
+
+def default_that_can_run(emit: OnEvent) -> str:
+    """An upgrade that does not name the extra `html` leaves only the libraries of html/2 installed."""
+    missing = _missing(CURRENT[DEFAULT])
+    if not missing or _missing(HTML_2):
+        return CURRENT[DEFAULT]
+    emit(
+        Notice(f"Using the older extractor {HTML_2}. For better text, run `pip install {' '.join(missing)}`.")
+    )
+    return HTML_2
 
 
 def runnable_version(name: str) -> str:
@@ -98,6 +110,10 @@ def _libraries(version: str, details: bool, types: Sequence[str]) -> list[str]:
     if PDF in types:
         libraries.append(_LIBRARY_OF_PDFS)
     return list(dict.fromkeys(libraries))
+
+
+def _missing(version: str, details: bool = False, types: Sequence[str] = ()) -> list[str]:
+    return [name for name in (*_libraries(version, details, types), "brotli") if not _is_installed(name)]
 
 
 def _is_installed(library: str) -> bool:

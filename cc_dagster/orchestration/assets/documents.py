@@ -1,13 +1,16 @@
 """The documents assets."""
 
+import hashlib
+import json
+
 import dagster as dg
 
 from cc_dagster.core.wording import human_size, plural
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.selection import Selection, selection_record
 from cc_dagster.documents.downloaded_sources import DownloadedSources
-from cc_dagster.documents.extraction import ExtractionJob
-from cc_dagster.documents.recipe import extractor_name, make_recipe
+from cc_dagster.documents.extraction import ExtractionJob, extraction_job
+from cc_dagster.documents.extractors import names
 from cc_dagster.documents.sources import Sources
 from cc_dagster.documents.stored_sources import StoredSources
 from cc_dagster.orchestration.assets.downloads import describe_size
@@ -62,12 +65,9 @@ def documents_assets(
             sources = DownloadedSources(selection=selection, discard=True, allow_missing=allow_missing)
         else:
             sources = StoredSources(**arguments["stored"], allow_missing=allow_missing)
-        return ExtractionJob(
-            store=open_store(arguments["destination"], step.settings),
-            settings=step.settings,
-            crawl_subset=crawl_subset,
-            recipe=make_recipe(crawl_subset, configured_options(arguments).filters, step.emit),
-            sources=sources,
+        store = open_store(arguments["destination"], step.settings)
+        return extraction_job(
+            store, step.settings, crawl_subset, configured_options(arguments), sources, step.emit
         )
 
     asset = JobAsset(
@@ -84,7 +84,7 @@ def documents_assets(
         decide=decide,
         make_job=make_job,
         presenter=EXTRACTION,
-        more_metadata=lambda arguments: column_lineage(upstream),
+        more_metadata=lambda arguments: column_lineage(upstream, arguments["details"]),
     )
     return [*origin, job_asset(namespace, asset, options)]
 
@@ -94,8 +94,12 @@ def documents_code_version(subset: str, documents: DocumentOptions) -> str:
     words = [CODE_VERSION, ",".join(documents.languages) or "any", str(documents.min_length)]
     if documents.any_language:
         words.append("any_language")
-    if (extractor := extractor_name(subset)) != "wet/1":
-        words.append(extractor)
+    version = names.WET if subset == "wet" else names.own_version(documents.extractor)
+    if version != "wet/1":
+        words.append(names.installed_name(version, documents.details, documents.mime))
+    later = [documents.details, documents.mime, documents.domains, documents.domains_from, documents.exclude]
+    if any(later):
+        words.append(hashlib.sha256(json.dumps(later).encode()).hexdigest()[:12])
     return " ".join(words)
 
 
@@ -113,7 +117,7 @@ def _description(download: DownloadSpec, documents: DocumentOptions) -> str:
         "which it downloads and deletes as it goes" if documents.discard_sources else "once they are stored"
     )
     return (
-        f"Text in Parquet ({documents.filters.describe()}) from the {download.name} files, {sources}. "
+        f"Text in Parquet ({documents.describe()}) from the {download.name} files, {sources}. "
         + describe_size(download)
     )
 

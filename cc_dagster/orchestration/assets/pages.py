@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import dagster as dg
@@ -11,7 +11,6 @@ import dagster as dg
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import printable, suggestion
 from cc_dagster.documents.extraction import ExtractionJob, pages_extraction
-from cc_dagster.documents.filters import FilterOptions
 from cc_dagster.orchestration.assets.documents import documents_code_version
 from cc_dagster.orchestration.assets.job_assets import Arguments, JobAsset, job_asset
 from cc_dagster.orchestration.config import DocumentOptions, allow_missing_schema, extraction_schema
@@ -27,7 +26,8 @@ from cc_dagster.queries.query import Query, query_record
 from cc_dagster.queries.snapshots import SUBSET
 from cc_dagster.store import open_store
 
-_OWN_FIELDS = ("extract", "min_length")
+_OF_DOCUMENTS = ("min_length", "extractor", "details")
+_OWN_FIELDS = ("extract", *_OF_DOCUMENTS)
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,18 @@ class PagesSpec:
     query: Query
     extract: bool = True
     min_length: int = 0
+    extractor: str | None = None
+    details: bool = False
+
+    @property
+    def documents(self) -> DocumentOptions:
+        return DocumentOptions(
+            min_length=self.min_length, extractor=self.extractor, details=self.details, mime=self.query.mime
+        )
 
 
 def pages_spec(given: Query | Mapping[str, Any]) -> PagesSpec:
-    """A mapping has the fields of Query, and may add `extract` and `min_length`. Raises InputError."""
+    """A mapping has the fields of Query, and may add those of PagesSpec. Raises InputError."""
     if isinstance(given, Query):
         return PagesSpec(given)
     if not isinstance(given, Mapping):
@@ -54,11 +62,12 @@ def pages_spec(given: Query | Mapping[str, Any]) -> PagesSpec:
     values = {name: value for name, value in given.items() if value is not None}
     own = {name: values.pop(name) for name in _OWN_FIELDS if name in values}
     spec = PagesSpec(Query(**values), **own)
-    FilterOptions(min_length=spec.min_length).checked()
+    spec.documents.checked()
     if type(spec.extract) is not bool:
         raise InputError(f"extract must be true or false, not '{printable(spec.extract)}'.")
-    if spec.min_length and not spec.extract:
-        raise InputError("min_length applies to documents. Leave it out, or leave out `extract: false`.")
+    for name in _OF_DOCUMENTS:
+        if getattr(spec, name) and not spec.extract:
+            raise InputError(f"{name} applies to documents. Leave it out, or leave out `extract: false`.")
     return spec
 
 
@@ -68,9 +77,7 @@ def pages_assets(
     """`<name>_pages` and, unless the spec says otherwise, `<name>_documents`."""
     assets = [_pages(name, spec.query, options)]
     if spec.extract:
-        assets.append(
-            _documents(name, namespace.key(assets[0].name), DocumentOptions(min_length=spec.min_length))
-        )
+        assets.append(_documents(name, namespace.key(assets[0].name), spec.documents))
     return [job_asset(namespace, asset, options) for asset in assets]
 
 
@@ -109,18 +116,18 @@ def _documents(name: str, pages: dg.AssetKey, default: DocumentOptions) -> JobAs
         folder = QueryFolder(
             open_store(arguments["destination"], step.settings), step.crawl, arguments["query"]
         )
-        filters = FilterOptions(min_length=arguments["min_length"])
-        return pages_extraction(folder, arguments["data_version"], filters, step.settings)
+        options = replace(default, **{name: arguments[name] for name in _OF_DOCUMENTS})
+        return pages_extraction(folder, arguments["data_version"], options, step.settings)
 
     return JobAsset(
         name=f"{name}_documents",
-        description=f"Text in Parquet ({default.filters.describe()}) from the HTML among {name}_pages, with "
+        description=f"Text in Parquet ({default.describe()}) from {name}_pages, with "
         "the index's languages. It downloads nothing.",
         partitions=crawl_partitions,
         deps=[pages],
         pool=EXTRACTION_POOL,
         code_version=documents_code_version(SUBSET, default),
-        config_schema={"min_length": extraction_schema(default)["min_length"]},
+        config_schema={name: extraction_schema(default)[name] for name in _OF_DOCUMENTS},
         kinds=frozenset({"parquet"}),
         decide=decide,
         make_job=make_job,

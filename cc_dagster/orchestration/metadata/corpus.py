@@ -33,7 +33,8 @@ def _steps(result: Corpus) -> Iterator[tuple[str, int, int, str]]:
 
 
 def _completed(job: Job[Any], result: Corpus) -> Completed:
-    from cc_dagster.corpora.writer import SCHEMA  # needs the extra `corpus`
+    from cc_dagster.corpora.job import CorpusJob  # these need the extra `corpus`
+    from cc_dagster.corpora.writer import corpus_schema
 
     paths = {name: getattr(result, name) for name in ("location", "lock_file", "sample_file")}
     metadata: Metadata = {}
@@ -49,7 +50,7 @@ def _completed(job: Job[Any], result: Corpus) -> Completed:
         "destination": dg.MetadataValue.path(job.store.root),
         "corpus": dg.MetadataValue.json(result.as_dict()),
         "dagster/row_count": result.documents_kept,
-        "dagster/column_schema": column_schema(SCHEMA),
+        "dagster/column_schema": column_schema(corpus_schema(isinstance(job, CorpusJob) and job.has_details)),
     }
     return Completed(
         summary=f"{result.documents_kept:,} of {plural(result.documents_read, 'document')} kept, "

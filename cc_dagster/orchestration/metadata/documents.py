@@ -13,7 +13,9 @@ from cc_dagster.core.reports.extraction import Extraction
 from cc_dagster.core.wording import human_duration, human_size, plural
 from cc_dagster.documents.downloaded_sources import DownloadedSources
 from cc_dagster.documents.extraction import ExtractionJob
-from cc_dagster.documents.schema import SCHEMA
+from cc_dagster.documents.extractors import names
+from cc_dagster.documents.recipe import Recipe
+from cc_dagster.documents.schema import schema_of
 from cc_dagster.inventory.verification import verify_inventory
 from cc_dagster.orchestration.metadata.downloads import (
     retries_in_words,
@@ -56,13 +58,30 @@ def extraction_metadata(result: Extraction) -> Metadata:
     }
 
 
+def filter_values(recipe: Recipe) -> dict[str, Any]:
+    """All that makes it another recipe for good, which the extractor's version and exclusions do not."""
+    extractor = names.family(recipe.extractor)
+    later = {
+        "extractor": extractor if extractor not in ("wet", names.DEFAULT) else None,
+        "details": recipe.details,
+        "mime": list(recipe.mime),
+        "domains": recipe.domains,
+    }
+    first = {
+        "languages": list(recipe.languages),
+        "min_length": recipe.min_length,
+        "any_language": recipe.any_language,
+    }
+    return first | {name: value for name, value in later.items() if value}
+
+
 def _asked(job: ExtractionJob) -> Metadata:
-    filters = job.recipe.options
-    if job.recipe.query:
-        return {"filters": filters.describe(), "query": job.recipe.query}
+    recipe = job.recipe
+    if recipe.query:
+        return {"filters": recipe.describe(), "query": recipe.query}
     downloaded = job.sources if isinstance(job.sources, DownloadedSources) else None
-    values = {**vars(filters), "discard_sources": bool(downloaded and downloaded.discard)}
-    asked = {"filters": filters.describe(), "filter_values": dg.MetadataValue.json(values)}
+    values = {**filter_values(recipe), "discard_sources": bool(downloaded and downloaded.discard)}
+    asked = {"filters": recipe.describe(), "filter_values": dg.MetadataValue.json(values)}
     return (selection_metadata(downloaded.selection) if downloaded else {}) | asked
 
 
@@ -82,7 +101,7 @@ def _completed(job: ExtractionJob, result: Extraction) -> Completed:
     of_documents = {
         "content_version": result.content_version,
         "preview": documents_preview(job.store, files, result.data_version),
-        "dagster/column_schema": column_schema(SCHEMA),
+        "dagster/column_schema": column_schema(schema_of(job.recipe.details)),
         "dagster/partition_row_count": result.documents_kept,
     }
     return Completed(
@@ -96,18 +115,18 @@ def _completed(job: ExtractionJob, result: Extraction) -> Completed:
 EXTRACTION = Presenter(stats=extraction_metadata, completed=_completed, asked=_asked, opening=_opening)
 
 
-def column_lineage(source: dg.AssetKey) -> Metadata:
+def column_lineage(source: dg.AssetKey, details: bool) -> Metadata:
     # Every column comes from the archive that a manifest row names; `sha256` stands for its bytes.
     columns = {
         name: [dg.TableColumnDep(source, "path" if name == "file_path" else "sha256")]
-        for name in SCHEMA.names
+        for name in schema_of(details).names
     }
     return {"dagster/column_lineage": dg.TableColumnLineage(columns)}
 
 
 def documents_preview(store: Store, files: pa.Table, version: str) -> dg.TableMetadataValue:
     """The first documents of a snapshot's largest file. If that is damaged, it is marked for repair."""
-    columns = dict.fromkeys(("language", "text", "url"), "string")
+    columns = ["language", "text", "url"]
     rows: list[dict[str, Any]] = []
     for path in files.sort_by([("size", "descending")])["path"][:1].to_pylist():
         try:
@@ -115,7 +134,9 @@ def documents_preview(store: Store, files: pa.Table, version: str) -> dg.TableMe
                 store.local_copy(path) as file,
                 pq.ParquetFile(file, page_checksum_verification=True) as data,
             ):
-                batch = next(data.iter_batches(_PREVIEW_ROWS, columns=list(columns)), None)
+                if "title" in data.schema_arrow.names:
+                    columns.insert(1, "title")
+                batch = next(data.iter_batches(_PREVIEW_ROWS, columns=columns), None)
                 rows = batch.to_pylist() if batch else []
         except (OSError, ValueError, pa.ArrowException):
             if (
@@ -126,7 +147,12 @@ def documents_preview(store: Store, files: pa.Table, version: str) -> dg.TableMe
             raise IncompleteError(
                 f"{store.location(path)} is damaged. Materialize this partition again to rebuild it."
             ) from None
-    return table(columns, [(row["language"], _beginning(row["text"]), row["url"]) for row in rows])
+    if not any(row.get("title") for row in rows):
+        columns = [name for name in columns if name != "title"]
+    shortened = [row | {name: _beginning(row.get(name) or "") for name in ("title", "text")} for row in rows]
+    return table(
+        dict.fromkeys(columns, "string"), [tuple(row[name] for name in columns) for row in shortened]
+    )
 
 
 def _beginning(text: str) -> str:
