@@ -57,7 +57,7 @@ class PageReader:
             return self._from_characters(document, body, response)
         except RecursionError:
             raise NotADocument("too_complex") from None
-        except BAD_RECORD_ERRORS:
+        except (*BAD_RECORD_ERRORS, TypeError, AttributeError):  # one odd page must not fail its whole source
             raise NotADocument("bad_record") from None
 
     def _sniffed_type(self, body: bytes) -> str:

@@ -138,6 +138,7 @@ TOO_MUCH_FOR_TRAFILATURA = {
     "padded rows": "<table><tr>" + "<td>cell" * 100 + "<tr><td>cell" * 5000,
     "pieces": "<p>" + f"<font>{WORDS}<script></script></font>" * 10_000,
     "nested text": "<div>" * 200 + WORDS * 50_000,
+    "text in nested spans": "<span>" * 200 + WORDS * 50_000,
     "attributes": "<p " + " ".join(f"a{number}='>'" for number in range(2000)) + ">",
     "attributes with slashes": "<p " + "/".join(f"a{number}" for number in range(2000)) + ">",
     "longer than the parser reads": "<p>" + WORDS * 300_000,
@@ -174,6 +175,15 @@ def test_no_lone_character_is_lost(extractor):
     page = in_article("".join(f"<p>{markup}</p>" for markup in sentences))
     lines = outcome_of(page, extractor=extractor).replace("**", "").splitlines()
     assert list(filter(None, lines))[-len(sentences) :] == list(sentences.values())
+    for markup, text in sentences.items():
+        assert (
+            outcome_of(f"<nav><a href=/>Home</a></nav><p>{markup}</p>".encode(), extractor=extractor) == text
+        )
+
+
+@pytest.mark.parametrize("extractor", EXTRACTORS)
+def test_text_after_a_premature_end_is_kept(extractor):
+    assert outcome_of(PAGE + b"<p>And more.</p>", extractor=extractor).endswith("And more.")
 
 
 def test_main_keeps_what_belongs_to_the_text_and_no_comments():

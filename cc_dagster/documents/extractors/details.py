@@ -16,6 +16,7 @@ from cc_dagster.documents.text import BAD_RECORD_ERRORS
 
 _SEPARATOR = re.compile(r"(?:\s[|•·»:\u2013\u2014-]{1,2}|:)\s")
 _NOAI = re.compile(r"(?<![\w-])noai(?![\w-])", re.IGNORECASE)
+_LONGEST_LINE = 1000
 _NOT_A_LETTER = re.compile(r"[\W_]+")
 
 
@@ -28,7 +29,7 @@ def with_details(document: Document, tree: HtmlElement, headers: Iterable[tuple[
     with contextlib.suppress(*BAD_RECORD_ERRORS, TypeError, RecursionError):
         found = extract_metadata(tree, default_url=document.url, extensive=False)
         title = _without_site(found.title or "", tree, [found.sitename or "", *_names_of_host(document.url)])
-        document = replace(document, title=_one_line(title), author=_one_line(found.author))
+        document = replace(document, title=_plausible(title), author=_plausible(found.author))
     with contextlib.suppress(*BAD_RECORD_ERRORS, OverflowError):
         document = replace(document, published=publication_date(tree, document.url, document.date))
     return document
@@ -50,6 +51,11 @@ def opt_outs(fields: Iterable[tuple[str, str]]) -> list[str]:
         elif name == "tdm-reservation" and value.strip() == "1":
             signals.add("tdm")
     return sorted(signals)
+
+
+def _plausible(text: str | None) -> str | None:
+    """An unclosed element can make a whole page its headline."""
+    return _one_line(text) if len(text or "") <= _LONGEST_LINE else None
 
 
 def _one_line(text: str | None) -> str | None:

@@ -13,8 +13,12 @@ _UNUSED_ATTRIBUTES = "src srcset sizes alt title target rel width height loading
 _STRUCTURED_DATA = "application/ld+json"
 _KEPT_SCRIPT = "kept-script"
 _TIMES_IN_PROSE = etree.XPath("//time[parent::p or parent::li or parent::td or parent::dd]")
+_OUTER_MENUS = etree.XPath("descendant::nav[not(ancestor::nav)]")
+_OUTER_LINKS = etree.XPath("descendant::a[not(ancestor::a)]")
 _WORDS_OF_A_SENTENCE = 4
 _LITTLE_TEXT = 500
+_ONE_SENTENCE = 150
+_INLINE_ELEMENTS = "a abbr b cite code em font i kbd mark small span strong sub sup u var".split()
 _LONGEST_LABELS = 50  # the characters of a menu that are in no link
 
 
@@ -23,8 +27,8 @@ def main_text(tree: HtmlElement, *, as_markdown: bool = False) -> str:
     if is_too_complex(tree):
         raise NotADocument("too_complex")
     _drop_unused(tree)
-    _drop_menus(tree)
     _keep_times_in_prose(tree)
+    _prepare_short_page(tree)
     text = trafilatura.extract(
         tree,
         include_comments=False,
@@ -44,14 +48,18 @@ def _drop_unused(tree: HtmlElement) -> None:
     etree.strip_attributes(tree, *_UNUSED_ATTRIBUTES)
 
 
-def _drop_menus(tree: HtmlElement) -> None:
-    """Where a page has little text, trafilatura falls back on all of it, menus included."""
-    if sum(map(_letters, tree.iterfind("body"))) - sum(map(_letters, tree.iter("nav"))) > _LITTLE_TEXT:
+def _prepare_short_page(tree: HtmlElement) -> None:
+    """Where a page has little text, trafilatura falls back on all of it, with a line for each element."""
+    menus = _OUTER_MENUS(tree)
+    length = sum(map(_letters, tree.iterfind("body"))) - sum(map(_letters, menus))
+    if length > _LITTLE_TEXT:
         return
-    for menu in list(tree.iter("nav")):
-        linked = sum(_letters(link) for link in menu.iter("a"))
+    for menu in menus:
+        linked = sum(map(_letters, _OUTER_LINKS(menu)))
         if _letters(menu) - linked <= max(linked, _LONGEST_LABELS):  # an unclosed <nav> holds the page itself
             menu.drop_tree()
+    if length <= _ONE_SENTENCE:
+        etree.strip_tags(tree, *_INLINE_ELEMENTS)
 
 
 def _letters(element: HtmlElement) -> int:

@@ -17,7 +17,7 @@ _DEEPEST = 255
 _MOST_TAGS = 500_000
 _MOST_ELEMENTS = 50_000
 _MOST_COPIED = 1_500_000_000  # characters, as the pieces of one paragraph are joined one by one
-_MOST_NESTED_TEXT = 200_000_000  # characters, each counted once for every block around it
+_MOST_NESTED_TEXT = 150_000_000  # characters, each counted once for every element around it
 _WIDEST_SPAN = 100  # trafilatura's own limit on a span, and on the width to which it pads a row
 _PADDED_CELLS_FOR_AN_ELEMENT = 5
 
@@ -34,6 +34,7 @@ def parse_page(page: str) -> HtmlElement:
     if page.count("<") > _MOST_TAGS or (len(page) * 4 > _LONGEST_PAGE and len(page.encode()) > _LONGEST_PAGE):
         raise NotADocument("too_complex")
     refuse_crowded_tags(page)
+    page = page.replace("</html>", "").replace("</HTML>", "")  # a browser reads on, and libxml2 does not
     tree = load_html(page)
     if tree is None or tree.tag != "html":  # a browser shows a fragment as a page
         tree = load_html(f"<html>{page}")
@@ -78,17 +79,19 @@ def _span(cell: HtmlElement, name: str) -> int:
 
 
 def _work_on_text(tree: HtmlElement) -> tuple[int, int]:
-    """The characters that are copied to join each block's pieces, and those of all blocks with their own."""
-    copied = nested = 0
+    """The characters that are copied to join each block's pieces, and the sum of all elements' texts."""
+    copied = nested = depth = 0
     lengths = [0]  # of the text so far, in each open block
     for event, element in etree.iterwalk(tree, events=("start", "end")):
-        if element.tag in _BLOCKS:
-            if event == "start":
-                lengths.append(0)
-            else:
-                nested += lengths.pop() * len(lengths)
-        piece = element.text if event == "start" else element.tail
+        is_start = event == "start"
+        depth += 1 if is_start else -1
+        if element.tag in _BLOCKS and is_start:
+            lengths.append(0)
+        elif element.tag in _BLOCKS:
+            lengths.pop()
+        piece = element.text if is_start else element.tail
         if piece:
             lengths[-1] += len(piece)
             copied += lengths[-1]
+            nested += len(piece) * depth
     return copied, nested
