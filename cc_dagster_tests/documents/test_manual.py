@@ -31,3 +31,10 @@ def test_feed(origin, run_page):
 def test_testing(origin, run_page):
     assert "3 files were requested" in run_page("testing.md")
     assert not origin.requests
+
+
+def test_extractors(origin, run_page, tmp_path):
+    origin.add_crawl("CC-NEWS-2025-01", "warc", files=1, documents=2)
+    assert "2 documents kept" in run_page("extractors.md")
+    files = (tmp_path / "news").glob("documents/*/*/*/*.parquet")
+    assert {"title" in pyarrow.dataset.dataset(file).schema.names for file in files} == {True, False}
