@@ -23,6 +23,7 @@ WORK = {
     "records": pages.records_a_second,
     "hits": pages.a_million_hits,
     "index": pages.index_requests,
+    "get": pages.look_ups,
     "dedup": corpus.beside_datatrove,
     "copies": corpus.planted_copies,
     "million": corpus.million_documents,

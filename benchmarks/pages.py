@@ -207,6 +207,56 @@ def index_requests(lab: Lab) -> None:
     )
 
 
+def look_ups(lab: Lab) -> None:
+    """`get` in a cluster.idx of 1.2 million lines, with 20 ms added to each reply; then a distant URL"""
+    hosts = ("example.org", "zz.example.za")
+    texts = [" ".join(_words(number, 12)) for number in range(150)]
+    article = "".join(f"<p>{text}</p>{_text(number, 100)}" for number, text in enumerate(texts))
+    warcs, rows = make_warcs(CRAWL, [Page(f"https://{host}/about", article) for host in hosts], files=1)
+    with StandIn() as origin:
+        for key, body in (warcs | _index_with_full_blocks(rows)).items():
+            origin.put(key, body)
+        origin.crawls.append(CRAWL)
+        origin.fault_rule = lambda request: _DELAY
+        # A first run compiles the bytecode, as pip does when it installs a package.
+        program = ["env", "-u", "PYTHONDONTWRITEBYTECODE", f"PYTHONPYCACHEPREFIX={lab.folder / 'bytecode'}"]
+        program += [*CC_DAGSTER, "get", "--base-url", origin.base_url, "--catalog-url", origin.catalog_url]
+        measure([*program, "--rate", 0, f"https://{hosts[0]}/about"], _new_folder(lab))
+        for name, flags in (("no limit", ["--rate", 0]), ("default rate", [])):
+            results: dict[str, list[Measure]] = defaultdict(list)
+            requests = {}
+            for _ in range(lab.rounds):
+                folder = _new_folder(lab)
+                for host, turn in zip(hosts, (f"{name}, first", f"{name}, second"), strict=True):
+                    origin.requests.clear()
+                    results[turn].append(measure([*program, *flags, f"https://{host}/about"], folder))
+                    requests[turn] = len(origin.requests)
+                    if texts[75] not in (folder / "log").read_text():
+                        sys.exit(f"get printed the wrong text for {host}")
+            print_times(results, f"{name}, first")
+            print(", ".join(f"{turn}: {count} requests" for turn, count in requests.items()))
+
+
+def _index_with_full_blocks(rows: Sequence[Row]) -> dict[str, bytes]:
+    """Each row ends a block of the real size. Before each lie 600,000 blocks that only cluster.idx has."""
+    shard = bytearray()
+    cluster = []
+    for row in rows:
+        ending = row["url_surtkey"].partition(",")[0]
+        keys = [
+            f"{ending},a{n:07})/articles/a-path-of-about-the-usual-length/with-a-title"
+            for n in range(600_001)
+        ]
+        cluster += [f"{key}?id=1234567 20990101000000\tcdx-00001.gz\t0\t200000\t1\n" for key in keys[:-1]]
+        others = [row | {"url_surtkey": f"{keys[-1]}/{n:04}"} for n in range(_LINES_IN_A_BLOCK - 1)]
+        lines = [cdx_line(CRAWL, other | {"url": "".join(_words(n, 7))}) for n, other in enumerate(others)]
+        block = gzip.compress("".join([*lines, cdx_line(CRAWL, row)]).encode())
+        cluster.append(f"{lines[0].partition(' {')[0]}\tcdx-00000.gz\t{len(shard)}\t{len(block)}\t1\n")
+        shard += block
+    folder = f"cc-index/collections/{CRAWL}/indexes"
+    return {f"{folder}/cdx-00000.gz": bytes(shard), f"{folder}/cluster.idx": "".join(cluster).encode()}
+
+
 def _row_groups(origin: StandIn, sites: Sequence[str]) -> Iterator[tuple[bool, bool]]:
     """For each, whether a range asked for any of it, and whether its statistics admit one of the sites."""
     for key in {request.key for request in origin.requests if request.key.endswith(".parquet")}:

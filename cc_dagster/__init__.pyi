@@ -21,6 +21,12 @@ from .api.path_lists import (
     download_paths_async as download_paths_async,
 )
 from .api.removal import remove as remove, remove_async as remove_async
+from .api.searching import (
+    get as get,
+    get_async as get_async,
+    search as search,
+    search_async as search_async,
+)
 from .core.errors import (
     BlockedError as BlockedError,
     CommonCrawlError as CommonCrawlError,
@@ -33,6 +39,7 @@ from .core.reports.download import Report as Report
 from .core.reports.extraction import Extraction as Extraction
 from .core.reports.pages import PagesReport as PagesReport
 from .core.reports.removal import Removal as Removal
+from .core.reports.search import SearchResult as SearchResult, WebPage as WebPage
 from .core.settings import Settings as Settings
 from .core.version import __version__ as __version__
 from .crawls.selection import Selection as Selection

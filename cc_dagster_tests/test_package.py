@@ -8,12 +8,12 @@ import cc_dagster.testing
 
 OPERATIONS = """
     download download_contrib_paths download_paths extract fetch list_crawls status verify
-    corpus pages remove
+    corpus pages remove search get
 """.split()
 OTHER_NAMES = """
     BlockedError CommonCrawlComponent CommonCrawlError CommonCrawlResource Event Extraction FileDone
     IncompleteError InputError Notice Progress Report Selection Settings Snapshot Status Verification
-    Corpus Document Feed PagesReport Query Removal
+    Corpus Document Feed PagesReport Query Removal SearchResult WebPage
     build_definitions crawl_partitions news_partitions on_content_change
 """.split()
 

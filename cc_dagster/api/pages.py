@@ -1,13 +1,16 @@
 """Getting single pages: those that a query finds in the index, or those of a list of hits."""
 
+import os
 from dataclasses import replace
 
 from cc_dagster.api.blocking import blocking, public
+from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import IncompleteError, InputError
 from cc_dagster.core.events import Notice, OnEvent, ignore
 from cc_dagster.core.reports.pages import PagesReport
 from cc_dagster.core.settings import Settings
 from cc_dagster.crawls.selection import Selection
+from cc_dagster.documents.saved_files import SavedFiles
 from cc_dagster.jobs.runner import run_job
 from cc_dagster.origin.discovery import resolve
 from cc_dagster.queries.folder import QueryFolder
@@ -26,6 +29,7 @@ async def pages_async(
     min_length: int = 0,
     extractor: str | None = None,
     details: bool = False,
+    save: str | os.PathLike[str] | None = None,
     allow_missing: bool = False,
     shard: tuple[int, int] | None = None,
     settings: Settings | None = None,
@@ -45,6 +49,7 @@ async def pages_async(
         min_length: With `extract`, drop documents of fewer characters.
         extractor: With `extract`: "main", which is the default, "markdown" or "fast".
         details: With `extract`, add columns such as `title` and `published`.
+        save: Also write each payload as an ordinary file in this local folder, with the table `files.csv`.
         allow_missing: Finish without the records that the origin lacks or serves damaged.
         shard: `(i, n)` fetches every n-th file of records from the i-th, at 1/n of the rate. It writes
             no snapshot, so end with one call without a shard.
@@ -62,12 +67,16 @@ async def pages_async(
     settings = settings or Settings()
     emit = on_event or ignore
     check_pages_arguments(query, extract=extract, min_length=min_length, extractor=extractor, details=details)
-    if shard and extract:
-        raise InputError("A shard only fetches. Add --extract to the last run, the one without --shard.")
+    if shard and (extract or save is not None):
+        flag = "--extract" if extract else "--save"
+        raise InputError(f"A shard only fetches. Add {flag} to the last run, the one without --shard.")
+    files = None if save is None else await offload(SavedFiles, save)
     store = open_store(destination, settings)
     shard = Selection(shard=shard).shard
     crawl = (await resolve(crawl, "warc", settings, emit)).crawl
-    job = QueryJob(store=store, settings=settings, crawl=crawl, query=query, allow_missing=allow_missing)
+    job = QueryJob(
+        store=store, settings=settings, crawl=crawl, query=query, save=files, allow_missing=allow_missing
+    )
     if not extract:
         return await run_job(job, emit, dry_run=dry_run, shard=shard)
 

@@ -11,12 +11,27 @@ from cc_dagster.cli.extract import extract
 from cc_dagster.cli.inspection import crawls, status, verify
 from cc_dagster.cli.pages import pages
 from cc_dagster.cli.remove import remove
+from cc_dagster.cli.search import get, search
 from cc_dagster.cli.ui import ui
 from cc_dagster.core.version import __version__
 
 
 @click.group(
-    commands=[ui, fetch, download, download_paths, pages, extract, corpus, crawls, status, verify, remove],
+    commands=[
+        ui,
+        fetch,
+        download,
+        download_paths,
+        search,
+        get,
+        pages,
+        extract,
+        corpus,
+        crawls,
+        status,
+        verify,
+        remove,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, "-V", "--version", message="cc-dagster %(version)s")
@@ -28,6 +43,7 @@ def main() -> None:
       cc-dagster ui --demo
       cc-dagster fetch latest wet ./data --sample 10
       cc-dagster extract latest wet ./data --languages isl
+      cc-dagster get https://example.org/about
       cc-dagster pages last:3 ./data --domain example.org --extract
       cc-dagster corpus ./data my-corpus
 

@@ -1,7 +1,6 @@
 """The `pages` command."""
 
 from collections.abc import Mapping
-from dataclasses import fields
 from typing import Any
 
 import click
@@ -18,36 +17,20 @@ from cc_dagster.cli.options import (
     setting_options,
     settings_from,
 )
+from cc_dagster.cli.query_options import query_from, query_options
 from cc_dagster.cli.running import reporting, run_for_each_crawl
-from cc_dagster.cli.summaries import in_brackets, planned, preview, summarize
+from cc_dagster.cli.summaries import exclusion_lines, in_brackets, planned, preview, summarize
 from cc_dagster.core.reports.pages import PagesReport
 from cc_dagster.core.wording import human_duration, human_size, plural
-
-_FILE = click.Path(readable=False)
 
 
 @click.command(cls=Command, short_help="Get just the pages that you want: by domain, language or type.")
 @click.argument("crawls", shell_complete=complete_crawl)
 @destination_argument
-@click.option("--domain", "domains", multiple=True, metavar="NAME", help="This domain, with its subdomains.")
-@click.option(
-    "--domains-from", multiple=True, type=_FILE, metavar="FILE", help="The domains in a list or table."
-)
-@click.option("--url", "urls", multiple=True, metavar="URL", help="This page.")
-@click.option("--urls-from", multiple=True, type=_FILE, metavar="FILE", help="The URLs in a list or table.")
-@click.option("--url-prefix", "url_prefixes", multiple=True, metavar="URL", help="URLs that start like this.")
-@click.option("--tld", "tlds", multiple=True, metavar="ENDING", help="Hosts with this ending, such as is.")
-@click.option("--languages", multiple=True, metavar="CODES", help="Only these, such as isl,fao or is,fo.")
-@click.option("--any-language", is_flag=True, help="Match any of a page's languages, not only the first.")
-@click.option("--mime", multiple=True, metavar="TYPES", help="Only these types, such as application/pdf.")
-@click.option("--status", multiple=True, metavar="CODES", help="Only these statuses, or any. [default: 200]")
-@click.option(
-    "--exclude", multiple=True, type=_FILE, metavar="FILE", help="Leave out these domains and URLs."
-)
-@click.option("--per-domain", type=int, metavar="N", help="At most N pages for each domain.")
-@click.option("--limit", type=int, metavar="N", help="At most N pages for each crawl.")
+@query_options
 @click.option("--extract", is_flag=True, help="Go on to extract documents: HTML, or the types of --mime.")
 @document_options
+@click.option("--save", metavar="DIR", help="Also write each page as an ordinary file, such as a PDF.")
 @click.option("--allow-missing", is_flag=True, help="Finish without records that the origin lacks.")
 @click.option("--shard", metavar="I/N", help="Every N-th file of records from the I-th, at 1/N of the rate.")
 @click.option("--dry-run", is_flag=True, help="Read the index, and say what fetching the hits would cost.")
@@ -67,13 +50,13 @@ def pages(crawls: str, destination: str, **options: Any) -> None:
       cc-dagster pages latest ./data --tld is --mime application/pdf --dry-run
     """
     with reporting(options):
-        query = cc_dagster.Query(**{item.name: options[item.name] for item in fields(cc_dagster.Query)})
+        query = query_from(options)
         shard = None if options["shard"] is None else parse_shard(options["shard"])
 
     def run(crawl: str, display: Display) -> PagesReport:
         own = {
             name: options[name]
-            for name in ("extract", "min_length", "extractor", "details", "allow_missing", "dry_run")
+            for name in ("extract", "min_length", "extractor", "details", "save", "allow_missing", "dry_run")
         }
         return cc_dagster.pages(
             crawl, destination, query, **own, shard=shard, settings=settings_from(options), on_event=display
@@ -96,6 +79,13 @@ def _summarize(result: PagesReport) -> str:
         lines.append(
             f"Kept with digest_ok false: {plural(result.wrong_digests, 'page')} with a wrong digest."
         )
+    if result.truncated:
+        lines.append(
+            f"Truncated by Common Crawl, and marked in content_truncated: {plural(result.truncated, 'page')}."
+        )
+    lines += exclusion_lines(result)
+    if result.saved is not None:
+        lines.append(f"Saved as ordinary files, which files.csv lists: {plural(result.saved, 'page')}.")
     if result.pages:
         lines.append(f"{human_size(result.bytes_stored)} in {result.location}")
     if result.data_version:
@@ -112,6 +102,7 @@ def _preview(result: PagesReport) -> str:
         f"Would fetch {plural(_to_fetch(result), 'page')}: {human_size(result.estimated_bytes or 0)} in "
         f"{plural(result.estimated_requests or 0, 'request')}, which takes about {duration}. "
         f"{result.files_skipped:,} are already there, and {result.files_adopted:,} would be copied.",
+        *exclusion_lines(result),
     ]
     return "\n".join([*lines, result.advice] if result.advice else lines)
 

@@ -181,7 +181,8 @@ class Exclusions:
         if not len(rows):
             return rows, self._hashes[:0]
         has_prefixes = self._on_hosts(places, lambda host: [_hash(_HAS_PREFIXES, host_key(host))])[0]
-        matching, listed = [], [self._hashes[:0]]
+        matching = []
+        listed = [self._hashes[:0]]
         for row, url in zip(rows, places["url"].take(rows).to_pylist(), strict=True):
             hashes = np.fromiter(_loose_hashes(url, has_prefixes[row]), np.uint64)
             found = hashes[self._has(hashes)]

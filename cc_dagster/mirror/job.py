@@ -30,7 +30,7 @@ from cc_dagster.origin.listing import fetch_list_with_progress
 from cc_dagster.store.layout import claim_layout
 from cc_dagster.store.ledger import COMPACT_PATIENCE
 from cc_dagster.store.targets import Target
-from cc_dagster.transfer.failures import Unavailable
+from cc_dagster.transfer.failures import BadAtOrigin, Unavailable
 from cc_dagster.transfer.origin import Origin
 from cc_dagster.transfer.partial import partial_name
 
@@ -212,22 +212,30 @@ class _Downloader:
         if counts.outcomes["downloaded"] == 1:
             self.warn_if_it_will_not_fit()
         self._failures_of_origin += origin_lacks_it
-        if isinstance(task.failure, Unavailable):
+        if isinstance(task.failure, Unavailable | BadAtOrigin):
             self._stop_if_all_are_refused(done, task.failure)
         elif task.failure and not origin_lacks_it:
             self._failures_can_pass = True
 
-    def _stop_if_all_are_refused(self, done: FileDone, failure: Unavailable) -> None:
+    def _stop_if_all_are_refused(self, done: FileDone, failure: Unavailable | BadAtOrigin) -> None:
         self._refusals += 1
         # A rerun with allow_missing asks only for keys that are known to be missing.
         is_expected = (
             self._order.allow_missing and failure.origin_lacks_it and self.counts.outcomes["skipped"]
         )
-        is_hopeless = not (is_expected or self.counts.has_received_anything())
+        if isinstance(failure, BadAtOrigin):  # its bytes were received, but they were no good
+            has_succeeded = bool(self.counts.outcomes["downloaded"] + self.counts.outcomes["adopted"])
+            cause = "A proxy may be changing the files, or base_url is wrong."
+            how = "damaged"
+        else:
+            has_succeeded = self.counts.has_received_anything()
+            cause = failure.likely_cause
+            how = "missing or closed"
+        is_hopeless = not (is_expected or has_succeeded)
         if self._refusals >= _REFUSALS_BEFORE_STOPPING and is_hopeless and self._queue:
             error = IncompleteError(
-                f"Stopped: {self._refusals} keys were missing or closed before any success, such as "
-                f"{done.path}: {done.error}. {failure.likely_cause} The origin is {self._origin.name}. "
+                f"Stopped: {self._refusals} keys were {how} before any success, such as "
+                f"{done.path}: {done.error}. {cause} The origin is {self._origin.name}. "
                 "A rerun takes the untried keys first."
             )
             error.can_pass = False

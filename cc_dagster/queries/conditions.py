@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Literal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cc_dagster.core.errors import InputError
-from cc_dagster.crawls.exclusions import Exclusions, places_of
+from cc_dagster.crawls.exclusions import Exclusions, Hashes, places_of
 from cc_dagster.crawls.places import Places
 from cc_dagster.crawls.series import MAIN, series_of
 from cc_dagster.crawls.surt import host_key_of
@@ -83,13 +84,19 @@ class Conditions:
     def require_answerable(self, crawl: str) -> None:
         if series_of(crawl) is not MAIN:
             raise InputError(
-                f"{crawl} has no index. Get its files with `cc-dagster fetch {crawl} warc DEST`."
+                f"{crawl} has no index, so its pages cannot be looked up. A month of news is about 500 GB, "
+                "and a day about 17 GB. To keep only some publishers' articles from those files, run "
+                f"`cc-dagster extract {crawl} warc DEST --domain example.org --days last:2 "
+                "--discard-sources`."
             )
         index: IndexKind = "cdx" if self.places else "table"
         if not self.can_use(index, crawl):
             raise unanswerable(crawl, "languages", _FIRST_WITH_LANGUAGES[index])
         if set(self.statuses) - {200} and crawl < _FIRST_WITH_DIAGNOSTICS:
             raise unanswerable(crawl, "statuses other than 200", _FIRST_WITH_DIAGNOSTICS)
+
+    def no_page_in(self, crawl: str, why: str) -> str:
+        return f"No page of {crawl} matches: {self.description}. {why}".strip()
 
     def wet_command(self, crawl: str) -> str | None:
         """The command that gets the text of the same pages from whole files, if there is one."""
@@ -115,15 +122,18 @@ class Conditions:
         return pc.match_substring_regex(types, f"^({either})$").fill_null(False)
 
     def narrow(self, hits: pa.Table) -> pa.Table:
-        """Applies the status, the languages, the types and the exclusions."""
+        """Applies the status, the languages and the types."""
         masks = [self.status_mask(hits["fetch_status"])] if self.statuses else []
         masks += [self.language_mask(hits["content_languages"])] if self.languages else []
         masks += [self.type_mask(hits["content_mime_type"])] if self.types else []
-        hits = hits.filter(reduce(pc.and_, masks)) if masks else hits
+        return hits.filter(reduce(pc.and_, masks)) if masks else hits
+
+    def without_excluded(self, hits: pa.Table) -> tuple[pa.Table, Hashes]:
+        """The other hits, and the hashes of the exclusions that matched."""
         if not self.excluded:
-            return hits
+            return hits, np.empty(0, np.uint64)
         matches = self.exclusions.match(places_of(hits))
-        return hits.filter(~(matches.sites | matches.pages))
+        return hits.filter(~(matches.sites | matches.pages)), np.unique(matches.listed)
 
     def domain_of(self, key: str) -> str:
         """What `per_domain` counts by: the longest named domain that covers the key, or else its host."""
@@ -136,6 +146,10 @@ class Conditions:
 def plain_types(detected: pa.Array, served: pa.Array) -> pa.Array:
     """The detected type, or else the server's, in lower case and without parameters."""
     return pc.replace_substring_regex(pc.utf8_lower(pc.coalesce(detected, served)), r"^\s+|\s*(;.*)?$", "")
+
+
+def is_sure_to_have_statuses(crawl: str) -> bool:
+    return crawl >= _FIRST_WITH_DIAGNOSTICS
 
 
 def is_sure_to_have_types(crawl: str) -> bool:

@@ -18,20 +18,24 @@ class PageCounts:
     """`known` is what the report has besides these counts. `index_requests` is None during the scan."""
 
     def __init__(self, origin: Origin, known: PagesReport) -> None:
-        self.known, self.traffic = known, Traffic()
+        self.known = known
+        self.traffic = Traffic()
         self.pieces = self.pieces_done = 0
         self.index_requests: int | None = None
         self.outcomes: Counter[str] = Counter()
         self.failures: dict[str, str] = {}
         self.missing: dict[str, str] = {}
         self.waiting_for_others = False
-        self._budget, self._started = origin.budget, time.monotonic()
+        self._budget = origin.budget
+        self._started = time.monotonic()
         self._samples = deque([(self._started, 0, 0)], maxlen=_SPEED_SAMPLES)
-        self._position, self._last_progress_at = (0, 0), time.time()
+        self._position = (0, 0)
+        self._last_progress_at = time.time()
 
     def report(self, *, with_pages: bool = True) -> PagesReport:
         """`with_pages` names each failed page, which is too much to do twice a second."""
-        traffic, seconds = self.traffic, time.monotonic() - self._started
+        traffic = self.traffic
+        seconds = time.monotonic() - self._started
         return replace(
             self.known,
             files_downloaded=self.outcomes["fetched"],
@@ -55,7 +59,8 @@ class PageCounts:
         )
 
     def progress(self) -> Progress:
-        report, is_scanning = self.report(with_pages=False), self.index_requests is None
+        report = self.report(with_pages=False)
+        is_scanning = self.index_requests is None
         worked = self.pieces_done if is_scanning else report.files_downloaded
         done = (
             self.pieces_done
@@ -63,11 +68,14 @@ class PageCounts:
             else self.outcomes.total() + len(self.failures) + len(self.missing)
         )
         report = replace(report, files_selected=self.pieces) if is_scanning else report
-        now, (then, bytes_then, worked_then) = time.monotonic(), self._samples[0]
+        now = time.monotonic()
+        (then, bytes_then, worked_then) = self._samples[0]
         if self._position != (report.bytes_downloaded, done) or self.waiting_for_others:
-            self._position, self._last_progress_at = (report.bytes_downloaded, done), time.time()
+            self._position = (report.bytes_downloaded, done)
+            self._last_progress_at = time.time()
         self._samples.append((now, report.bytes_downloaded, worked))
-        seconds, left = max(now - then, 1e-3), report.files_selected - done
+        seconds = max(now - then, 1e-3)
+        left = report.files_selected - done
         wait = current_wait(self._budget, self.traffic)
         wait = wait or (
             Wait("waiting for another process with the same query") if self.waiting_for_others else None
@@ -92,6 +100,13 @@ class PageCounts:
         """False for a query that was refused at once, which must leave no alarm behind."""
         is_slow = time.monotonic() - self._started > PROGRESS_EVERY
         return bool(is_slow or self.pieces or self.index_requests is not None or self.traffic.retries)
+
+    def start_over(self) -> None:
+        """The hits have changed. What was sent and received still counts."""
+        self.index_requests = None
+        self.outcomes.clear()
+        self.failures.clear()
+        self.missing.clear()
 
     def end_scan(self) -> None:
         self.index_requests = self.traffic.requests

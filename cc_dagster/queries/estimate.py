@@ -32,12 +32,15 @@ class Estimate:
 
 def estimate(folder: QueryFolder, parts: Sequence[Part], ranges: Ranges) -> Estimate:
     """Blocks. It assumes single ranges, unless the origin has lately served several."""
-    total, held, sizes = Estimate(), HeldRecords(folder.store, folder.crawl), folder.store.list(folder.path)
+    total = Estimate()
+    held = HeldRecords(folder.store, folder.crawl)
+    sizes = folder.store.list(folder.path)
     for part in parts:
         if part.is_in(folder.stored(part.number), sizes):
             total.skipped += part.pages
             continue
-        hits, spooled = part.load(), spooled_pages(folder.staging(part.number))
+        hits = part.load()
+        spooled = spooled_pages(folder.staging(part.number))
         lacking = [hit for hit in hits if hit.place not in spooled]
         others, own = (
             {copy.hit for copy in group} for group in find_copies(folder, held, part, hits, lacking)
@@ -55,13 +58,15 @@ def estimate(folder: QueryFolder, parts: Sequence[Part], ranges: Ranges) -> Esti
 
 
 async def advise(files: IndexFiles, conditions: Conditions, cost: Estimate) -> str | None:
-    ranges, command = files.ranges, conditions.wet_command(files.crawl)
+    ranges = files.ranges
+    command = conditions.wet_command(files.crawl)
     seconds = ranges.seconds_for(cost.requests, cost.size)
     if not command or seconds < _WORTH_ADVICE:
         return None
     with contextlib.suppress(InputError):  # the crawl has no WET files yet
         count = len(await files.listed("wet"))
-        by_wet = ranges.seconds_for(count, size := count * MEAN_SIZES["wet"])
+        size = count * MEAN_SIZES["wet"]
+        by_wet = ranges.seconds_for(count, size)
         if by_wet < seconds:
             return (
                 f"If you need only the text, whole WET files would be quicker: about "

@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
 
 import filelock
 
@@ -21,7 +23,10 @@ from cc_dagster.transfer.failures import BadAtOrigin, Damaged, FileFailed, Unava
 from cc_dagster.transfer.ranges import SENDS_WHOLE_FILE, Ranges, SeveralRefused, Span, cut_out
 from cc_dagster.transfer.retrying import Retrier
 
-_MOST_FAILED_REQUESTS = 20  # before anything has succeeded
+T = TypeVar("T")
+
+_MOST_FAILED_REQUESTS = 20  # in a row
+_PROBES = 5
 _MOST_FAILURES_ANNOUNCED = 100
 _SMALL_ANSWER = 200_000  # bytes. Handing less to a thread costs more than its check and one unsynced write.
 
@@ -87,24 +92,34 @@ class Fetcher:
     def __init__(
         self, folder: QueryFolder, ranges: Ranges, counts: PageCounts, emit: OnEvent, *, allow_missing: bool
     ) -> None:
-        self._folder, self._ranges, self._counts, self._emit = folder, ranges, counts, emit
-        self._allow_missing, self._failed_requests = allow_missing, 0
+        self._folder = folder
+        self._ranges = ranges
+        self._counts = counts
+        self._emit = emit
+        self._allow_missing = allow_missing
+        self._failed_in_a_row = 0
+        self._most_failed_in_a_row = _MOST_FAILED_REQUESTS
+        self._parts: Sequence[Part] = ()
         self._held = HeldRecords(folder.store, folder.crawl)
         self._open: set[_Filling] = set()
         self.origin_lacks_some = False
         self.stored: dict[int, StoredPart] = {}
 
     async def run(self, parts: Sequence[Part]) -> None:
-        sizes, lacking = await offload(self._folder.store.list, self._folder.path), []
+        self._parts = parts
+        sizes = await offload(self._folder.store.list, self._folder.path)
+        lacking = []
         for part in parts:
             if not await offload(self._skip_if_done, part, sizes):
                 lacking.append(part)
-        requests, turn = self._requests(lacking), asyncio.Lock()
+        requests = self._requests(lacking)
+        turn = asyncio.Lock()
 
         async def work() -> None:
             while True:
                 async with turn:
-                    if not (step := await anext(requests, None)):
+                    step = await anext(requests, None)
+                    if not step:
                         return
                 filling, request = step
                 if request:
@@ -138,11 +153,14 @@ class Fetcher:
                 if await offload(self._skip_if_done, part):  # another process was first
                     continue
                 hits = await offload(part.load)
-                cleanup.callback((spool := await offload(Spool, self._folder.staging(part.number))).close)
-                self._open.add(filling := _Filling(part, hits, spool, cleanup.pop_all()))
+                spool = await offload(Spool, self._folder.staging(part.number))
+                cleanup.callback(spool.close)
+                filling = _Filling(part, hits, spool, cleanup.pop_all())
+                self._open.add(filling)
             wanted = []
             for hit in await offload(self._take_what_is_here, filling):
-                if problem := hit.problem():
+                problem = hit.problem()
+                if problem:
                     self._fail([hit], BadAtOrigin(f"the index is wrong: {problem}"))
                 else:
                     wanted.append(hit)
@@ -156,7 +174,8 @@ class Fetcher:
 
     def _take_what_is_here(self, filling: _Filling) -> list[Hit]:
         """Returns the hits that are still lacking."""
-        spool, outcomes = filling.spool, self._counts.outcomes
+        spool = filling.spool
+        outcomes = self._counts.outcomes
         lacking = [hit for hit in filling.hits if hit.place not in spool.pages]
         outcomes["skipped"] += len(filling.hits) - len(lacking)
         self._counts.traffic.bytes_resumed += sum(page.hit.length for page in spool.pages.values())
@@ -169,7 +188,8 @@ class Fetcher:
 
     async def _fetch(self, filling: _Filling, request: Request) -> None:
         """A request for several hits that goes wrong is split, so that one bad hit fails alone."""
-        hits, key = request.hits, request.hits[0].key
+        hits = request.hits
+        key = request.hits[0].key
         retrier = Retrier(self._ranges.origin, self._ranges.traffic, key=key)
 
         async def attempt() -> tuple[Sequence[Hit], Damaged | None]:
@@ -179,8 +199,11 @@ class Fetcher:
             except Damaged as failure:
                 if failure.reason not in ("damaged", "wrong_range"):
                     raise
-                bad, problem = list(hits), failure
+                bad = list(hits)
+                problem = failure
             self._counts.outcomes["fetched"] += len(hits) - len(bad)
+            if len(bad) < len(hits):
+                self._failed_in_a_row = 0
             if problem and len(hits) == 1:
                 raise problem
             return bad, problem
@@ -199,7 +222,7 @@ class Fetcher:
             if isinstance(failure, Unavailable):
                 filling.refused[key] = failure
             self._fail([hit for hit in hits if hit.place not in filling.spool.pages], failure)
-            return self._stop_if_hopeless(key, failure)
+            return await self._stop_if_hopeless(key, failure)
         for smaller in again:
             await self._fetch(filling, smaller)
         return None
@@ -219,19 +242,43 @@ class Fetcher:
         """An origin that ignores ranges has the records, though it looks as if each were damaged."""
         return failure.origin_lacks_it and SENDS_WHOLE_FILE not in str(failure)
 
-    def _stop_if_hopeless(self, key: str, failure: FileFailed) -> None:
-        self._failed_requests += not self._tolerates(failure)
-        if self._failed_requests >= _MOST_FAILED_REQUESTS and not self._counts.outcomes.total():
-            cause = (
-                failure.likely_cause if isinstance(failure, Unavailable) else "Check base_url and the hits."
-            )
-            raise IncompleteError(
-                f"Stopped: the first {_MOST_FAILED_REQUESTS} requests for records all failed, such as {key}: "
-                f"{failure}. {cause}"
-            )
+    async def _stop_if_hopeless(self, key: str, failure: FileFailed) -> None:
+        """Hits are sorted, so a run of failures may be a gap. Some hits from all over the query decide."""
+        self._failed_in_a_row += 1
+        if self._failed_in_a_row != self._most_failed_in_a_row:
+            return
+        may_be_a_gap = self._tolerates(failure) or self._counts.outcomes.total()
+        if may_be_a_gap and await self._serves_any():
+            self._most_failed_in_a_row *= 2
+            return
+        cause = failure.likely_cause if isinstance(failure, Unavailable) else "Check base_url and the hits."
+        error = IncompleteError(
+            f"Stopped: {self._most_failed_in_a_row} requests for records in a row all failed, such as {key}: "
+            f"{failure}. {cause}"
+        )
+        error.can_pass = not failure.origin_lacks_it
+        raise error
+
+    async def _serves_any(self) -> bool:
+        async def attempt(hit: Hit) -> None:
+            bodies = await self._ranges.read(hit.key, [hit.span])
+            await offload(check_record, hit, bodies[hit.span])
+
+        for hit in await offload(self._spread_of_hits):
+            with contextlib.suppress(FileFailed):
+                await Retrier(self._ranges.origin, self._ranges.traffic, key=hit.key).run(
+                    partial(attempt, hit)
+                )
+                return True
+        return False
+
+    def _spread_of_hits(self) -> list[Hit]:
+        hits = [hit for part in _spread(self._parts) for hit in part.load() if not hit.problem()]
+        return _spread(hits)
 
     def _publish(self, filling: _Filling) -> None:
-        part, folder = filling.part, self._folder
+        part = filling.part
+        folder = self._folder
         staged, sha256, pages = filling.spool.write_in_order(filling.hits)
         try:
             if part.sha256 and len(pages) == part.pages and sha256 != part.sha256:
@@ -251,15 +298,20 @@ class Fetcher:
         await filling.cleanup.aclose()
 
 
+def _spread(items: Sequence[T]) -> list[T]:
+    """A few from the last back to the first, evenly apart."""
+    places = {(len(items) - 1) * step // (_PROBES - 1) for step in range(_PROBES)}
+    return [items[place] for place in sorted(places, reverse=True) if items]
+
+
 def find_copies(
     folder: QueryFolder, held: HeldRecords, part: Part, hits: Sequence[Hit], lacking: Sequence[Hit]
 ) -> tuple[list[Copy], list[Copy]]:
     """Where the lacking hits may be: elsewhere in the destination, and in an earlier state of this part."""
-    path, copies = (
-        folder.records_path(part.number),
-        held.locate([hit for hit in lacking if not hit.problem()]),
-    )
-    own, stored = [copy for copy in copies if copy.path == path], folder.stored(part.number)
+    path = folder.records_path(part.number)
+    copies = held.locate([hit for hit in lacking if not hit.problem()])
+    own = [copy for copy in copies if copy.path == path]
+    stored = folder.stored(part.number)
     if not own and stored and stored.digest == part.digest and not stored.records.damage:
         own = copies_in_order(path, hits) if folder.store.size(path) == stored.records.size else []
     return [copy for copy in copies if copy.path != path], own
@@ -268,7 +320,9 @@ def find_copies(
 def _check(
     hits: Sequence[Hit], bodies: Mapping[Span, bytes]
 ) -> tuple[list[tuple[Page, bytes]], list[Hit], Damaged | None]:
-    sound, bad, problem = [], [], None
+    sound = []
+    bad = []
+    problem = None
     for hit, member in zip(hits, cut_out(bodies, [hit.span for hit in hits]), strict=True):
         try:
             if member is None:

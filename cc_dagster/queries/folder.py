@@ -22,7 +22,7 @@ from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.formats import Format
 from cc_dagster.store.targets import Target
 
-ROWS_FORMAT = Format(version=1)
+ROWS_FORMAT = Format(version=2)  # version 1 lacks content_truncated
 _NOTES_FORMAT = Format(version=1)
 _OWN_COLUMNS = {
     "local_file": pa.string(),
@@ -46,12 +46,19 @@ class Page(NamedTuple):
 
 @dataclass(frozen=True)
 class Found:
-    """A finished scan. `parts` has the number of hits in each part, and their digest."""
+    """A finished scan. `parts` has the number of hits in each part, and their digest.
+
+    `index_versions` has the size and ETag that some index files had, and `matched` the exclusions that left
+    out a hit. Both are None for hits from the first version of the look-up, and for a user's own list.
+    """
 
     description: str
     parts: Sequence[tuple[int, str]]
     hosts: int
     top_hosts: Mapping[str, int]
+    index_versions: Mapping[str, Sequence[Any]] | None = None
+    matched: str | None = None
+    why_none: str = ""
 
 
 class FileNote(NamedTuple):
@@ -70,6 +77,7 @@ class StoredPart:
     wrong_digests: int
     records: FileNote
     rows: FileNote
+    truncated: int = 0
 
     def is_sound(self, sizes: Mapping[str, int]) -> bool:
         return all(
@@ -81,7 +89,9 @@ class QueryFolder:
     """Its methods block."""
 
     def __init__(self, store: Store, crawl: str, query: str) -> None:
-        self.store, self.crawl, self.query = store, crawl, query
+        self.store = store
+        self.crawl = crawl
+        self.query = query
         self.path = f"pages/crawl={crawl}/query={query}"
         self.private = f"{PRIVATE}/{self.path}"
         self.target = Target("pages", crawl, None, query)
@@ -109,7 +119,8 @@ class QueryFolder:
 
     def publish_description(self, description: str) -> None:
         self.save_description(description)
-        if not self.store.size(path := f"{self.path}/query.txt"):
+        path = f"{self.path}/query.txt"
+        if not self.store.size(path):
             self.store.write(path, f"Pages of {self.crawl}: {description}.\n".encode())
 
     def scanned(self, names: Iterable[str]) -> set[str]:
@@ -132,22 +143,29 @@ class QueryFolder:
         except (LookupError, TypeError, ValueError):
             return None
 
-    def save_hits(self, description: str, parts: Iterable[Sequence[Hit]]) -> Found:
-        hosts, sizes = Counter[str](), []
+    def save_hits(self, description: str, parts: Iterable[Sequence[Hit]], **about: Any) -> Found:
+        """`about` are further fields of Found."""
+        hosts: Counter[str] = Counter()
+        sizes = []
         self.save_description(description)
         for number, hits in enumerate(parts):
             self.store.write(self._hits_path(number), _NOTES_FORMAT.to_parquet(HITS, [table_of(hits)], {}))
             hosts.update(filter(None, (hit.host for hit in hits)))
             sizes.append((len(hits), digest_of(hits)))
-        found = Found(description, sizes, len(hosts), top_hosts(hosts))
+        found = Found(description, sizes, len(hosts), top_hosts(hosts), **about)
         self._write_note("hits.json", asdict(found))
         self.store.delete(self.store.list(f"{self.private}/scan"))
         return found
 
+    def forget_hits(self) -> None:
+        self.store.delete([f"{self.private}/hits.json"])
+
     def read_hits(self, number: int, digest: str) -> list[Hit]:
-        table = self._read_table(path := self._hits_path(number), HITS)
-        if table is None or digest_of(hits := hits_of(table)) != digest:
-            self.store.delete([f"{self.private}/hits.json"])
+        path = self._hits_path(number)
+        table = self._read_table(path, HITS)
+        hits = [] if table is None else hits_of(table)
+        if digest_of(hits) != digest:
+            self.forget_hits()
             raise IncompleteError(
                 f"{self.store.location(path)} was damaged or deleted. Run again, and the hits are found anew."
             )
@@ -162,10 +180,17 @@ class QueryFolder:
         except (LookupError, TypeError):
             return None
 
+    def stored_numbers(self) -> list[int]:
+        names = (
+            re.search(r"/part-([0-9]+)\.json$", path) for path in self.store.list(f"{self.private}/done")
+        )
+        return sorted(int(name[1]) for name in names if name)
+
     def all_stored(self) -> Iterator[tuple[int, StoredPart]]:
-        for path in sorted(self.store.list(f"{self.private}/done")):
-            if (found := re.search(r"/part-([0-9]+)\.json$", path)) and (part := self.stored(int(found[1]))):
-                yield int(found[1]), part
+        for number in self.stored_numbers():
+            part = self.stored(number)
+            if part:
+                yield number, part
 
     def publish(self, number: int, staged: Path, sha256: str, pages: Sequence[Page]) -> StoredPart:
         """The note comes last, so that a part is never taken for done while its two files disagree."""
@@ -176,7 +201,8 @@ class QueryFolder:
         self.store.publish(staged, records.path)
         self.store.write(rows.path, data)
         wrong = sum(page.digest_ok is False for page in pages)
-        part = StoredPart(digest_of(page.hit for page in pages), len(pages), wrong, records, rows)
+        truncated = sum(bool(page.hit.truncated) for page in pages)
+        part = StoredPart(digest_of(page.hit for page in pages), len(pages), wrong, records, rows, truncated)
         self._write_note(f"done/part-{number:05}.json", asdict(part))
         return part
 
@@ -247,11 +273,18 @@ def _parse(
 ) -> tuple[pa.Table, dict[str, Any]] | None:
     try:
         groups, metadata = form.from_parquet(data or b"", where, "")
-        return pa.concat_tables([schema.empty_table(), *groups]), metadata
+        return pa.concat_tables([schema.empty_table(), *map(_with_truncated, groups)]), metadata
     except NewerFormat:
         raise
     except (InputError, pa.ArrowInvalid):
         return None
+
+
+def _with_truncated(rows: pa.Table) -> pa.Table:
+    """Earlier releases wrote hits and rows without that column."""
+    if "content_truncated" in rows.column_names or rows.num_columns < len(HITS) - 1:
+        return rows
+    return rows.add_column(len(HITS) - 1, "content_truncated", pa.nulls(rows.num_rows, pa.string()))
 
 
 def _checksum(values: Mapping[str, Any]) -> str:

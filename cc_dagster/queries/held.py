@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from isal import isal_zlib
 
 from cc_dagster.core.concurrency import stop_check
-from cc_dagster.queries.folder import Page, pages_of, parse_rows
+from cc_dagster.core.errors import StorageError
+from cc_dagster.queries.folder import Page, QueryFolder, pages_of, parse_rows
 from cc_dagster.queries.hits import Hit
 from cc_dagster.queries.records import check_record
 from cc_dagster.store.base import Store
@@ -33,18 +35,22 @@ class HeldRecords:
     """Looks at the destination once, when it is first asked. Methods block."""
 
     def __init__(self, store: Store, crawl: str) -> None:
-        self._store, self._crawl = store, crawl
+        self._store = store
+        self._crawl = crawl
 
     def locate(self, hits: Sequence[Hit]) -> list[Copy]:
         """For hits that are sorted by key. A hit can have several copies."""
         if not hits:
             return []
         copies = [Copy(hit.key, hit.span, hit) for hit in hits if hit.key in self._whole_files]
-        wanted, keys = {hit.place: hit for hit in hits}, pa.array({hit.key for hit in hits}, pa.string())
+        wanted = {hit.place: hit for hit in hits}
+        keys = pa.array({hit.key for hit in hits}, pa.string())
         for path, (first, last) in self._parts.items():
-            if first <= hits[-1].key and hits[0].key <= last and (rows := self._rows(path)):
+            rows = self._rows(path) if first <= hits[-1].key and hits[0].key <= last else None
+            if rows:
                 for page in pages_of(rows.filter(pc.is_in(rows["warc_filename"], keys))):
-                    if hit := wanted.get(page.hit.place):
+                    hit = wanted.get(page.hit.place)
+                    if hit:
                         copies.append(
                             Copy(path, Span(page.offset, page.offset + hit.length), hit, page.crc32)
                         )
@@ -52,13 +58,15 @@ class HeldRecords:
 
     def read(self, copies: Sequence[Copy]) -> Iterator[list[tuple[Page, bytes]]]:
         """Each hit's first copy that is sound, some at a time."""
-        done, check = set[Hit](), stop_check()
+        done = set[Hit]()
+        check = stop_check()
         for path, group in groupby(copies, lambda copy: copy.path):
             here = sorted((copy for copy in group if copy.hit not in done), key=lambda copy: -copy.span.start)
             gap = 0 if self._store.is_local else _GAP_IN_A_BUCKET
             for span in merge([copy.span for copy in reversed(here)], gap):
                 check()
-                inside, body = [], b""
+                inside = []
+                body = b""
                 while here and here[-1].span.start < span.end:
                     inside.append(here.pop())
                 with contextlib.suppress(FileNotFoundError):
@@ -76,7 +84,8 @@ class HeldRecords:
         paths = sorted(
             path for path in self._store.list(f"pages/crawl={self._crawl}") if path.endswith(".gz")
         )
-        keys = ((path, rows["warc_filename"]) for path in paths if (rows := self._rows(path)))
+        tables = ((path, self._rows(path)) for path in paths)
+        keys = ((path, rows["warc_filename"]) for path, rows in tables if rows)
         return {path: (column[0].as_py(), column[-1].as_py()) for path, column in keys}
 
     def _rows(self, records_path: str) -> pa.Table | None:
@@ -100,3 +109,24 @@ def _sound(
             if member and copy.crc32 in (None, page.crc32):
                 done.add(copy.hit)
                 yield page, member
+
+
+def stored_records(folder: QueryFolder) -> Iterator[tuple[Hit, bytes]]:
+    """Each record that a query holds, with its gzip member. Raises StorageError for one that is damaged."""
+    store = folder.store
+    for _, part in folder.all_stored():
+        rows = parse_rows(store.read(part.rows.path), store.location(part.rows.path))
+        if not rows:
+            raise _damaged(folder, part.rows.path)
+        with store.local_copy(part.records.path) as path, path.open("rb") as file:
+            for page in pages_of(rows[0]):
+                file.seek(page.offset)
+                member = file.read(page.hit.length)
+                if isal_zlib.crc32(member) != page.crc32:
+                    raise _damaged(folder, part.records.path)
+                yield page.hit, member
+
+
+def _damaged(folder: QueryFolder, path: str) -> StorageError:
+    folder.mark_damaged({path: "its content differs from what was stored"})
+    return StorageError(f"{folder.store.location(path)} is damaged. Run the query again to repair it.")

@@ -30,8 +30,10 @@ _COLUMNS = {  # each field of a CDX line, and its other names
     "mime-detected": ("content_mime_detected", "mime_detected"),
     "languages": ("content_languages",),
     "digest": ("content_digest",),
+    "truncated": ("content_truncated",),
 }
 _INDEX_LINE = re.compile(r"(?:\S+ [0-9]{14} )?(\{.*)")
+_GUARD_OF_A_FORMULA = re.compile(r"^'(?=[=+\-@])")  # as `search` writes it in CSV
 _WHOLE_NUMBER = re.compile(r"([0-9]+)(?:\.0+)?")  # pandas writes floats if any row has a null
 
 
@@ -39,7 +41,9 @@ def save_listed_hits(file: UserFile, store: Store, base_url: str) -> list[tuple[
     """Divides the hits by crawl. The folders' name depends on the records, and not on their order or form."""
     with contextlib.ExitStack() as stack:
         sorters: dict[str, HitSorter] = {}
-        hits, total, count = _read(file, base_url), 0, 0
+        hits = _read(file, base_url)
+        total = 0
+        count = 0
         while batch := list(islice(hits, BATCH_ROWS)):
             by_crawl: dict[str, list[Hit]] = {}
             for hit in batch:
@@ -93,10 +97,12 @@ def _table_rows(table: Table, base_url: str) -> Iterator[tuple[int, Mapping[str,
 
 def _index_lines(file: UserFile) -> Iterator[tuple[int, Mapping[str, str]]]:
     for number, line in enumerate(file.lines(), 1):
-        if not (text := line.strip(" \t\r\n\ufeff\x1a")) or text.startswith("#"):
+        text = line.strip(" \t\r\n\ufeff\x1a")
+        if not text or text.startswith("#"):
             continue
         try:
-            if not (found := _INDEX_LINE.match(text)):
+            found = _INDEX_LINE.match(text)
+            if not found:
                 raise ValueError
             given = json.loads(found[1])
         except (ValueError, RecursionError):
@@ -109,9 +115,11 @@ def _index_lines(file: UserFile) -> Iterator[tuple[int, Mapping[str, str]]]:
 
 
 def _hit(fields: Mapping[str, str], origin: str) -> Hit:
+    fields = {name: _GUARD_OF_A_FORMULA.sub("", text) for name, text in fields.items()}
     numbers = {}
     for name in ("offset", "length"):
-        if not (found := _WHOLE_NUMBER.fullmatch(fields[name][:100])):
+        found = _WHOLE_NUMBER.fullmatch(fields[name][:100])
+        if not found:
             raise ValueError(f"its {name}, '{printable(fields[name], 40)}', is not a whole number")
         numbers[name] = found[1]
     # Tables write times in many forms and zones, so the record's own date serves.

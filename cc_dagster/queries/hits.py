@@ -30,9 +30,10 @@ HITS = pa.schema(
         "warc_filename": pa.string(),
         "warc_record_offset": pa.int64(),
         "warc_record_length": pa.int64(),
+        "content_truncated": pa.string(),
     }
 )
-KEYED_HITS = HITS.append(pa.field("url_surtkey", pa.string()))
+KEYED_HITS = pa.schema([*HITS, ("url_surtkey", pa.string()), ("fetch_redirect", pa.string())])
 LONGEST_RECORD = 64 << 20  # payloads are cut at 5 MiB, so more is surely a mistake
 
 # Changing either limit changes the files, and so the version, of every query.
@@ -41,7 +42,9 @@ BYTES_IN_A_PART = 1_000_000_000
 
 _SORTED_AT_ONCE = 100_000
 _MOST_PASSES = 40
-_BY_PLACE = [(name, "ascending") for name in (*HITS.names[-3:], "url")]
+_BY_PLACE = [
+    (name, "ascending") for name in ("warc_filename", "warc_record_offset", "warc_record_length", "url")
+]
 _HOST = re.compile(r"//(?:[^/?#]*@)?([^/?#:]+)")
 _key_problem = lru_cache(maxsize=16)(key_problem)  # hits come sorted by key
 
@@ -58,6 +61,7 @@ class Hit(NamedTuple):
     key: str
     offset: int
     length: int
+    truncated: str | None = None  # why the crawler cut the payload
 
     @property
     def span(self) -> Span:
@@ -78,7 +82,8 @@ class Hit(NamedTuple):
 
     def problem(self) -> str | None:
         """Why no request may be sent for it, or None."""
-        if problem := _key_problem(self.key or ""):
+        problem = _key_problem(self.key or "")
+        if problem:
             return f"its file is not a key: {problem}"
         if self.key.endswith(".arc.gz"):
             return "it is in an ARC file, and only WARC records can be stored"
@@ -118,6 +123,11 @@ class HitSorter:
 
     def __init__(self, folder: Path) -> None:
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self.clear()
+
+    def clear(self) -> None:
+        self._file.seek(0)
+        self._file.truncate()
         self._writer = pa.ipc.new_stream(
             self._file, HITS, options=pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
         )
@@ -135,14 +145,16 @@ class HitSorter:
 
     def parts(self) -> Iterator[list[Hit]]:
         """Each record once, sorted by key and offset. The cuts depend on nothing but the records."""
-        part, size = list[Hit](), 0
+        part: list[Hit] = []
+        size = 0
         for hit in self._sorted():
             if part and hit.place == part[-1].place:
                 continue
             is_full = len(part) >= PAGES_IN_A_PART and hit.key != part[-1].key
             if part and (is_full or size + hit.length > BYTES_IN_A_PART):
                 yield part
-                part, size = [], 0
+                part = []
+                size = 0
             part.append(hit)
             size += hit.length
         if part:
@@ -165,12 +177,15 @@ class HitSorter:
 
     def _stretches(self) -> Iterator[tuple[str, str]]:
         """The first and last key of each run of sources whose hits fit in memory together."""
-        most, keys, held = max(_SORTED_AT_ONCE, self._counts.total() // _MOST_PASSES), list[str](), 0
+        most = max(_SORTED_AT_ONCE, self._counts.total() // _MOST_PASSES)
+        keys: list[str] = []
+        held = 0
         for key in sorted(self._counts):
             keys.append(key)
             held += self._counts[key]
             if held >= most:
                 yield keys[0], key
-                keys, held = [], 0
+                keys = []
+                held = 0
         if keys:
             yield keys[0], keys[-1]

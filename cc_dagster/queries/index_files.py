@@ -2,11 +2,12 @@
 
 import contextlib
 import hashlib
+import json
 import zlib
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -19,7 +20,7 @@ from cc_dagster.origin.listing import fetch_list
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.manifest import Manifest
 from cc_dagster.transfer.failures import Damaged, FileFailed, Unavailable
-from cc_dagster.transfer.ranges import Ranges, Span, cut_out, merge
+from cc_dagster.transfer.ranges import Ranges, Span, Version, cut_out, merge
 from cc_dagster.transfer.retrying import Retrier
 
 T = TypeVar("T")
@@ -43,18 +44,27 @@ def cache_folder(crawl: str) -> str:
 
 
 class IndexFiles:
-    """A `parse` runs in a thread. If it raises Damaged, the bytes are read again, and are not cached."""
+    """A `parse` runs in a thread. If it raises Damaged, the bytes are read again, and are not cached.
+
+    `versions` has that of each file that was read, as it was when its first bytes were cached.
+    """
 
     def __init__(self, store: Store, crawl: str, ranges: Ranges, emit: OnEvent) -> None:
-        self.crawl, self.ranges = crawl, ranges
+        self.crawl = crawl
+        self.ranges = ranges
         self.keeps_what_it_reads = True
-        self._store, self._emit = store, emit
+        self.has_used_cache = False
+        self.versions: dict[str, Version] = {}
+        self._store = store
+        self._emit = emit
         self._local_sizes: dict[str, int | None] = {}
+        self.has_started_afresh = False
 
     async def listed(self, subset: str) -> list[str]:
         """The keys in one of the crawl's lists. Raises InputError if it has no such list."""
         key = list_key(self.crawl, subset)
-        if cached := await offload(self._recall, key, "all"):
+        cached = await offload(self._recall, key, "all")
+        if cached:
             return zlib.decompress(cached).decode().split("\n")
         keys = await fetch_list(self.ranges.origin, CrawlSubset(self.crawl, subset), self._emit)
         await offload(self._keep, key, "all", zlib.compress("\n".join(keys).encode()))
@@ -62,15 +72,21 @@ class IndexFiles:
 
     async def read_end(self, key: str, size: int, parse: Callable[[bytes, int], T]) -> T:
         """`parse` gets the file's last bytes and its size."""
-        if total := await self._local_size(key):
+        total = await self._local_size(key)
+        if total:
             with self._falling_back(key):
                 end = await offload(self._store.read_range, key, max(0, total - size), total)
                 return await offload(parse, end, total)
-        if cached := await offload(self._recall, key, -size):
-            return await offload(parse, cached[8:], int.from_bytes(cached[:8]))
+        await self._recall_version(key)
+        cached = await offload(self._recall, key, -size)
+        if cached:
+            total = int.from_bytes(cached[:8])
+            self.versions.setdefault(key, Version(total, None))
+            return await offload(parse, cached[8:], total)
 
         async def attempt() -> T:
             end, total = await self.ranges.read_end(key, size)
+            await self._require_same_version(key)
             parsed = await offload(parse, end, total)
             await offload(self._keep, key, -size, total.to_bytes(8) + end)
             return parsed
@@ -83,22 +99,63 @@ class IndexFiles:
         if await self._local_size(key):
             with self._falling_back(key):
                 return await offload(lambda: parse([self._store.read_range(key, *span) for span in spans]))
+        await self._recall_version(key)
         cached = await offload(lambda: {span: self._recall(key, tuple(span)) for span in spans})
-        lacking, retrier = [span for span in spans if not cached[span]], self._retrier(key)
+        lacking = [span for span in spans if not cached[span]]
+        retrier = self._retrier(key)
 
         async def attempt() -> T:
             bodies: dict[Span, bytes] = {}
             for request in merge(lacking, self.ranges.gap):
                 bodies |= await retrier.run(partial(self.ranges.read, key, [request]))
+                await self._require_same_version(key)
             fresh = dict(zip(lacking, cut_out(bodies, lacking), strict=True))
             bodies.clear()
             parsed = await offload(parse, [cached[span] or fresh[span] for span in spans])
-            for span in lacking if self.keeps_what_it_reads else ():
-                await offload(self._keep, key, tuple(span), fresh[span])
+            if self.keeps_what_it_reads:
+                for span in lacking:
+                    await offload(self._keep, key, tuple(span), fresh[span])
             return parsed
 
         with self._explaining(key):
             return await retrier.run(attempt)
+
+    async def differ_from(self, versions: Mapping[str, Sequence[Any]]) -> bool:
+        """Whether the origin now has other content for one of these files. Each takes a small request."""
+        for key, version in versions.items():
+            try:
+                await self._retrier(key).run(partial(self.ranges.read_end, key, 1))
+            except FileFailed as failure:
+                return isinstance(failure, Unavailable) and failure.status == 404
+            if self._is_other(Version(*version), self.ranges.versions[key]):
+                return True
+        return False
+
+    async def start_afresh(self) -> None:
+        """Some mirrors' servers disagree on ETags, so from now on only a new size counts as a change."""
+        self._emit(Notice(f"The index of {self.crawl} may have changed at the origin. Reading it again."))
+        await offload(lambda: self._store.delete(self._store.list(cache_folder(self.crawl))))
+        self.versions.clear()
+        self.keeps_what_it_reads = True
+        self.has_started_afresh = True
+
+    async def _recall_version(self, key: str) -> None:
+        if key not in self.versions:
+            stored = await offload(self._recall, key, "version")
+            if stored:
+                self.versions[key] = Version(*json.loads(stored))
+
+    async def _require_same_version(self, key: str) -> None:
+        now = self.ranges.versions[key]
+        if key not in self.versions:
+            self.versions[key] = now
+            await offload(self._keep, key, "version", json.dumps(now).encode())
+        elif self._is_other(self.versions[key], now):
+            raise IndexChanged(f"The index file {key} changed at the origin while it was read. Run again.")
+
+    def _is_other(self, before: Version, now: Version) -> bool:
+        has_etags = not self.has_started_afresh and before.etag and now.etag
+        return before.size != now.size or bool(has_etags and before.etag != now.etag)
 
     def _retrier(self, key: str) -> Retrier:
         return Retrier(self.ranges.origin, self.ranges.traffic, key=key)
@@ -132,7 +189,8 @@ class IndexFiles:
                 raise NoSuchIndexFile(
                     f"{self.ranges.origin.name} has no {key}. A new crawl's index may not be published yet."
                 ) from None
-            raise IncompleteError(
+            kind = UnusableIndex if failure.origin_lacks_it else IncompleteError
+            raise kind(
                 f"Could not read the index file {key}: {failure}. Run again to continue the scan."
             ) from None
 
@@ -142,11 +200,22 @@ class IndexFiles:
 
     def _recall(self, key: str, part: object) -> bytes | None:
         stored = self._store.read(self._cache_path(key, part))
-        return stored[4:] if stored and stored[:4] == zlib.crc32(stored[4:]).to_bytes(4) else None
+        if not stored or stored[:4] != zlib.crc32(stored[4:]).to_bytes(4):
+            return None
+        self.has_used_cache = True
+        return stored[4:]
 
     def _keep(self, key: str, part: object, data: bytes) -> None:
         self._store.write(self._cache_path(key, part), zlib.crc32(data).to_bytes(4) + data, durable=False)
 
 
-class NoSuchIndexFile(IncompleteError):
+class UnusableIndex(IncompleteError):
+    """What the origin serves does not fit. The cause may be that what we have cached is out of date."""
+
+
+class IndexChanged(UnusableIndex):
+    """An index file is no longer the one of which we have read other parts."""
+
+
+class NoSuchIndexFile(UnusableIndex):
     """The origin answers 404 for a file of the index."""

@@ -1,10 +1,11 @@
 """The jobs that store the pages of one crawl: those that a query finds, and those that a list names."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self
+from itertools import islice
+from typing import Protocol, Self
 
 import pyarrow as pa
 
@@ -14,16 +15,17 @@ from cc_dagster.core.events import Notice, Progress
 from cc_dagster.core.reports.pages import PagesReport
 from cc_dagster.core.settings import Settings
 from cc_dagster.core.wording import describe_failures, plural
-from cc_dagster.crawls.languages import resolve_languages
+from cc_dagster.crawls.exclusions import Exclusions
 from cc_dagster.inventory.holding import note_last_run
 from cc_dagster.jobs.job import Job, Plan, Run
-from cc_dagster.queries.conditions import Conditions
+from cc_dagster.queries.conditions import Conditions, is_sure_to_have_statuses
 from cc_dagster.queries.counts import PageCounts
 from cc_dagster.queries.estimate import Estimate, advise, estimate
 from cc_dagster.queries.fetcher import Fetcher, Part, in_turn
 from cc_dagster.queries.folder import Found, QueryFolder
+from cc_dagster.queries.hits import HitSorter, table_of
 from cc_dagster.queries.index_files import IndexFiles
-from cc_dagster.queries.query import Query, conditions_of
+from cc_dagster.queries.query import Query, conditions_of, read_query
 from cc_dagster.queries.scan import scan
 from cc_dagster.queries.snapshots import snapshot_rows, write_pages_snapshot
 from cc_dagster.store.base import Store
@@ -31,6 +33,8 @@ from cc_dagster.store.layout import claim_tree
 from cc_dagster.store.snapshot_files import content_version
 from cc_dagster.store.targets import Target
 from cc_dagster.transfer.ranges import Ranges
+
+_INDEX_FILES_WATCHED = 2
 
 
 @dataclass(kw_only=True, eq=False)
@@ -55,6 +59,7 @@ class PagesJob(Job[PagesReport]):
     async def estimate(self, plan: Plan, run: Run) -> None:
         folder = QueryFolder(self.store, self.crawl, plan.options["query"])
         counts, ranges = await self._begin(folder, run)
+        counts.known = replace(counts.known, **plan.options.get("account", {}))
         cost = await offload(estimate, folder, await self._share(folder, counts, run), ranges)
         advice = await self._advice(cost, ranges, run)
         if not advice and cost.requests_with_several < cost.requests:
@@ -75,6 +80,7 @@ class PagesJob(Job[PagesReport]):
     async def work(self, plan: Plan, run: Run) -> None:
         folder = QueryFolder(self.store, self.crawl, plan.options["query"])
         counts, ranges = await self._begin(folder, run)
+        counts.known = replace(counts.known, **plan.options.get("account", {}))
         parts = await self._share(folder, counts, run)
         await offload(folder.publish_description, counts.known.description)
         fetcher = Fetcher(folder, ranges, counts, run.emit, allow_missing=self.allow_missing)
@@ -86,12 +92,15 @@ class PagesJob(Job[PagesReport]):
                 counts.known,
                 pages=sum(part.pages for part in stored),
                 wrong_digests=sum(part.wrong_digests for part in stored),
+                truncated=sum(part.truncated for part in stored),
                 bytes_stored=sum(part.records.size for part in stored),
             )
             self._final = counts.report()
         self.has_tried_everything = True
         if counts.failures:
             raise _explain_failures(counts, can_allow=fetcher.origin_lacks_some and not self.allow_missing)
+        if counts.missing and not stored and not run.shard:
+            raise _nothing_served(counts)
         if not run.shard:
             self._files = await offload(snapshot_rows, folder, stored)
 
@@ -144,11 +153,18 @@ class PagesJob(Job[PagesReport]):
         return own
 
 
+class SavesPages(Protocol):
+    def save(self, folder: QueryFolder, exclusions: Exclusions, notify: Callable[[str], object]) -> int:
+        """Writes the payloads elsewhere, and returns their number. Runs in a thread."""
+
+
 @dataclass(kw_only=True, eq=False)
 class QueryJob(PagesJob):
     """Only the first step of a sharded run reads the query. The others find its hits in the destination."""
 
     query: Query
+    save: SavesPages | None = None
+    _has_planned = False  # in this process, which can therefore read the query's files
 
     @cached_property
     def _conditions(self) -> Conditions:
@@ -161,32 +177,106 @@ class QueryJob(PagesJob):
 
     async def plan(self, run: Run) -> Plan:
         conditions = self._conditions
-        self._explain_query(run)
+        await read_query(self.query, run.emit)
         folder = QueryFolder(self.store, self.crawl, conditions.hash)
         counts, ranges = await self._begin(folder, run)
-        async with in_turn(folder.lock(None), counts):
-            if not await offload(folder.found):
-                index = IndexFiles(self.store, self.crawl, ranges, run.emit)
-                await scan(index, conditions, folder, counts, run.emit)
+        found = await self._find(folder, IndexFiles(self.store, self.crawl, ranges, run.emit), run)
+        self._has_planned = True
         parts = await self._share(folder, counts, run)
-        if not counts.known.files_listed:
-            run.emit(Notice(f"No page of {self.crawl} matches: {counts.known.description}."))
         if not run.is_dry:
             await offload(note_last_run, self.store, folder.path, conditions.hash_without_exclusions)
             if conditions.wet_command(self.crawl):
                 advice = await self._advice(await offload(estimate, folder, parts, ranges), ranges, run)
                 if advice:
                     run.emit(Notice(advice))
-        return Plan({"query": folder.query})
+        return Plan({"query": folder.query, "account": await offload(self._account, found)})
 
-    def _explain_query(self, run: Run) -> None:
-        excluded = self._conditions.excluded
-        resolve_languages(self.query.languages, run.emit)  # says which codes it mapped
-        if self.query.exclude and not excluded:
-            run.emit(Notice("The file of exclusions names no domain or URL, so nothing is left out."))
-        if excluded.record_ids:
-            them = plural(len(excluded.record_ids), "excluded record id")
-            run.emit(Notice(f"The index has no ids, so only `cc-dagster corpus` can apply the {them}."))
+    async def work(self, plan: Plan, run: Run) -> None:
+        """Records that are not where the hits say may mean that the index has changed since the scan."""
+        folder = QueryFolder(self.store, self.crawl, plan.options["query"])
+        counts, ranges = await self._begin(folder, run)
+        index = IndexFiles(self.store, self.crawl, ranges, run.emit)
+        try:
+            await super().work(plan, run)
+            is_stale = bool(counts.missing) and await self._index_has_changed(folder, index)
+        except IncompleteError as error:
+            is_stale = not error.can_pass and await self._index_has_changed(folder, index)
+            if not is_stale:
+                raise
+        if is_stale:
+            await index.start_afresh()
+            await offload(folder.forget_hits)
+            if run.shard or not self._has_planned:
+                raise IncompleteError("The index has changed since its hits were found. Run again.")
+            counts.start_over()
+            self._final = None
+            account = await offload(self._account, await self._find(folder, index, run))
+            await super().work(Plan({"query": folder.query, "account": account}), run)
+        if not run.shard:
+            await offload(self._withdraw_surplus, folder)
+            await self._save(folder, run)
+
+    async def _save(self, folder: QueryFolder, run: Run) -> None:
+        if not (self.save and self._final):
+            return
+        exclusions = self._conditions.exclusions if self._has_planned else Exclusions()
+        notices: list[str] = []
+        saved = await offload(self.save.save, folder, exclusions, notices.append)
+        self._final = replace(self._final, saved=saved)
+        for notice in notices:
+            run.emit(Notice(notice))
+
+    async def _find(self, folder: QueryFolder, index: IndexFiles, run: Run) -> Found:
+        conditions = self._conditions
+        counts, _ = await self._begin(folder, run)
+        async with in_turn(folder.lock(None), counts):
+            found = await offload(folder.found)
+            if not found or await offload(self._may_be_outdated, folder, found):
+                await offload(folder.forget_hits)
+                await offload(folder.save_description, conditions.description)
+                with HitSorter(self.store.partials) as sorter:
+                    scanned = await scan(index, conditions, sorter, counts, run.emit, folder)
+                    save = partial(
+                        folder.save_hits,
+                        index_versions=dict(islice(index.versions.items(), _INDEX_FILES_WATCHED)),
+                        matched=scanned.matched.as_text(),
+                        why_none=scanned.why_none,
+                    )
+                    found = await offload(save, conditions.description, sorter.parts())
+        if not found.parts:
+            run.emit(Notice(conditions.no_page_in(self.crawl, found.why_none)))
+        return found
+
+    def _may_be_outdated(self, folder: QueryFolder, found: Found) -> bool:
+        """The first look-up missed the pages of old tables, and some spellings of a takedown."""
+        conditions = self._conditions
+        if found.matched is not None:
+            return False
+        if not is_sure_to_have_statuses(self.crawl) or (conditions.excluded and conditions.places):
+            return True
+        if not conditions.excluded.urls:
+            return False
+        # Without places, a new scan could read the whole table, so it needs a hit that should be gone.
+        parts = (table_of(part.load()) for part in parts_of(folder, found))
+        return any(len(conditions.without_excluded(hits)[1]) for hits in parts)
+
+    async def _index_has_changed(self, folder: QueryFolder, index: IndexFiles) -> bool:
+        found = await offload(folder.found)
+        if found and found.index_versions is None:  # it cannot be told, and a search for places is cheap
+            return self._has_planned and bool(self._conditions.places)
+        return bool(found and await index.differ_from(found.index_versions or {}))
+
+    def _account(self, found: Found) -> Mapping[str, object]:
+        if found.matched is None:
+            return {}
+        return self._conditions.exclusions.account(Exclusions.from_text(found.matched))
+
+    def _withdraw_surplus(self, folder: QueryFolder) -> None:
+        """Hits that were sought again can fill fewer files than before."""
+        wanted = len(self._hits(folder)[1])
+        for number in folder.stored_numbers():
+            if number >= wanted:
+                folder.withdraw(number)
 
     def _hits(self, folder: QueryFolder) -> tuple[Found, Sequence[Part]]:
         found = folder.found()
@@ -235,4 +325,14 @@ def _explain_failures(counts: PageCounts, *, can_allow: bool) -> IncompleteError
     remedy = ", or add --allow-missing to finish without those that the origin lacks" if can_allow else ""
     error = IncompleteError(f"{what} The others are stored. Run again to ask for these alone{remedy}.")
     error.can_pass = not can_allow
+    return error
+
+
+def _nothing_served(counts: PageCounts) -> IncompleteError:
+    name, reason = next(iter(counts.missing.items()))
+    error = IncompleteError(
+        f"The requests for records all failed, such as {name}: {reason}. --allow-missing excuses some pages, "
+        "and not all of them. Check base_url and the hits."
+    )
+    error.can_pass = False
     return error

@@ -8,7 +8,9 @@ from dataclasses import dataclass, fields
 from itertools import chain
 from typing import Any
 
+from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import InputError
+from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.given_values import Files, as_texts, file_stamp
 from cc_dagster.core.wording import plural, printable
 from cc_dagster.crawls.exclusions import Exclusions
@@ -84,7 +86,7 @@ class Query:
         if _statuses(self) in ((200,), ()) and not any([*narrows, self.domains_from, self.urls_from]):
             raise InputError(
                 "This query has no condition, so it would take the whole crawl page by page. Give --domain, "
-                "--url, --url-prefix, --tld, --languages or --mime, or get whole files with "
+                "--url, --urls-from, --url-prefix, --tld, --languages or --mime, or get whole files with "
                 "`cc-dagster fetch`."
             )
 
@@ -101,6 +103,20 @@ def query_record(query: Query) -> dict[str, Any]:
     """The fields that are set, as JSON values, from which `Query(**record)` makes the query again."""
     values = {item.name: getattr(query, item.name) for item in fields(query)}
     return {name: list(value) if name in _LISTS else value for name, value in values.items() if value}
+
+
+async def read_query(query: Query, emit: OnEvent) -> Conditions:
+    """Like `conditions_of`, and it tells the user how the query and its files were read."""
+    if not isinstance(query, Query):
+        raise InputError('The query must be a Query, such as Query(domains=["example.org"]).')
+    conditions = await offload(conditions_of, query)
+    resolve_languages(query.languages, emit)  # says which codes it mapped
+    for notice in conditions.notices:
+        emit(Notice(notice))
+    if conditions.excluded.record_ids:
+        them = plural(len(conditions.excluded.record_ids), "excluded record id")
+        emit(Notice(f"The index has no ids, so only `cc-dagster corpus` can apply the {them}."))
+    return conditions
 
 
 def conditions_of(query: Query) -> Conditions:

@@ -21,11 +21,13 @@ def plan_requests(hits: Iterable[Hit], gap: int, several: Callable[[], bool]) ->
     """For sorted hits. `several` is asked anew for each source, since a run learns what the origin serves."""
     for _, group in groupby(hits, lambda hit: hit.key):
         waiting = list(group)
-        spans, most = merge((hit.span for hit in waiting), gap), 1
+        spans = merge((hit.span for hit in waiting), gap)
+        most = 1
         if len(spans) > 1 and several():
             # In one request a gap costs nothing to skip, until the header is full.
             narrow = merge((hit.span for hit in waiting), min(gap, _NEIGHBOURS))
-            spans, most = narrow if len(narrow) <= MOST_RANGES else spans, MOST_RANGES
+            spans = narrow if len(narrow) <= MOST_RANGES else spans
+            most = MOST_RANGES
         waiting.reverse()
         for together in _batches(spans, most):
             inside = []
@@ -35,11 +37,13 @@ def plan_requests(hits: Iterable[Hit], gap: int, several: Callable[[], bool]) ->
 
 
 def _batches(spans: Sequence[Span], most: int) -> Iterator[list[Span]]:
-    batch, size = list[Span](), 0
+    batch: list[Span] = []
+    size = 0
     for span in spans:
         if batch and (len(batch) == most or size + span.size > MOST_BYTES):
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
         batch.append(span)
         size += span.size
     yield batch

@@ -37,7 +37,8 @@ _PATH = re.compile(IN_FOLDER.pattern + r"part-([0-9]{5,8})\.warc\.gz")
 def snapshot_rows(folder: QueryFolder, parts: Iterable[StoredPart]) -> pa.Table:
     """Raises StorageError unless each part is there now, and marks what is not."""
     pa.default_memory_pool().release_unused()
-    sizes, tables = folder.store.list(folder.path), [SCHEMA.empty_table()]
+    sizes = folder.store.list(folder.path)
+    tables = [SCHEMA.empty_table()]
     for part in parts:
         data = folder.store.read(part.rows.path) or b""
         if hashlib.sha256(data).hexdigest() != part.rows.sha256:
@@ -93,7 +94,9 @@ def parts_in(store: Store, files: pa.Table, name: str) -> Iterator[tuple[QueryFo
             )
         rows.setdefault((found[1], found[2]), []).append((int(found[3]), index))
     for (crawl, query), numbered in rows.items():
-        parts, hosts, description = [], Counter[str](), ""
+        parts = []
+        hosts = Counter[str]()
+        description = ""
         for number, index in numbered:
             hits, description = _contents(files, index, name)
             hosts.update(filter(None, (hit.host for hit in hits)))

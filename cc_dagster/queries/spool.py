@@ -35,7 +35,9 @@ class Spool:
         self._file.truncate(self._size)
 
     def add(self, records: Iterable[tuple[Page, bytes]]) -> None:
-        chunks, added, size = list[bytes](), [], self._size
+        chunks = list[bytes]()
+        added = []
+        size = self._size
         for page, member in records:
             note = json.dumps(page[:3]).encode()
             chunks += _HEAD.pack(len(note), isal_zlib.crc32(note)), note, member
@@ -49,14 +51,17 @@ class Spool:
 
     def write_in_order(self, hits: Sequence[Hit]) -> tuple[Path, str, list[Page]]:
         """A staged file with those of the hits that are here, its sha256, and the pages in it."""
-        staged, check = Path(f"{self._name}.{uuid.uuid4().hex[:8]}.warc.gz"), stop_check()
-        digest, pages = hashlib.sha256(), []
+        staged = Path(f"{self._name}.{uuid.uuid4().hex[:8]}.warc.gz")
+        check = stop_check()
+        digest = hashlib.sha256()
+        pages = []
         try:
             with staged.open("wb", buffering=BLOCK_SIZE) as output:
                 for page in filter(None, (self.pages.get(hit.place) for hit in hits)):
                     check()
                     self._file.seek(page.offset)
-                    if isal_zlib.crc32(member := self._file.read(page.hit.length)) != page.crc32:
+                    member = self._file.read(page.hit.length)
+                    if isal_zlib.crc32(member) != page.crc32:
                         raise OSError(f"{_path(self._name)} changed while it was in use")
                     pages.append(page._replace(offset=output.tell()))
                     output.write(member)
@@ -88,9 +93,12 @@ def _path(name: Path) -> Path:
 
 def _entries(file: IO[bytes]) -> Iterator[Page]:
     """Up to the first that is torn."""
-    while len(head := file.read(_HEAD.size)) == _HEAD.size:
+    while head := file.read(_HEAD.size):
+        if len(head) < _HEAD.size:
+            return
         length, checksum = _HEAD.unpack(head)
-        if not length or length > _LONGEST_NOTE or isal_zlib.crc32(note := file.read(length)) != checksum:
+        note = file.read(length) if length <= _LONGEST_NOTE else b""
+        if not note or isal_zlib.crc32(note) != checksum:
             return
         hit, digest_ok, crc32 = json.loads(note)
         page = Page(Hit(*hit), digest_ok, crc32, file.tell())

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import zlib
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -29,13 +30,15 @@ FOOTER_GUESS = 72 << 10  # real footers have about 60 kB
 
 _LONGEST_FOOTER = 64 << 20
 _ROWS_AT_ONCE = 50_000
-_DETECTED, _SERVED = "content_mime_detected", "content_mime_type"
+_DETECTED = "content_mime_detected"
+_SERVED = "content_mime_type"
 _REQUIRED = ("url_surtkey", "url", "warc_filename", "warc_record_offset", "warc_record_length")
 
 
 async def table_files(files: IndexFiles, conditions: Conditions) -> list[str]:
     listed = await files.listed("cc-index-table")
-    if keys := [key for key in listed if part_of(key) in conditions.subsets and key.endswith(".parquet")]:
+    keys = [key for key in listed if part_of(key) in conditions.subsets and key.endswith(".parquet")]
+    if keys:
         return keys
     raise InputError(
         f"The columnar index of {files.crawl} lists no files of pages. Name places, as with --tld."
@@ -44,7 +47,8 @@ async def table_files(files: IndexFiles, conditions: Conditions) -> list[str]:
 
 async def plan_table(files: IndexFiles, conditions: Conditions, keys: Sequence[str]) -> list[Piece]:
     """A piece for each row group that may match, in the order of their first keys."""
-    groups, remaining = list[_RowGroup](), iter(keys)
+    groups: list[_RowGroup] = []
+    remaining = iter(keys)
 
     async def work() -> None:
         for key in remaining:
@@ -87,7 +91,8 @@ def _as_damage() -> Iterator[None]:
 
 
 def _candidates(files: IndexFiles, conditions: Conditions, key: str, footer: bytes) -> list["_RowGroup"]:
-    metadata, groups = _metadata(footer), []
+    metadata = _metadata(footer)
+    groups = []
     for index in range(metadata.num_row_groups):
         group = metadata.row_group(index)
         chunks = {chunk.path_in_schema: chunk for chunk in map(group.column, range(group.num_columns))}
@@ -130,7 +135,8 @@ def _may_match(conditions: Conditions, chunks: Mapping[str, Any]) -> bool:
         bounds = _bounds(chunks[name])
         return not bounds or any(bounds[0][: len(start)] <= start <= bounds[1] for start in starts)
 
-    if conditions.statuses and _nulls(status := chunks.get("fetch_status")) == 0:
+    status = chunks.get("fetch_status")
+    if conditions.statuses and _nulls(status) == 0:
         bounds = _bounds(status)
         if (
             bounds
@@ -139,7 +145,8 @@ def _may_match(conditions: Conditions, chunks: Mapping[str, Any]) -> bool:
         ):
             return False
     if conditions.languages:
-        if _nulls(labels := chunks["content_languages"]) == labels.num_values:
+        labels = chunks["content_languages"]
+        if _nulls(labels) == labels.num_values:
             return False
         if not conditions.any_language and not may_start_with("content_languages", conditions.languages):
             return False
@@ -150,12 +157,14 @@ def _may_match(conditions: Conditions, chunks: Mapping[str, Any]) -> bool:
 
 def _overlapping(groups: Sequence["_RowGroup"], places: Places) -> list["_RowGroup"]:
     """Slot 2i+1 stands for the i-th bound itself, and slot 2i for the keys just before it."""
-    bounds, check = sorted({key for group in groups for key in group.keys or ()}), stop_check()
+    bounds = sorted({key for group in groups for key in group.keys or ()})
+    check = stop_check()
     covered = bytearray(2 * len(bounds) + 1)
     for first, end in places.key_ranges():
         check()
         index = bisect_left(bounds, first)
-        start, stop = 2 * index + (bounds[index : index + 1] == [first]), 2 * bisect_left(bounds, end) + 1
+        start = 2 * index + (bounds[index : index + 1] == [first])
+        stop = 2 * bisect_left(bounds, end) + 1
         covered[start:stop] = b"\1" * (stop - start)
 
     def overlaps(first: str, last: str) -> bool:
@@ -178,12 +187,15 @@ class _RowGroup:
 
     def piece(self) -> Piece:
         requests = merge(self._cut(self.spans), self.files.ranges.gap)
-        size, first_key = sum(span.size for span in requests), self.keys[0] if self.keys else ""
-        return Piece(f"{self.key} {self.index}", first_key, len(requests) + 2, size, self._read_hits)
+        size = sum(span.size for span in requests)
+        name = f"{self.key} {self.index} {zlib.crc32(self.footer)}"
+        return Piece(name, self.keys[0] if self.keys else "", len(requests) + 2, size, self._read_hits)
 
     async def _read_hits(self) -> pa.Table:
         """The small columns first, then the keys, and the others only if some row still matches."""
-        conditions, held, mask = self.conditions, dict[Span, bytes](), None
+        conditions = self.conditions
+        held: dict[Span, bytes] = {}
+        mask = None
         stages: list[tuple[list[str], Callable[[pa.Table], pa.Array]]] = []
         if conditions.languages:
             stages.append((["content_languages"], lambda t: conditions.language_mask(t["content_languages"])))
@@ -229,7 +241,9 @@ class _RowGroup:
         return pa.chunked_array([map(self.conditions.takes_key, rows["url_surtkey"].to_pylist())], pa.bool_())
 
     def _hits_in(self, mask: pa.Array | None, batches: Iterator[pa.Table]) -> pa.Table:
-        tables, start, check = [KEYED_HITS.empty_table()], 0, stop_check()
+        tables = [KEYED_HITS.empty_table()]
+        start = 0
+        check = stop_check()
         for batch in batches:
             check()
             rows = batch if mask is None else batch.filter(mask[start : start + batch.num_rows])
@@ -273,7 +287,8 @@ class _SparseFile(io.RawIOBase):
     """A file of which only some spans are known, so that pyarrow itself never sends a request."""
 
     def __init__(self, spans: Mapping[Span, bytes]) -> None:
-        self._spans, self._position = spans, 0
+        self._spans = spans
+        self._position = 0
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         self._position = max(span.end for span in self._spans) if whence == io.SEEK_END else offset
@@ -286,7 +301,8 @@ class _SparseFile(io.RawIOBase):
         return self._position
 
     def read(self, size: int = -1) -> bytes:
-        start, self._position = self._position, self._position + size
+        start = self._position
+        self._position += size
         pieces = ((span, body) for span, body in sorted(self._spans.items()) if span.start < self._position)
         return b"".join(
             body[max(0, start - span.start) : self._position - span.start] for span, body in pieces

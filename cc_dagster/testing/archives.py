@@ -63,7 +63,8 @@ def _own_pages(name: str, texts: Texts) -> Iterator[tuple[str, str, str]]:
         page = {"text": given} if isinstance(given, str) else given
         if "text" not in page or page.keys() - {"text", "url", "language"}:
             raise InputError(f"Page {number} needs a text, and may have only a url and a language besides.")
-        url, language = page.get("url", _generated_url(name, number)), page.get("language", "eng")
+        url = page.get("url", _generated_url(name, number))
+        language = page.get("language", "eng")
         if not f"{url}{language}".isprintable():
             raise InputError(f"Page {number} has a line break or control character in its url or language.")
         yield url, language, page["text"]
@@ -149,7 +150,8 @@ def make_file(key: str, documents: int) -> bytes:
 
 def make_keys(crawl: str, subset: str, files: int) -> list[str]:
     """Keys shaped like Common Crawl's, with ten files to a segment."""
-    year, week = crawl[8:12], crawl[13:]
+    year = crawl[8:12]
+    week = crawl[13:]
 
     def key(number: int) -> str:
         if series_of(crawl) is NEWS:

@@ -87,12 +87,15 @@ def generate_pages(crawl: str, per_site: int = 6) -> Iterator[Page]:
 def make_warcs(crawl: str, pages: Iterable[Page], files: int) -> tuple[dict[str, bytes], list[Row]]:
     """The pages dealt out over the files, in which they are sorted by URL, and a table row for each."""
     bodies: dict[str, bytearray] = defaultdict(bytearray)
-    rows, start = [], datetime(int(crawl[8:12]), 1, 1, tzinfo=UTC) + timedelta(weeks=int(crawl[13:]) - 1)
+    rows = []
+    start = datetime(int(crawl[8:12]), 1, 1, tzinfo=UTC) + timedelta(weeks=int(crawl[13:]) - 1)
     for number, page in sorted(enumerate(pages), key=lambda numbered: numbered[1].url):
         subset = "warc" if page.status == 200 else "crawldiagnostics"
         subset = "robotstxt" if page.url.endswith("/robots.txt") else subset
         key = f"crawl-data/{crawl}/segments/1800000000000.0/{subset}/SITES-{number % files:05}.warc.gz"
-        time, payload, body = start + timedelta(seconds=number), _payload(page), bodies[key]
+        time = start + timedelta(seconds=number)
+        payload = _payload(page)
+        body = bodies[key]
         body += b"" if body else _record("warcinfo", key, time, {}, b"description: generated\r\n")
         digest = base64.b32encode(hashlib.sha1(payload, usedforsecurity=False).digest()).decode()
         http = f"HTTP/1.1 {page.status} {HTTPStatus(page.status).phrase}\r\nContent-Type: {page.mime}\r\n"
@@ -160,7 +163,8 @@ def make_table_index(crawl: str, rows: Sequence[Row], group_rows: int) -> dict[s
     absent = ["subset"]
     absent += ["content_languages"] if crawl < "CC-MAIN-2018-39" else []
     absent += ["content_truncated", "fetch_redirect"] if crawl < _FIRST_WITH_REDIRECTS else []
-    files, size = {}, group_rows * _GROUPS_IN_A_FILE
+    files = {}
+    size = group_rows * _GROUPS_IN_A_FILE
     for subset in sorted({row["subset"] for row in rows}):
         part = [row for row in rows if row["subset"] == subset]
         schema = pa.schema((name, types.get(name, pa.string())) for name in part[0] if name not in absent)
@@ -185,7 +189,8 @@ def _payload(page: Page) -> bytes:
     if isinstance(text, bytes):
         return text
     if text is None:
-        rng, words = random.Random(page.url), _WORDS.get((page.languages or "")[:3], _WORDS["eng"]).split()
+        rng = random.Random(page.url)
+        words = _WORDS.get((page.languages or "")[:3], _WORDS["eng"]).split()
         text = " ".join(rng.choices(words, k=rng.randint(60, 300))) + "."
     if page.mime.lower() == "text/html":
         text = f'<!DOCTYPE html><html><meta charset="utf-8"><body><main><p>{text}</p></main></body></html>'

@@ -48,7 +48,9 @@ class Server(socketserver.ThreadingTCPServer):
         tls: ssl.SSLContext | None,
     ) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.answer, self.serves_several_ranges, self.tls = answer, serves_several_ranges, tls
+        self.answer = answer
+        self.serves_several_ranges = serves_several_ranges
+        self.tls = tls
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_address[1]}/"
         self.stopping = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -82,7 +84,9 @@ class _Handler(BaseHTTPRequestHandler):
         if body is None and fault.status is None:
             fault = s3_error(404, "NoSuchKey", "The specified key does not exist.")
         if body is None or fault.status is not None:
-            status, body, own_headers = fault.status or 404, fault.body, {}
+            status = fault.status or 404
+            body = fault.body
+            own_headers = {}
         else:
             status, body, range_header = self._cut_to_range(body, own_headers.get("ETag"), fault)
             own_headers = own_headers | range_header
@@ -110,7 +114,8 @@ class _Handler(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
     def _cut_to_range(self, body: bytes, etag: str | None, fault: Fault) -> tuple[int, bytes, dict[str, str]]:
-        header, size = self.headers.get("Range", ""), len(body)
+        header = self.headers.get("Range", "")
+        size = len(body)
         if not _RANGES.fullmatch(header) or fault.ignore_range or self.headers.get("If-Range", etag) != etag:
             return 200, body, {}
         wanted = [

@@ -126,7 +126,8 @@ class StandIn:
             The rows of the columnar index, each with its `subset`.
         """
         warcs, rows = make_warcs(crawl, generate_pages(crawl) if pages is None else pages, files)
-        cdx, table = make_cdx_index(crawl, rows, block_lines), make_table_index(crawl, rows, group_rows)
+        cdx = make_cdx_index(crawl, rows, block_lines)
+        table = make_table_index(crawl, rows, group_rows)
         for key, body in (warcs | cdx | table).items():
             self.put(key, body)
         self.put_list(crawl, "cc-index", sorted(cdx))

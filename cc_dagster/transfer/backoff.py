@@ -30,21 +30,28 @@ class ShortWaits:
     """
 
     def __init__(self, settings: Settings, recovery: Recovery) -> None:
-        self._settings, self._recovery = settings, recovery
-        self._recovered_at, self._taken, self._saved = recovery.last_recovery, 0, 0.0
+        self._settings = settings
+        self._recovery = recovery
+        self._recovered_at = recovery.last_recovery
+        self._taken = 0
+        self._saved = 0.0
 
     def delay(self, drawn: float, errors_in_a_row: int, *, sleepers: int, now: float) -> float:
         """What becomes of the usual wait, `drawn`, as things stand now."""
         if self._recovered_at != self._recovery.last_recovery:
-            self._recovered_at, self._taken, self._saved = self._recovery.last_recovery, 0, 0.0
+            self._recovered_at = self._recovery.last_recovery
+            self._taken = 0
+            self._saved = 0.0
         if self._taken >= _MOST_SHORT_WAITS or errors_in_a_row > _MOST_BAD_LUCK:
             return min(drawn + _REPAYMENT * self._saved, self._settings.backoff_max)
-        usual, shortest = backoff_ceiling(errors_in_a_row, self._settings), self._settings.backoff_min
+        usual = backoff_ceiling(errors_in_a_row, self._settings)
+        shortest = self._settings.backoff_min
         lowered = max(_SECONDS_PER_SLEEPER * sleepers, now - self._recovered_at)
         return shortest + (drawn - shortest) * min(1, (lowered - shortest) / (usual - shortest))
 
     def waited(self, drawn: float, slept: float) -> None:
-        self._taken, self._saved = self._taken + 1, max(0.0, self._saved + drawn - slept)
+        self._taken = self._taken + 1
+        self._saved = max(0.0, self._saved + drawn - slept)
 
 
 def should_wake(*, slept: float, left: float, woken_before: bool, settings: Settings) -> bool:

@@ -34,7 +34,8 @@ class Bandwidth:
     """`portion` is the most to read at a time, so that the bytes come evenly."""
 
     def __init__(self, bytes_per_second: float, clock: Clock, emit: OnEvent) -> None:
-        self._bytes_per_turn, self._clock = bytes_per_second * _TURN_SECONDS, clock
+        self._bytes_per_turn = bytes_per_second * _TURN_SECONDS
+        self._clock = clock
         self.portion = int(min(self._bytes_per_turn / 2, _LARGEST_PORTION))
         self._turns = SharedState(
             state_dir() / "bandwidth-v1" / "turns.json", _Turns, "bandwidth limit", emit

@@ -31,7 +31,8 @@ _LEASE_SECONDS = 0.1
 _LARGEST_LEASED_GAP = _LEASE_SECONDS / 4
 _CATCH_UP_SECONDS = 0.02  # a busy event loop wakes late, which must not lower a high rate
 _FRESH_SECONDS = 0.25  # with no rate limit, how old our copy of the pace may be
-_POLL_SECONDS, _SLOW_POLL_SECONDS = 1.0, 5.0
+_POLL_SECONDS = 1.0
+_SLOW_POLL_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -73,15 +74,21 @@ class Budget:
         shards: int = 1,
         lane: str = "",
     ) -> None:
-        self.clock, self._settings, self._emit, self._shards = clock, settings, emit, shards
+        self.clock = clock
+        self._settings = settings
+        self._emit = emit
+        self._shards = shards
         self.base_gap = 1 / rate if rate else 0.0
-        self.pace, self.recovery = Pace(), Recovery()
+        self.pace = Pace()
+        self.recovery = Recovery()
         self.blocked_seconds = 0.0
         self._state = SharedState(_state_file(url, lane), Pace, "request budget", emit)
         self._unshared: list[tuple[_Change[None], float]] = []
         self._sharing: asyncio.Task[None] | None = None
-        self._turn, self._syncing = asyncio.Lock(), asyncio.Lock()
-        self._pauses, self._unpaused = 0, asyncio.Event()
+        self._turn = asyncio.Lock()
+        self._syncing = asyncio.Lock()
+        self._pauses = 0
+        self._unpaused = asyncio.Event()
         self._synced_at = self._last_slot = self._lease_end = -math.inf  # on the monotonic clock
         self._announced_probe = 0.0
         self._blocked_before = 0.0  # by earlier blocks, which have lifted
@@ -180,7 +187,8 @@ class Budget:
 
     def _claim(self, pace: Pace, now: float) -> _Turn:
         """Runs in a thread, under the file's lock."""
-        moment, gap = self.clock.monotonic(), self._own_gap(pace)
+        moment = self.clock.monotonic()
+        gap = self._own_gap(pace)
         wait = max(pace.wait(now, self.base_gap), self._last_slot + gap - moment)
         leases = 0 < gap <= _LARGEST_LEASED_GAP and not pace.blocked and pace.held_until <= now
         if wait > (_LEASE_SECONDS if leases else 0):
@@ -200,7 +208,8 @@ class Budget:
 
     def _endure_block(self) -> float:
         """Tells the user of each new wait, or gives up. Returns what is left of `max_blocked`."""
-        pace, waited = self.pace, self.blocked_seconds - self._blocked_before
+        pace = self.pace
+        waited = self.blocked_seconds - self._blocked_before
         quote = f': "{pace.block_message}"' if pace.block_message else ""
         said = f"The origin's firewall is blocking us (403{quote})."
         until = f"{datetime.fromtimestamp(pace.next_probe, UTC):%H:%M:%S} UTC"
@@ -241,10 +250,12 @@ class Budget:
             return then(pace, self.clock.now())
 
         async with self._syncing:
-            answers, self._unshared = self._unshared, []
+            answers = self._unshared
+            self._unshared = []
             pace, result = await self._state.update(change)
             self._replay(self._unshared, pace)
-            self.pace, self._synced_at = pace, self.clock.monotonic()
+            self.pace = pace
+            self._synced_at = self.clock.monotonic()
             return result
 
     def _replay(self, answers: list[tuple[_Change[None], float]], pace: Pace) -> None:

@@ -73,7 +73,9 @@ class Download:
         self.retrier = Retrier(origin, traffic, key=key)
         self.partial = partial
         self.known_sha256: str | None = None
-        self._origin, self._traffic, self._key = origin, traffic, key
+        self._origin = origin
+        self._traffic = traffic
+        self._key = key
         self._furthest = self._bytes_kept = 0
         self._misplaced_ranges = 0
         self._has_second_copy_turn = False
@@ -91,7 +93,8 @@ class Download:
 
     async def is_beyond_doubt(self, checked: Checked) -> bool:
         """False if the file differs from its ETag, so that a second copy has to decide. See ETagRecord."""
-        etags, scheme = self._origin.etags, scheme_of(checked.version.etag, checked.version.size)
+        etags = self._origin.etags
+        scheme = scheme_of(checked.version.etag, checked.version.size)
         if scheme and checked.verified == "etag":
             etags.reproduced.add(scheme)
         elif scheme and checked.sha256 == self.known_sha256:
@@ -176,7 +179,8 @@ class Download:
             raise
 
     async def _receive(self) -> None:
-        partial, headers = self.partial, {}
+        partial = self.partial
+        headers = {}
         if partial.size and partial.version and (partial.version.is_identified or partial.foreign):
             headers["Range"] = f"bytes={partial.size}-"
             if partial.version.etag and partial.version.is_identified:
@@ -203,7 +207,9 @@ class Download:
         if asked and partial.version and start is not None and not partial.version.matches(version):
             partial.clear()
             raise Retryable("changed", "the object changed during the download")
-        if not asked or start != partial.size:
+        if not asked:
+            raise Damaged(f"HTTP {status} to a request for the whole object", "bad_range")
+        if start != partial.size:
             self._misplaced_ranges += 1
             if status == 416 or self._misplaced_ranges > 1:
                 partial.clear()

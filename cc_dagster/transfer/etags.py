@@ -31,7 +31,8 @@ class S3ETag:
     """S3's ETag of the bytes so far: their MD5, or the MD5 of the MD5s of their parts."""
 
     def __init__(self, part_size: int) -> None:
-        self._part_size, self._filled = part_size, 0
+        self._part_size = part_size
+        self._filled = 0
         self._part = hashlib.md5(usedforsecurity=False)
         self._digests: list[bytes] = []
 

@@ -59,7 +59,9 @@ class Origin:
         for_records: bool = False,
     ) -> None:
         self.name = redact(url)
-        self.settings, self.clock, self._emit = settings, clock, emit
+        self.settings = settings
+        self.clock = clock
+        self._emit = emit
         fast = for_records and url.rstrip("/") == "s3://commoncrawl" and "rate" not in settings.given()
         self.rate = _S3_RECORD_RATE if fast else settings.rate
         # In one budget with fast records, a download at the usual rate would never get a turn.

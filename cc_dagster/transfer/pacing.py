@@ -44,7 +44,8 @@ class Pace:
         self.last_request = now
         if self.blocked:
             # Booked before the answer comes, so a prober that is killed cannot wedge the others.
-            self.probes, self.block_message = self.probes + 1, ""
+            self.probes = self.probes + 1
+            self.block_message = ""
             self.next_probe = now + _PROBE_DELAYS[int(min(self.probes, len(_PROBE_DELAYS) - 1))]
 
     def succeeded(self, now: float, base_gap: float) -> None:
@@ -60,11 +61,14 @@ class Pace:
 
     def block(self, now: float, message: str) -> None:
         if not self.blocked:
-            self.next_probe, self.probes = now + _PROBE_DELAYS[0], 0
+            self.next_probe = now + _PROBE_DELAYS[0]
+            self.probes = 0
         self.block_message = message
 
     def unblock(self) -> None:
-        self.next_probe, self.probes, self.block_message = 0.0, 0, ""
+        self.next_probe = 0.0
+        self.probes = 0
+        self.block_message = ""
 
     def merged(self, other: "Pace") -> "Pace":
         return Pace(**{name: max(value, getattr(other, name)) for name, value in vars(self).items()})

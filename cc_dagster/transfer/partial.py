@@ -52,19 +52,21 @@ class Partial:
             note = json.loads(self._note.read_bytes())
             require_known_format(note["format_version"], _FORMAT_VERSION, str(self._note))
             size = None if note["size"] is None else int(note["size"])
-            self.version, self.foreign = (
-                ObjectVersion(size, note["etag"], note["last_modified"]),
-                note["foreign"],
-            )
+            self.version = ObjectVersion(size, note["etag"], note["last_modified"])
+            self.foreign = note["foreign"]
             status = self.path.stat()
-            self.size, self._inode = status.st_size, status.st_ino
+            self.size = status.st_size
+            self._inode = status.st_ino
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             pass
 
     def restart(self, version: ObjectVersion, *, foreign: bool = False) -> None:
         """Start from byte 0. The files change only with the first write, which runs in a thread."""
-        self.version, self.foreign, self.size = version, foreign, 0
-        self._hashes, self._unstarted = Hashes(version), True
+        self.version = version
+        self.foreign = foreign
+        self.size = 0
+        self._hashes = Hashes(version)
+        self._unstarted = True
 
     def copy_from(self, source: Path, version: ObjectVersion) -> None:
         self.restart(version, foreign=True)
@@ -160,4 +162,7 @@ class Partial:
     def clear(self) -> None:
         self.path.unlink(missing_ok=True)
         self._note.unlink(missing_ok=True)
-        self.version, self.foreign, self.size, self._hashes = None, False, 0, None
+        self.version = None
+        self.foreign = False
+        self.size = 0
+        self._hashes = None

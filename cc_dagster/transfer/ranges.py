@@ -7,8 +7,11 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from isal import isal_zlib
+
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.files import write_atomically
+from cc_dagster.core.gzips import GZIP_ERRORS
 from cc_dagster.core.settings import bandwidth_limit, state_dir
 from cc_dagster.core.wording import printable
 from cc_dagster.transfer.failures import Damaged, Retryable, UnexpectedStatus
@@ -39,6 +42,13 @@ class Span(NamedTuple):
         return self.end - self.start
 
 
+class Version(NamedTuple):
+    """What tells one content of a key from another."""
+
+    size: int
+    etag: str | None
+
+
 class SeveralRefused(Exception):
     """The origin did not serve several ranges. Ask for them one at a time."""
 
@@ -58,7 +68,8 @@ def merge(spans: Iterable[Span], gap: int) -> list[Span]:
 
 def cut_out(bodies: Mapping[Span, bytes], spans: Iterable[Span]) -> list[bytes | None]:
     """The bytes of each sorted span, or None if none of the bodies holds it."""
-    remaining, found = sorted(bodies, reverse=True), list[bytes | None]()
+    remaining = sorted(bodies, reverse=True)
+    found = list[bytes | None]()
     for start, end in spans:
         while remaining and remaining[-1].end <= start:
             remaining.pop()
@@ -74,12 +85,14 @@ class Ranges:
     """Each method that reads is one attempt, for a Retrier to repeat."""
 
     def __init__(self, origin: Origin, traffic: Traffic) -> None:
-        self.origin, self.traffic = origin, traffic
+        self.origin = origin
+        self.traffic = traffic
         self._speed = min(bandwidth_limit(origin.settings) or float("inf"), _ASSUMED_BYTES_PER_SECOND)
         self._request_seconds = max(1 / origin.rate if origin.rate else 0, _LEAST_SECONDS_A_REQUEST)
         self.gap = min(_WIDEST_GAP, int(self._speed * self._request_seconds))  # quicker to read than to skip
         self._memory = state_dir() / "ranges-v1" / hashlib.sha256(origin.name.encode()).hexdigest()[:16]
         self._refusals = self._recall()
+        self.versions: dict[str, Version] = {}  # of each index file, as its last answer gave it
         self._has_served_several = False
         self._probing = asyncio.Lock()
 
@@ -103,7 +116,7 @@ class Ranges:
         """
         if len(spans) == 1:
             async with self._get(key, f"{spans[0].start}-{spans[0].end - 1}") as reply:
-                if _span_and_total(reply)[0] != spans[0]:
+                if self._span_of(key, reply)[0] != spans[0]:
                     raise _wrong_range(reply)
                 return {spans[0]: await self._body(reply, spans[0].size)}
         if not self._has_served_several:
@@ -115,16 +128,43 @@ class Ranges:
     async def read_end(self, key: str, size: int) -> tuple[bytes, int]:
         """The last `size` bytes of an object, or all of a shorter one, and the object's size."""
         async with self._get(key, f"-{size}") as reply:
-            span, total = _span_and_total(reply)
+            span, total = self._span_of(key, reply)
             if span != (max(0, total - size), total):
                 raise _wrong_range(reply)
             return await self._body(reply, span.size), total
+
+    async def read_member(self, key: str, start: int, most: int) -> bytes:
+        """The gzip member that starts there. The answer is dropped as soon as the member has ended."""
+        inflater = isal_zlib.decompressobj(isal_zlib.MAX_WBITS + 16)
+        member = bytearray()
+        async with self._get(key, f"{start}-{start + most - 1}") as reply:
+            if _span_and_total(reply)[0].start != start:
+                raise _wrong_range(reply)
+            while chunk := await reply.read():
+                member += chunk
+                self.traffic.bytes_downloaded += len(chunk)
+                try:
+                    inflater.decompress(chunk)
+                except GZIP_ERRORS:
+                    raise Damaged("no sound gzip member starts at that offset") from None
+                if inflater.eof:
+                    return bytes(member[: len(member) - len(inflater.unused_data)])
+                if len(member) >= most:
+                    break
+        raise Damaged("the gzip member at that offset does not end where a single record would")
+
+    def _span_of(self, key: str, reply: Reply) -> tuple[Span, int]:
+        span, total = _span_and_total(reply)
+        if key.startswith("cc-index/"):
+            self.versions[key] = Version(total, reply.headers.get("ETag"))
+        return span, total
 
     def _get(self, key: str, ranges: str) -> contextlib.AbstractAsyncContextManager[Reply]:
         return self.origin.get(key, {"Range": f"bytes={ranges}"}, self.traffic.count_request)
 
     async def _body(self, reply: Reply, size: int) -> bytes:
-        chunks, left = [], size
+        chunks = []
+        left = size
         while chunk := await reply.read():
             chunks.append(chunk)
             left -= len(chunk)
@@ -138,7 +178,8 @@ class Ranges:
     async def _read_several(self, key: str, spans: Sequence[Span]) -> dict[Span, bytes]:
         if not self.may_ask_for_several:
             raise SeveralRefused
-        wanted, found = {f"{span.start}-{span.end - 1}": span for span in spans}, None
+        wanted = {f"{span.start}-{span.end - 1}": span for span in spans}
+        found = None
         with contextlib.suppress(UnexpectedStatus):  # such as 400 or 431, for the long header
             async with self._get(key, ",".join(wanted)) as reply:
                 if reply.status == 416:  # the fault of the hits, not of the origin

@@ -21,15 +21,20 @@ class Reply:
     def __init__(
         self, response: aiohttp.ClientResponse, stall_timeout: float, bandwidth: Bandwidth | None = None
     ) -> None:
-        self.status, self.headers = response.status, response.headers
+        self.status = response.status
+        self.headers = response.headers
         self.is_stray_page = response.content_type == "text/html" and "ETag" not in self.headers
         self.may_echo_signature = False
-        self._content, self._stall_timeout, self._bandwidth = response.content, stall_timeout, bandwidth
-        self._window_seconds, self._window_bytes = 0.0, 0
+        self._content = response.content
+        self._stall_timeout = stall_timeout
+        self._bandwidth = bandwidth
+        self._window_seconds = 0.0
+        self._window_bytes = 0
 
     async def read(self) -> bytes:
         """The next bytes; empty at the end."""
-        content, bandwidth = self._content, self._bandwidth
+        content = self._content
+        bandwidth = self._bandwidth
         return await self._count(
             await self._in_time(content.read(bandwidth.portion) if bandwidth else content.readany())
         )
@@ -88,7 +93,8 @@ class Reply:
         if self._window_seconds >= self._stall_timeout and not self._content.is_eof():
             if self._window_bytes < _TRICKLE_BYTES_PER_SECOND * self._window_seconds:
                 raise Retryable("stalled", "the body came at under 1 kB/s")
-            self._window_seconds, self._window_bytes = 0.0, 0
+            self._window_seconds = 0.0
+            self._window_bytes = 0
         if self._bandwidth and chunk:
             await self._bandwidth.spend(len(chunk))
         return chunk

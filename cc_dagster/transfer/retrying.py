@@ -59,7 +59,9 @@ class Retrier:
         key: str = "",
     ) -> None:
         self._key = key
-        self.origin, self.traffic, self._announce = origin, traffic, announce
+        self.origin = origin
+        self.traffic = traffic
+        self._announce = announce
         self.attempts = 0
         self.backoff_seconds = 0.0
         self._errors = self._errors_in_a_row = self._damaged = self._refused_signatures = 0
@@ -67,7 +69,8 @@ class Retrier:
         self._short_waits: ShortWaits | None = None
 
     def made_progress(self) -> None:
-        self._errors_in_a_row, self._woken = 0, False
+        self._errors_in_a_row = 0
+        self._woken = False
 
     async def run(self, attempt: Callable[[], Awaitable[T]]) -> T:
         self.attempts = max(1, self.attempts)
@@ -147,5 +150,6 @@ class Retrier:
     def _adjusted(self, drawn: float) -> float:
         if not self._short_waits:
             return drawn
-        sleepers, now = self.traffic.backing_off.total(), self.origin.clock.monotonic()
+        sleepers = self.traffic.backing_off.total()
+        now = self.origin.clock.monotonic()
         return self._short_waits.delay(drawn, self._errors_in_a_row, sleepers=sleepers, now=now)

@@ -40,7 +40,9 @@ class SharedState(Generic[R]):
 
     def __init__(self, path: Path, kind: type[R], what: str, emit: OnEvent) -> None:
         self._file: _RecordFile[R] = _unsaved.get(path) or _RecordFile(path, kind)
-        self._path, self._what, self._emit = path, what, emit
+        self._path = path
+        self._what = what
+        self._emit = emit
         self._has_warned = False
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -69,7 +71,9 @@ class SharedState(Generic[R]):
 
 class _RecordFile(Generic[R]):
     def __init__(self, path: Path, kind: type[R]) -> None:
-        self._path, self._kind, self._record = path, kind, kind()
+        self._path = path
+        self._kind = kind
+        self._record = kind()
         self._last_seen = b""
         self._is_saved = True
         self._thread_lock = threading.Lock()
@@ -77,7 +81,8 @@ class _RecordFile(Generic[R]):
 
     def update(self, change: Callable[[R], T]) -> tuple[R, T, str | None]:
         with self._thread_lock, contextlib.ExitStack() as stack:
-            descriptor, failure = None, None
+            descriptor = None
+            failure = None
             try:
                 descriptor = self._open(stack)
                 self._adopt(os.read(descriptor, _RECORD_SIZE))

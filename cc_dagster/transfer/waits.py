@@ -18,13 +18,15 @@ class Wait:
 
 def current_wait(budget: Budget, traffic: Traffic) -> Wait | None:
     """None if nothing holds the run back but its own rate and the link."""
-    pace, now = budget.pace, budget.clock.now()
+    pace = budget.pace
+    now = budget.clock.now()
     if pace.awaits_probe(now):
         return Wait("testing whether the firewall's block has lifted", blocked=True)
     if pace.blocked:
         left = human_duration(max(0, pace.next_probe - now))
         return Wait(f"blocked by the firewall, next probe in {left}", pace.next_probe, blocked=True)
-    reasons, until = [], min(traffic.retry_times.values(), default=None)
+    reasons = []
+    until = min(traffic.retry_times.values(), default=None)
     if pace.held_until > now:
         reasons.append(f"the origin asked us to wait {human_duration(pace.held_until - now)}")
         until = pace.held_until

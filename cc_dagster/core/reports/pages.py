@@ -1,6 +1,6 @@
 """The report of fetching single pages."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +25,11 @@ class PagesReport(Report):
         top_hosts: The hits on each of the hosts that have the most.
         index_requests: Those of `requests` that were for the index.
         wrong_digests: Stored pages whose payload does not match their digest at the origin.
+        truncated: Stored pages whose payload Common Crawl cut short.
+        saved: How many of the pages are in the folder of `save`, as ordinary files.
+        exclusion_lines: The lines of the exclusion files that name something.
+        exclusion_lines_matched: Those that matched a page that the query would otherwise take.
+        exclusions_unmatched: The URLs and record ids in those files that matched none.
         bytes_stored: The size of the stored records.
         content_version: A digest of the records alone, which does not depend on the query that found them.
         estimated_requests: How many requests a dry run would send for records.
@@ -41,6 +46,11 @@ class PagesReport(Report):
     top_hosts: Mapping[str, int] = field(default_factory=dict)
     index_requests: int = 0
     wrong_digests: int = 0
+    truncated: int = 0
+    saved: int | None = None
+    exclusion_lines: int = 0
+    exclusion_lines_matched: int = 0
+    exclusions_unmatched: Sequence[str] = ()
     bytes_stored: int = 0
     content_version: str | None = None
     estimated_requests: int | None = None
@@ -54,5 +64,12 @@ class PagesReport(Report):
             "estimated_bytes": self.estimated_bytes,
             "extraction": self.extraction and self.extraction.as_dict(),
         }
-        optional = ("estimated_bytes", "estimated_requests", "estimated_seconds", "advice", "extraction")
+        optional = (
+            "saved",
+            "estimated_bytes",
+            "estimated_requests",
+            "estimated_seconds",
+            "advice",
+            "extraction",
+        )
         return {name: value for name, value in values.items() if value is not None or name not in optional}

@@ -1,0 +1,88 @@
+"""Writing a table to the file that a user names, as CSV, JSON lines or Parquet."""
+
+import json
+import os
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from cc_dagster.core.concurrency import stop_check
+from cc_dagster.core.errors import InputError, StorageError
+from cc_dagster.core.files import move_into_place
+from cc_dagster.core.reports.search import json_row
+from cc_dagster.core.wording import printable
+from cc_dagster.store.formats import BATCH_ROWS
+
+_FORMULA = r"^([=+\-@\t\r])"
+
+
+def output_path(given: str | os.PathLike[str]) -> Path:
+    """Raises InputError now for what would fail after a long search."""
+    path = Path(os.path.abspath(os.path.expanduser(given)))
+    if path.suffix.lower() not in _WRITERS or "://" in os.fspath(given):
+        raise InputError(
+            f"Cannot tell the format of '{printable(given)}'. Name a local file that ends in .csv, .jsonl or "
+            ".parquet."
+        )
+    if path.is_dir() or not os.access(path.parent, os.W_OK) or not path.parent.is_dir():
+        raise InputError(f"Cannot write {printable(path)}. Name a file in a folder that you can write to.")
+    return path
+
+
+def write_table(table: pa.Table, path: Path) -> None:
+    """The file appears only once it is whole."""
+    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        _WRITERS[path.suffix.lower()](table, temporary)
+        move_into_place(temporary, path)
+    except OSError as error:
+        raise StorageError(
+            f"Cannot write {printable(path)}: {printable(error)}. Fix that, and run again."
+        ) from None
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _write_csv(table: pa.Table, path: Path) -> None:
+    check = stop_check()
+    with pyarrow.csv.CSVWriter(str(path), _for_spreadsheets(table.slice(0, 0)).schema) as writer:
+        for start in range(0, table.num_rows, BATCH_ROWS):
+            check()
+            writer.write_table(_for_spreadsheets(table.slice(start, BATCH_ROWS)))
+
+
+def _for_spreadsheets(table: pa.Table) -> pa.Table:
+    """An apostrophe keeps a spreadsheet from running a server's text as a formula."""
+    columns = []
+    for column in table.columns:
+        if pa.types.is_string(column.type):
+            column = pc.replace_substring_regex(column, _FORMULA, r"'\1")
+        elif pa.types.is_timestamp(column.type):
+            column = column.cast(pa.timestamp("s", "UTC"), safe=False)
+        columns.append(column)
+    return pa.table(columns, names=table.column_names)
+
+
+def _write_json_lines(table: pa.Table, path: Path) -> None:
+    check = stop_check()
+    with path.open("w", encoding="utf-8") as file:
+        for batch in table.to_batches(BATCH_ROWS):
+            check()
+            file.writelines(json.dumps(json_row(row)) + "\n" for row in batch.to_pylist())
+
+
+def _write_parquet(table: pa.Table, path: Path) -> None:
+    pq.write_table(table, path, row_group_size=100_000, compression="zstd")
+
+
+_WRITERS: dict[str, Callable[[pa.Table, Path], None]] = {
+    ".csv": _write_csv,
+    ".jsonl": _write_json_lines,
+    ".ndjson": _write_json_lines,
+    ".parquet": _write_parquet,
+}
