@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.clients import CLIENTS, OFFICIAL, OURS, Measure, Run, median, print_times
 from benchmarks.floor import print_floor
-from benchmarks.sandbox import Lab
+from benchmarks.sandbox import Lab, limited_link
 from cc_dagster.testing import Fault, Request, StandIn
 
 _SEEDS = 25
@@ -52,6 +52,17 @@ def large_files(lab: Lab) -> None:
             results[client].append(Run(lab, client, keys).once(sha256))
     print_times(results, OFFICIAL)
     print_floor(lab, keys)
+
+
+def shaped_link(lab: Lab) -> None:
+    """10 files of 400 MB over a link of 1 Gbit/s"""
+    keys, sha256 = lab.publish("link", 10, noise(400_000_000))
+    results = defaultdict(list)
+    with limited_link("1gbit"):
+        for _ in range(lab.rounds):
+            for client in (OURS, OFFICIAL):
+                results[client].append(Run(lab, client, keys).once(sha256))
+    print_times(results, OFFICIAL)
 
 
 def half_refused(lab: Lab) -> None:

@@ -18,13 +18,14 @@ import pyarrow.parquet as pq
 from warcio import ArchiveIterator
 
 from benchmarks.clients import CC_DAGSTER, OURS, Measure, measure, median, print_times
-from benchmarks.sandbox import Lab
+from benchmarks.sandbox import URL, Lab
 from cc_dagster.testing import Fault, Page, StandIn
 from cc_dagster.testing.indexes import Row, cdx_line, make_warcs
 
 CRAWL = "CC-MAIN-2099-01"
 TOOLKIT = "cdx_toolkit"
 
+_BARE = "bare aiohttp loop"
 _DELAY = Fault(delay=0.02)
 _LINES_IN_A_BLOCK = 3000
 _PADDING = random.Random(0).randbytes(60_000).hex()  # keeps two hits too far apart to share a range
@@ -156,10 +157,23 @@ def records_a_second(lab: Lab) -> None:
         lab.serve(setting)
         runs[name] = [_run(lab, 10_000, *query) for _ in range(lab.rounds)]
     results = {name: [result for result, _ in pairs] for name, pairs in runs.items()}
-    print_times(results, "single ranges")
+    results[_BARE] = [_bare_loop(lab, keys, rows) for _ in range(lab.rounds)]
+    print_times(results, _BARE)
     for name, pairs in runs.items():
         rate = 10_000 / median(results[name])
         print(f"{name:24} {rate:.0f} records a second, all included; {pairs[0][1]['requests']} requests")
+
+
+def _bare_loop(lab: Lab, keys: Sequence[str], rows: Sequence[Row]) -> Measure:
+    folder = _new_folder(lab)
+    records = [
+        (URL + key, row["warc_record_offset"], row["warc_record_length"], row["content_digest"])
+        for key in keys
+        for row in rows
+        if row["content_mime_detected"] == "text/html"
+    ]
+    (folder / "records.json").write_text(json.dumps(records))
+    return measure([sys.executable, "-m", "benchmarks.bare_records", folder / "records.json"], folder)
 
 
 def a_million_hits(lab: Lab) -> None:

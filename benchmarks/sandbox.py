@@ -1,5 +1,6 @@
 """A network with nothing but loopback, in which nginx answers to Common Crawl's name."""
 
+import contextlib
 import hashlib
 import os
 import shutil
@@ -7,7 +8,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -19,7 +20,7 @@ URL = f"https://{HOST}/"
 PART_SIZE = 64 << 20
 
 _OUTSIDE = "CC_DAGSTER_BENCHMARK_OUTSIDE"
-_PROGRAMS = ("unshare", "ip", "mount", "nginx", "aria2c", "curl", "time")
+_PROGRAMS = ("unshare", "ip", "tc", "mount", "nginx", "aria2c", "curl", "time")
 _NGINX = """
 user root; worker_processes 1; daemon off; pid {folder}/nginx.pid; error_log {folder}/error.log;
 events {{ worker_connections 4096; }}
@@ -56,6 +57,17 @@ def enter_sandbox(command: list[str]) -> None:
     if shared or [name for _, name in socket.if_nameindex()] != ["lo"]:
         sys.exit("Refusing to run: this is not a private network with only loopback.")
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+
+
+@contextlib.contextmanager
+def limited_link(rate: str) -> Iterator[None]:
+    """Shapes the sandbox's loopback. `rate` is as tc reads it."""
+    shaping = ["tbf", "rate", rate, "burst", "1mb", "latency", "50ms"]
+    subprocess.run(["tc", "qdisc", "add", "dev", "lo", "root", *shaping], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run(["tc", "qdisc", "delete", "dev", "lo", "root"], check=True)
 
 
 class Lab:

@@ -238,5 +238,5 @@ def find_documents(store: Store, layout: Layout = "tree", crawl: str | None = No
     below = f"documents/crawl={crawl}" if crawl else "documents"
     records = [*store.list(f"{PRIVATE}/{below}"), *store.list(f"{PRIVATE}/journals/{below}")]
     paths = [path for path in records if path.endswith("/index.parquet") or is_journal(path)]
-    paths += filter(FILE_NAME.search, store.list(below))
+    paths += [f"{folder}/" for folder in store.folders_with(below, FILE_NAME)]
     return [DocumentsHolding(store, *parts) for parts in sorted(set(filter(None, map(folder_parts, paths))))]

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any
 
 from cc_dagster.documents.outputs import folder_parts
@@ -45,14 +46,17 @@ class Backlog:
         self._head = head
         return files
 
-    def replace(self, files: Sequence[Unread], taken: int) -> None:
-        """Keep all of these, if any are left after the first `taken`."""
+    def replace(self, taken: Sequence[Unread], rest: Iterator[Unread]) -> None:
+        """Keep all of these, if there is a rest. It is read a piece at a time."""
         self.withdraw()
         self._store.delete(filter(_PIECE.search, self._store.list(self._folder)))
-        if len(files) > taken:
-            for start in range(0, len(files), _FILES_IN_A_PIECE):
-                self._write(start // _FILES_IN_A_PIECE, {"files": files[start : start + _FILES_IN_A_PIECE]})
-            self._head = {"rests_on": self._rests_on(), "indexes": self._indexes, "taken": 0}
+        following = next(rest, None)
+        if following is None:
+            return
+        files = chain(taken, [following], rest)
+        for number, piece in enumerate(iter(lambda: list(islice(files, _FILES_IN_A_PIECE)), [])):
+            self._write(number, {"files": piece})
+        self._head = {"rests_on": self._rests_on(), "indexes": self._indexes, "taken": 0}
 
     def withdraw(self) -> None:
         """Call this before a commit, so that a kill in between cannot leave its files in the backlog."""

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from cc_dagster.inventory.holding import Holding, StoredFile, Summary
 from cc_dagster.store.base import PRIVATE, Store
@@ -44,9 +45,12 @@ class Cursor(Holding):
         self._sources = ledger(self.folder, _SOURCES)
         self._pages = ledger(f"{PRIVATE}/feed-pages/{consumer}", _PAGES)
 
-    def sources(self) -> dict[str, str]:
+    def sources(self, part_of_path: str) -> dict[str, str]:
         """The documents file that was handed out for each source, by the source's key."""
-        return dict(pair for batch in self._sources.batches() for pair in _columns(batch, "source", "path"))
+        batches = (
+            batch.filter(pc.match_substring(batch["path"], part_of_path)) for batch in self._sources.batches()
+        )
+        return dict(pair for batch in batches for pair in _columns(batch, "source", "path"))
 
     def files_of_pages(self) -> set[str]:
         """The documents files whose records are all committed."""

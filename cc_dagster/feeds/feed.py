@@ -138,7 +138,9 @@ class Feed:
         holdings = find_documents(self._store)
         self._warn_about_recipe(holdings)
         finder = UnreadFinder(self._cursor)
-        unread = list(finder.find(self._wanted(holdings)))
+        unread = finder.find(self._wanted(holdings))
+        files = first_files(unread, limit)
+        backlog.replace(files, unread)
         if finder.damaged:
             path, problem = min(finder.damaged.items())
             warnings.warn(
@@ -146,8 +148,6 @@ class Feed:
                 f"{problem}. `cc-dagster extract` rebuilds them.",
                 stacklevel=4,
             )
-        files = first_files(unread, limit)
-        backlog.replace(unread, len(files))
         return files
 
     def _warn_about_recipe(self, holdings: Sequence[DocumentsHolding]) -> None:

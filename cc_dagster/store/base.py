@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -85,6 +86,13 @@ class Store(ABC):
     @abstractmethod
     def list(self, folder: str) -> dict[str, int]:
         """The sizes of all files below a folder, by path."""
+
+    @abstractmethod
+    def folders_with(self, folder: str, pattern: re.Pattern[str]) -> set[str]:
+        """The folders below this one that hold a file in whose path the pattern is found.
+
+        Unlike `list`, it does not keep every path in memory.
+        """
 
     @abstractmethod
     def size(self, path: str) -> int | None: ...

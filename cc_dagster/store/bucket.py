@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import os
 import posixpath
+import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -145,6 +146,11 @@ class Bucket(Store):
 
     def list(self, folder: str) -> dict[str, int]:
         return self._call(lambda: dict(self._listing(folder)))
+
+    def folders_with(self, folder: str, pattern: re.Pattern[str]) -> set[str]:
+        return self._call(
+            lambda: {posixpath.dirname(path) for path, _ in self._listing(folder) if pattern.search(path)}
+        )
 
     def size(self, path: str) -> int | None:
         size: int | None = self._head(path).get("size")

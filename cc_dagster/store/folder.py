@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import re
 import shutil
 import stat
 import time
@@ -98,14 +99,19 @@ class Folder(Store):
                 os.unlink(self.location(path))
 
     def list(self, folder: str) -> dict[str, int]:
+        return self.sizes([f"{parent}/{name}" for parent, names in self._walk(folder) for name in names])
+
+    def folders_with(self, folder: str, pattern: re.Pattern[str]) -> set[str]:
+        return {
+            parent
+            for parent, names in self._walk(folder)
+            if any(pattern.search(f"{parent}/{name}") for name in names)
+        }
+
+    def _walk(self, folder: str) -> Iterator[tuple[str, Sequence[str]]]:
         top = self.location(folder)
-        return self.sizes(
-            [
-                f"{folder}{parent[len(top) :].replace(os.sep, '/')}/{name}"
-                for parent, _, names in os.walk(top)
-                for name in names
-            ]
-        )
+        for parent, _, names in os.walk(top):
+            yield folder + parent[len(top) :].replace(os.sep, "/"), names
 
     def size(self, path: str) -> int | None:
         status = self._stat(path)
