@@ -113,7 +113,8 @@ def settings_from(options: Mapping[str, Any]) -> Settings:
 
 
 def parse_shard(text: str) -> tuple[int, int]:
-    if not (found := re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)) or int(found[1]) >= int(found[2]):
+    found = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
+    if not found or int(found[1]) >= int(found[2]):
         raise InputError(f"--shard must be I/N with I from 0 to N-1, such as 0/4, not '{printable(text)}'.")
     return int(found[1]), int(found[2])
 

@@ -73,7 +73,8 @@ class Snapshot:
         """The absolute path or URL of each file, sorted by key."""
         store = open_store(self._destination, self._settings)
         names: dict[str, str] = {}
-        if (layout := read_layout(store)) != "tree":
+        layout = read_layout(store)
+        if layout != "tree":
             for manifest in all_manifests(store, layout).values():
                 table = manifest.read()
                 names.update(zip(table["path"].to_pylist(), table["local_path"].to_pylist(), strict=True))
@@ -154,7 +155,8 @@ def combine(snapshots: list[Snapshot]) -> Snapshot:
     recipes = [entry for part in parts for entry in _recipes_of(part)]
     if recipes:
         about |= recipes_metadata(recipes)
-    if missing := {key: reason for part in parts for key, reason in (part.get("missing") or {}).items()}:
+    missing = {key: reason for part in parts for key, reason in (part.get("missing") or {}).items()}
+    if missing:
         about["missing"] = missing
     tables = [snapshot._read()[0] for snapshot in snapshots]
     files = pa.concat_tables(tables, promote_options="default").sort_by("path")
