@@ -7,7 +7,8 @@ None. The launcher's functions run only on an instance of our own.
 import contextlib
 import functools
 import re
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ import dagster as dg
 
 _Status = dg.DagsterRunStatus
 _UNFINISHED = [_Status.STARTING, _Status.STARTED, _Status.CANCELING]
+_TICKS_SEARCHED = 5
 
 
 class Switch(NamedTuple):
@@ -25,16 +27,49 @@ class Switch(NamedTuple):
     cursor: str | None = None
 
 
-def switch_of(instance: dg.DagsterInstance, name: str) -> Switch | None:
+def switch_of(instance: dg.DagsterInstance, name: str, context: Any) -> Switch | None:
+    """Of the schedule or sensor with this name in the code location that `context` belongs to."""
     try:
         states = [state for state in instance.all_instigator_state() if state.instigator_name == name]
+        if isinstance(context, dg.ScheduleEvaluationContext) and len(states) > 1:
+            states = [state for state in states if _has_the_tick(instance, state, context)]
     except Exception:  # each kind of instance refuses with an error of its own
         return None
+    location = location_of(context)
+    if location:
+        states = [state for state in states if state.origin.location_name == location]
     return Switch(
         any(state.is_running for state in states),
         max((getattr(state.instigator_data, "start_timestamp", 0) or 0 for state in states), default=0),
         next((getattr(state.instigator_data, "cursor", None) for state in states), None),
     )
+
+
+def location_of(context: Any) -> str | None:
+    """None outside a deployment, and for a schedule, which is not told its location."""
+    if isinstance(context, dg.ScheduleEvaluationContext):
+        return None
+    is_sensor = isinstance(context, dg.SensorEvaluationContext)
+    origin = context.code_location_origin if is_sensor else context.run.remote_job_origin
+    return str(origin.location_name) if origin else None
+
+
+def _has_the_tick(instance: dg.DagsterInstance, state: Any, context: dg.ScheduleEvaluationContext) -> bool:
+    ticks = instance.get_ticks(state.instigator_origin_id, state.selector_id, limit=_TICKS_SEARCHED)
+    return bool(context.log_key) and any(str(tick.tick_id) in (context.log_key or ()) for tick in ticks)
+
+
+def check_has_warned(instance: dg.DagsterInstance, check: dg.AssetCheckKey) -> bool:
+    """Whether the UI shows it as warning. It stops doing so once a run that includes the check is queued."""
+    with contextlib.suppress(Exception):
+        latest = instance.get_latest_asset_check_evaluation_record(check)
+        return latest is not None and latest.status.value == "FAILED"
+    return False
+
+
+def input_version_tags(versions: Mapping[dg.AssetKey, str]) -> dict[str, str]:
+    """The tags by which a materialization says which data version of each upstream asset it read."""
+    return {f"dagster/input_data_version/{key.to_user_string()}": text for key, text in versions.items()}
 
 
 def read_note(instance: dg.DagsterInstance, key: str) -> str | None:
@@ -90,6 +125,23 @@ class LocalInstance:
         for run in self._unfinished_runs():
             self._instance.report_run_failed(run, message)
 
+    def free_slots_of_ended_runs(self, seconds_ago: float) -> None:
+        """Dagster does this only if dagster.yaml says so, and until then a killed run keeps its pool."""
+        storage = self._instance.event_log_storage
+        holders = list(storage.get_concurrency_run_ids())
+        if not holders:
+            return
+        for record in self._own_runs(dg.RunsFilter(run_ids=holders)):
+            if record.dagster_run.is_finished and (record.end_time or 0) <= time.time() - seconds_ago:
+                storage.free_concurrency_slots_for_run(record.dagster_run.run_id)
+
+    def limits_pools_by_run(self) -> bool:
+        granularity = self._instance.get_concurrency_config().pool_config.pool_granularity
+        return granularity is not None and granularity.value == "run"
+
+    def partition_keys(self, name: str) -> list[str]:
+        return list(self._instance.get_dynamic_partitions(name))
+
     def announce_cancelling(self, message: str) -> list[dg.DagsterRun]:
         runs = self._unfinished_runs()
         for run in runs:
@@ -99,19 +151,21 @@ class LocalInstance:
     def finish_cancelling(self, announced: list[dg.DagsterRun], message: str) -> None:
         """Leaves the message as the last line of each run's log, below Dagster's stack traces."""
         for run in announced:
-            if (now := self._instance.get_run_by_id(run.run_id)) and now.status == _Status.CANCELED:
+            now = self._instance.get_run_by_id(run.run_id)
+            if now and now.status == _Status.CANCELED:
                 self._instance.report_engine_event(message, now)
         for run in self._unfinished_runs():
             self._instance.report_run_canceled(run, message)
 
     def _unfinished_runs(self) -> list[dg.DagsterRun]:
+        return [record.dagster_run for record in self._own_runs(dg.RunsFilter(statuses=_UNFINISHED))]
+
+    def _own_runs(self, wanted: dg.RunsFilter) -> Iterator[dg.RunRecord]:
         """Those of our code location alone: the user may have other code in the same home."""
-        records = self._instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED))
-        return [
-            record.dagster_run
-            for record in records
-            if (origin := record.dagster_run.remote_job_origin) and origin.location_name == self._location
-        ]
+        for record in self._instance.get_run_records(wanted):
+            origin = record.dagster_run.remote_job_origin
+            if origin and origin.location_name == self._location:
+                yield record
 
 
 def accept_keys_before_they_are_added(

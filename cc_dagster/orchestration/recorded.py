@@ -1,6 +1,7 @@
 """Reading back what earlier runs recorded in Dagster."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import dagster as dg
@@ -10,28 +11,71 @@ from cc_dagster.core.errors import InputError, NewerFormat
 from cc_dagster.core.settings import Settings
 from cc_dagster.crawls.selection import Selection, select
 from cc_dagster.inventory.presence import snapshot_problems
+from cc_dagster.orchestration.messages import some_names
 from cc_dagster.store import open_store
 from cc_dagster.store.base import storage_errors
 from cc_dagster.store.targets import Target
 
 Recorded = Mapping[str, Any]  # a materialization's metadata, as plain values
 
+_PAGE_SIZE = 50
 
-def materializations(
-    instance: dg.DagsterInstance, asset: dg.AssetKey, partition: str | None, limit: int
-) -> Iterator[dict[str, Any]]:
-    """The metadata of a partition's materializations, newest first."""
+
+@dataclass(frozen=True)
+class Materialization:
+    metadata: Recorded
+    time: float
+    run_id: str
+    code_version: str | None
+
+    @property
+    def version(self) -> str:
+        return str(self.metadata["data_version"])
+
+    @property
+    def destination(self) -> str:
+        return str(self.metadata["destination"])
+
+    def is_same_as(self, other: "Materialization") -> bool:
+        return (self.version, self.destination) == (other.version, other.destination)
+
+
+def history_of(
+    instance: dg.DagsterInstance, asset: dg.AssetKey, partition: str | None, *, oldest_first: bool = False
+) -> Iterator[Materialization]:
+    """Newest first. One that a user reported by hand names no snapshot, and is left out."""
     wanted = dg.AssetRecordsFilter(asset, asset_partitions=[partition] if partition else None)
-    for record in instance.fetch_materializations(wanted, limit).records:
-        if (found := record.asset_materialization) and "data_version" in found.metadata:
-            yield {name: entry.value for name, entry in found.metadata.items()}
+    page = instance.fetch_materializations(wanted, 1, ascending=oldest_first)  # most callers want no more
+    while True:
+        for record in page.records:
+            found = record.asset_materialization
+            if found and {"data_version", "destination"} <= found.metadata.keys():
+                code_version = (found.tags or {}).get("dagster/code_version")
+                yield Materialization(_plain(found.metadata), record.timestamp, record.run_id, code_version)
+        if not page.has_more:
+            return
+        page = instance.fetch_materializations(wanted, _PAGE_SIZE, page.cursor, oldest_first)
 
 
 def latest_materialization(
     instance: dg.DagsterInstance, asset: dg.AssetKey, partition: str | None
 ) -> Recorded:
     """Empty if there is none."""
-    return next(materializations(instance, asset, partition, 1), {})
+    return next((made.metadata for made in history_of(instance, asset, partition)), {})
+
+
+def latest_observation(
+    instance: dg.DagsterInstance, asset: dg.AssetKey, partition: str | None, after: float
+) -> Recorded:
+    """Empty if there is none since that time."""
+    partitions = [partition] if partition else None
+    wanted = dg.AssetRecordsFilter(asset, asset_partitions=partitions, after_timestamp=after)
+    found = (record.asset_observation for record in instance.fetch_observations(wanted, 1).records)
+    return next((_plain(observation.metadata) for observation in found if observation), {})
+
+
+def _plain(metadata: Mapping[str, dg.MetadataValue[Any]]) -> Recorded:
+    return {name: entry.value for name, entry in metadata.items()}
 
 
 def latest_materializations(
@@ -39,8 +83,9 @@ def latest_materializations(
 ) -> dict[str, Recorded]:
     """Raises InputError unless every partition is materialized."""
     found = {key: latest_materialization(instance, asset, key) for key in sorted(partitions)}
-    if (lacking := [key for key, metadata in found.items() if not metadata]) or not found:
-        names = ", ".join(lacking[:5]) + (f" and {len(lacking) - 5} more" if len(lacking) > 5 else "")
+    lacking = [key for key, metadata in found.items() if not metadata]
+    if lacking or not found:
+        names = some_names(lacking)
         pin = ", or pin this input to the crawls you want with SpecificPartitionsPartitionMapping"
         raise InputError(
             f"{asset.to_user_string()} is not materialized for {names or 'any crawl'}. "

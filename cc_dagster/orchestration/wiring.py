@@ -20,7 +20,7 @@ from cc_dagster.orchestration.assets.downloads import download_asset
 from cc_dagster.orchestration.assets.file_check import files_check
 from cc_dagster.orchestration.assets.pages import PagesSpec, pages_assets
 from cc_dagster.orchestration.automation.chain import Collector, Follower
-from cc_dagster.orchestration.automation.products import Materialization, Product
+from cc_dagster.orchestration.products import Materialization, Product
 from cc_dagster.orchestration.automation.survey import Subscription
 from cc_dagster.orchestration.config import DocumentOptions
 from cc_dagster.orchestration.metadata.documents import filter_values

@@ -16,8 +16,9 @@ import dagster as dg
 
 from cc_dagster.core.errors import CommonCrawlError
 from cc_dagster.core.settings import Settings
-from cc_dagster.orchestration.automation.messages import grouped_by_reason
-from cc_dagster.orchestration.automation.products import Materialization, Product, history_of
+from cc_dagster.orchestration.messages import grouped_by_reason
+from cc_dagster.orchestration.products import Product
+from cc_dagster.orchestration.recorded import Materialization, history_of
 from cc_dagster.orchestration.automation.runs import (
     partition_of,
     reason_to_wait,
@@ -25,12 +26,13 @@ from cc_dagster.orchestration.automation.runs import (
     start_of_run,
     was_just_cancelled,
 )
+from cc_dagster.orchestration.assets.corpus_inputs import CorpusInputs
 from cc_dagster.orchestration.namespace import Namespace
 from cc_dagster.orchestration.resource import CommonCrawlResource
-from cc_dagster.store import open_store
+from cc_dagster.store.base import Store
 from cc_dagster.store.targets import Target, removed_targets
 
-_Step = tuple[dg.AssetKey, str | None]  # an asset and its partition
+_Build = tuple[dg.AssetKey, str | None]  # an asset and its partition
 
 
 @dataclass(frozen=True)
@@ -41,26 +43,10 @@ class Follower:
     source: Product
 
 
-@dataclass(frozen=True)
-class Collector:
-    """An unpartitioned asset that is built from many partitions, as a corpus is.
-
-    reads: of a source's held partitions, those that it reads.
-    wanted_build: a token for the build that is due, or None. It raises InputError if there can be none now.
-    stale_mark: given that token, the event that shows the asset as stale, unless it was made already.
-    """
-
-    asset: dg.AssetKey
-    sources: Sequence[Product]
-    reads: Callable[[Product, Sequence[str]], Sequence[str]]
-    wanted_build: Callable[[dg.DagsterInstance, Settings], str | None]
-    stale_mark: Callable[[dg.DagsterInstance, str], dg.AssetMaterialization | None]
-
-
 def automation_sensor(
-    namespace: Namespace, followers: Sequence[Follower], collectors: Sequence[Collector], on: bool
+    namespace: Namespace, followers: Sequence[Follower], corpora: Sequence[CorpusInputs], on: bool
 ) -> dg.SensorDefinition:
-    assets = [*(one.product.asset for one in followers), *(one.asset for one in collectors)]
+    assets = [*(one.product.asset for one in followers), *(one.asset for one in corpora)]
     jobs = {key: dg.define_asset_job(namespace.name(f"automation_{key.path[-1]}"), [key]) for key in assets}
 
     @dg.sensor(
@@ -74,7 +60,7 @@ def automation_sensor(
     def automation(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         cursor = json.loads(context.cursor or "{}")
         since, events = cursor.get("since", time.time()), _latest_events(context.instance, followers)
-        tick = _Tick(context.instance, namespace.resource(context), since)
+        tick = _SensorTick(context.instance, namespace.resource(context), since)
         if events == cursor.get("settled"):
             message = cursor["message"]
         else:
@@ -82,8 +68,8 @@ def automation_sensor(
                 tick.consider_partitions(follower)
             message = tick.take_reasons()
         settled = None if tick.due or tick.is_waiting else events
-        for collector in collectors:
-            tick.consider_collector(collector)
+        for corpus in corpora:
+            tick.consider_corpus(corpus)
 
         requests = [
             dg.RunRequest(run_key, job_name=jobs[asset].name, partition_key=partition)
@@ -109,13 +95,13 @@ def _latest_events(instance: dg.DagsterInstance, followers: Sequence[Follower]) 
     }
 
 
-class _Tick:
+class _SensorTick:
     """`since` is the time of the sensor's first tick."""
 
     def __init__(self, instance: dg.DagsterInstance, resource: CommonCrawlResource, since: float) -> None:
         self._instance, self._resource, self._since = instance, resource, since
-        self._reasons: dict[_Step, str] = {}
-        self.due: dict[_Step, str | None] = {}  # with the run key
+        self._reasons: dict[_Build, str] = {}
+        self.due: dict[_Build, str | None] = {}  # with the run key
         self.is_waiting = False
 
     def take_reasons(self) -> str:
@@ -138,18 +124,18 @@ class _Tick:
             else:
                 self._request(step, [(source.asset, key)])
 
-    def consider_collector(self, collector: Collector) -> None:
-        step = (collector.asset, None)
+    def consider_corpus(self, corpus: CorpusInputs) -> None:
+        step = (corpus.asset, None)
         try:
-            token = collector.wanted_build(self._instance, self._resource.settings())
+            token = corpus.wanted_build(self._instance, self._store)
         except CommonCrawlError as error:
             self._reasons[step] = str(error)
             return
         if token:
             inputs = [
                 (source.asset, key)
-                for source in collector.sources
-                for key in collector.reads(source, self._held_or_coming(source))
+                for source in corpus.sources
+                for key in corpus.reads(source, self._held_or_coming(source))
             ]
             # The key keeps a build that does not satisfy the token from being repeated at every tick.
             self._request(step, inputs, f"{token} {datetime.now(UTC):%F %H}")
@@ -159,13 +145,13 @@ class _Tick:
         coming |= {partition_of(run) for run in runs_under_way(self._instance, source.asset)}
         return sorted({*source.histories(self._instance), *filter(None, coming)})
 
-    def _request(self, step: _Step, inputs: Sequence[_Step], run_key: str | None = None) -> None:
+    def _request(self, step: _Build, inputs: Sequence[_Build], run_key: str | None = None) -> None:
         if reason := self._reason_to_wait(step, inputs):
             self._reasons[step], self.is_waiting = reason, True
         else:
             self.due[step] = run_key
 
-    def _reason_to_wait(self, step: _Step, inputs: Sequence[_Step]) -> str | None:
+    def _reason_to_wait(self, step: _Build, inputs: Sequence[_Build]) -> str | None:
         if reason := reason_to_wait(self._instance, *step):
             return reason
         if was_just_cancelled(self._instance, *step):
@@ -175,8 +161,12 @@ class _Tick:
         return None
 
     @cached_property
+    def _store(self) -> Store:
+        return self._resource.open_destination()
+
+    @cached_property
     def _removed(self) -> set[Target]:
-        return removed_targets(open_store(self._resource.destination, self._resource.settings()))
+        return removed_targets(self._store)
 
     def _has_seen(self, built: Materialization, change: Materialization) -> bool:
         """A run that began before the change may have read the earlier version, even if it ended later."""

@@ -1,4 +1,4 @@
-"""The sensor that adds new crawls as partitions, and marks corpora as stale."""
+"""The sensor that adds new crawls as partitions, and keeps what the UI shows true."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -6,34 +6,37 @@ from collections.abc import Iterator, Sequence
 import dagster as dg
 
 from cc_dagster.core.errors import CommonCrawlError
-from cc_dagster.core.settings import Settings
+from cc_dagster.core.wording import printable
+from cc_dagster.orchestration.resource import CommonCrawlResource
 from cc_dagster.orchestration.assets.catalog import (
     add_partitions,
     catalog_observation,
     describe_catalog,
     read_catalog,
 )
-from cc_dagster.orchestration.automation.chain import Collector
+from cc_dagster.orchestration.assets.corpus_inputs import CorpusInputs
+from cc_dagster.orchestration.products import Product
+from cc_dagster.orchestration.automation.retention import unnoted_removals
 from cc_dagster.orchestration.namespace import Namespace
 
 
-def discovery_sensor(namespace: Namespace, collectors: Sequence[Collector]) -> dg.SensorDefinition:
+def discovery_sensor(namespace: Namespace, products: Sequence[Product], corpora: Sequence[CorpusInputs]) -> dg.SensorDefinition:
     @dg.sensor(
         name=namespace.name("discovery"),
-        description="Adds new crawls as partitions, and downloads nothing. It asks the catalog every "
-        "8 hours, and within minutes after a failure.",
+        description="Adds new crawls as partitions, and notes stale corpora and removed partitions. It "
+        "downloads nothing. It asks the catalog every 8 hours, and within minutes after a failure.",
         default_status=dg.DefaultSensorStatus.RUNNING,
-        minimum_interval_seconds=60,
+        minimum_interval_seconds=30,
         required_resource_keys={namespace.resource_key},
     )
     def discovery(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        settings = namespace.resource(context).settings()
-        catalog = read_catalog(settings)
+        resource = namespace.resource(context)
+        catalog = read_catalog(resource.settings())
         add_partitions(context, catalog)
         # The asset's page shows each failed request, and the answer that ends them.
         failures = str(catalog.failures_in_a_row)
         observed = [catalog_observation(namespace, catalog)] if failures != (context.cursor or "0") else []
-        marks = _stale_marks(context.instance, settings, collectors)
+        marks = _changes(context, resource, products, corpora)
         return dg.SensorResult(
             skip_reason=describe_catalog(catalog), cursor=failures, asset_events=[*observed, *marks]
         )
@@ -41,12 +44,17 @@ def discovery_sensor(namespace: Namespace, collectors: Sequence[Collector]) -> d
     return discovery
 
 
-def _stale_marks(
-    instance: dg.DagsterInstance, settings: Settings, collectors: Sequence[Collector]
-) -> Iterator[dg.AssetMaterialization]:
-    """Made here, because the automation sensor may be off."""
-    for collector in collectors:
-        with contextlib.suppress(CommonCrawlError):  # it cannot be built yet, so it is not stale
-            token = collector.wanted_build(instance, settings)
-            if token and (mark := collector.stale_mark(instance, token)):
-                yield mark
+def _changes(
+    context: dg.SensorEvaluationContext,
+    resource: CommonCrawlResource,
+    products: Sequence[Product],
+    corpora: Sequence[CorpusInputs],
+) -> Iterator[dg.AssetMaterialization | dg.AssetObservation]:
+    """Noted here, because the automation sensor may be off."""
+    try:
+        store = resource.open_destination()
+        yield from unnoted_removals(context.instance, store, products)
+        for corpus in corpora:
+            yield from corpus.stale_marks(context.instance, store)
+    except (CommonCrawlError, OSError) as error:
+        context.log.warning(f"Could not look at the destination: {printable(error)}")

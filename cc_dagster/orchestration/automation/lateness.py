@@ -9,12 +9,12 @@ from typing import Any
 import dagster as dg
 
 from cc_dagster.core.wording import human_duration
-from cc_dagster.orchestration.automation.messages import grouped_by_reason
+from cc_dagster.orchestration.messages import grouped_by_reason
 from cc_dagster.orchestration.automation.runs import schedule_has_run
 from cc_dagster.orchestration.automation.schedules import open_months
 from cc_dagster.orchestration.automation.start import Start
 from cc_dagster.orchestration.automation.survey import TICK_SECONDS, Finding, State, Subscription, Survey
-from cc_dagster.orchestration.internals import switch_of
+from cc_dagster.orchestration.internals import location_of, switch_of
 from cc_dagster.orchestration.namespace import Namespace
 from cc_dagster.orchestration.resource import CommonCrawlResource
 from cc_dagster.origin.catalog import CachedCatalog
@@ -58,7 +58,7 @@ class LatenessCheck:
             required_resource_keys={self._namespace.resource_key},
         )
         def check(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
-            sensor = switch_of(context.instance, self._sensor_name)
+            sensor = switch_of(context.instance, self._sensor_name, context)
             seen = json.loads((sensor and sensor.cursor) or "{}").get("seen", {})
             return dg.AssetCheckResult(**self._evaluate(context, seen)[1])
 
@@ -90,7 +90,7 @@ class LatenessCheck:
         now, deadline = time.time(), time.monotonic() + TICK_SECONDS
         resource = self._namespace.resource(context)
         gaps = [
-            gap for one in self._subscriptions for gap in _gaps(context.instance, resource, one, deadline)
+            gap for one in self._subscriptions for gap in _gaps(context, resource, one, deadline)
         ]
         seen: dict[str, float] = {}
         for gap in gaps:
@@ -115,15 +115,16 @@ class LatenessCheck:
 
 
 def _gaps(
-    instance: dg.DagsterInstance, resource: CommonCrawlResource, subscription: Subscription, deadline: float
+    context: Any, resource: CommonCrawlResource, subscription: Subscription, deadline: float
 ) -> Iterator[_Gap]:
-    switch = switch_of(instance, subscription.schedule)
-    if not (switch.is_on if switch else schedule_has_run(instance, subscription.schedule)):
+    instance = context.instance
+    switch = switch_of(instance, subscription.schedule, context)
+    if not (switch.is_on if switch else schedule_has_run(instance, subscription.schedule, location_of(context))):
         return
     survey = Survey(instance, resource, subscription, deadline)
     if follows_catalog := subscription.product.series.is_in_catalog:
         catalog = CachedCatalog(resource.settings().catalog_url).read()
-        first = Start(instance, subscription.schedule).crawl or catalog.crawls[-1]
+        first = Start(context, subscription.schedule).crawl or catalog.crawls[-1]
         partitions = [crawl for crawl in catalog.crawls if crawl >= first and crawl not in survey.histories]
     else:
         partitions = open_months()

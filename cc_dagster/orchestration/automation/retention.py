@@ -1,4 +1,4 @@
-"""`keep_last`: the sensor and the job that remove older crawls."""
+"""`keep_last`, which removes older crawls, and how a removed partition says that it is gone."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -11,17 +11,22 @@ from cc_dagster.api.inventory import take_inventory
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import human_size, plural
 from cc_dagster.inventory.retention import remove_snapshots
-from cc_dagster.orchestration.automation.chain import Collector
-from cc_dagster.orchestration.automation.products import Materialization, Product, history_of
+from cc_dagster.orchestration.assets.corpus_inputs import CorpusInputs
+from cc_dagster.orchestration.products import Product
+from cc_dagster.orchestration.recorded import Materialization, history_of, latest_observation
 from cc_dagster.orchestration.automation.runs import runs_under_way, start_of_run
 from cc_dagster.orchestration.automation.schedules import open_months
 from cc_dagster.orchestration.failures import as_failure
 from cc_dagster.orchestration.namespace import Namespace
 from cc_dagster.orchestration.resource import CommonCrawlResource
 from cc_dagster.store import open_store
-from cc_dagster.store.base import storage_errors
+from cc_dagster.store.base import Store, storage_errors
 from cc_dagster.store.snapshot_files import read_snapshot, retired_versions, stored_versions
 from cc_dagster.store.targets import removed_targets
+
+# The numbers from which one reads what a partition holds.
+_AMOUNTS = """dagster/partition_row_count size_gb bytes_stored files_selected files_downloaded files_skipped
+    files_adopted sources_selected sources_extracted sources_skipped documents_kept pages hosts""".split()
 
 
 class _Expired(NamedTuple):
@@ -30,14 +35,14 @@ class _Expired(NamedTuple):
 
 
 def retention_sensor(
-    namespace: Namespace, products: Sequence[Product], collectors: Sequence[Collector], keep: int
+    namespace: Namespace, products: Sequence[Product], corpora: Sequence[CorpusInputs], keep: int
 ) -> dg.SensorDefinition:
     description = f"Removes each asset's older crawls once it has {plural(keep, 'newer crawl')}."
 
     @dg.op(name=namespace.name("keep_last"), required_resource_keys={namespace.resource_key})
     def keep_last(context: dg.OpExecutionContext) -> None:
         with as_failure():
-            retention = _Retention(context.instance, namespace.resource(context), products, collectors, keep)
+            retention = _Retention(context.instance, namespace.resource(context), products, corpora, keep)
             for expired in retention.expired():
                 retention.remove(expired, context)
 
@@ -54,7 +59,7 @@ def retention_sensor(
         required_resource_keys={namespace.resource_key},
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        retention = _Retention(context.instance, namespace.resource(context), products, collectors, keep)
+        retention = _Retention(context.instance, namespace.resource(context), products, corpora, keep)
         names = ", ".join(f"{one.product.name} {one.partition}" for one in retention.expired())
         if not names:
             return dg.SkipReason("No crawl is due to be removed.")
@@ -70,11 +75,11 @@ class _Retention:
         instance: dg.DagsterInstance,
         resource: CommonCrawlResource,
         products: Sequence[Product],
-        collectors: Sequence[Collector],
+        corpora: Sequence[CorpusInputs],
         keep: int,
     ) -> None:
-        self._instance, self._collectors, self._keep = instance, collectors, keep
-        self._store = store = open_store(resource.destination, resource.settings())
+        self._instance, self._corpora, self._keep = instance, corpora, keep
+        self._store = store = resource.open_destination()
         removed = removed_targets(store)
         stored = set(stored_versions(store, "tree")) - retired_versions(store)
         self._held: dict[Product, dict[str, Materialization]] = {
@@ -91,7 +96,7 @@ class _Retention:
     def expired(self) -> Iterator[_Expired]:
         for product, held in self._held.items():
             keys = list(held)
-            last_completed = max((held[key].time for key in keys[-self._keep :]), default=0)
+            last_completed = max((self._first_completed(product, key) for key in keys[-self._keep :]), default=0)
             for key in keys[: -self._keep]:
                 # An old crawl that was just fetched by hand stays until the next one is complete.
                 if held[key].time < last_completed and not self._is_in_use(product, key):
@@ -116,14 +121,17 @@ class _Retention:
             return
         summary = f"Removed {plural(removal.files, 'file')}, {human_size(removal.bytes)}, for keep_last."
         context.log.info(f"{product.name} {partition}: {summary}")
-        metadata = {"summary": summary, "state": "removed"}
-        context.log_event(dg.AssetObservation(product.asset, "Removed.", metadata, partition))
+        context.log_event(_removal(product, partition, self._held[product][partition], summary))
+
+    def _first_completed(self, product: Product, partition: str) -> float:
+        history = history_of(self._instance, product.asset, partition, oldest_first=True)
+        return next(one.time for one in history if one.destination == self._store.root)
 
     def _is_in_use(self, product: Product, partition: str) -> bool:
         if product.series.lists_grow and partition in open_months():
             return True
-        for collector in self._collectors:
-            if product in collector.sources and partition in collector.reads(product, [*self._held[product]]):
+        for corpus in self._corpora:
+            if product in corpus.sources and partition in corpus.reads(product, [*self._held[product]]):
                 return True
         return any(any(runs_under_way(self._instance, one.asset, partition)) for one in self._held)
 
@@ -138,10 +146,27 @@ class _Retention:
 
     def _used_by_others(self, expired: _Expired) -> set[str]:
         """A second instance with the same destination and selection has the very same snapshot."""
-        return {
-            latest.version
-            for asset in self._instance.get_asset_keys()
-            if asset != expired.product.asset
-            and (latest := next(history_of(self._instance, asset, expired.partition), None))
-            and latest.destination == self._store.root
-        }
+        others = set(self._instance.get_asset_keys()) - {expired.product.asset}
+        latest = (next(history_of(self._instance, asset, expired.partition), None) for asset in others)
+        return {made.version for made in latest if made and made.destination == self._store.root}
+
+
+def unnoted_removals(
+    instance: dg.DagsterInstance, store: Store, products: Sequence[Product]
+) -> Iterator[dg.AssetObservation]:
+    """For the partitions that `cc-dagster remove` took away, and that do not say so yet."""
+    removed = removed_targets(store)
+    for product in products:
+        for partition in product.partitions_among(removed):
+            latest = next(history_of(instance, product.asset, partition), None)
+            if latest and latest.destination == store.root and product.is_among(removed, partition, latest):
+                noted = latest_observation(instance, product.asset, partition, latest.time)
+                if noted.get("state") != "removed":
+                    yield _removal(product, partition, latest, "Removed from the destination.")
+
+
+def _removal(product: Product, partition: str, made: Materialization, summary: str) -> dg.AssetObservation:
+    """The UI shows its values in place of the materialization's, and no automation reacts to it."""
+    amounts = {name: type(made.metadata[name])(0) for name in _AMOUNTS if name in made.metadata}
+    metadata = {"summary": summary, "state": "removed", "coverage": "none, since it was removed", **amounts}
+    return dg.AssetObservation(product.asset, "Removed.", metadata, partition)

@@ -44,8 +44,9 @@ def was_just_cancelled(instance: dg.DagsterInstance, asset: dg.AssetKey, partiti
     return time.time() < _end_of(latest) + _HOUR
 
 
-def schedule_has_run(instance: dg.DagsterInstance, schedule: str) -> bool:
-    return bool(instance.get_run_records(dg.RunsFilter(tags={SCHEDULE_TAG: schedule}), limit=1))
+def schedule_has_run(instance: dg.DagsterInstance, schedule: str, location: str | None) -> bool:
+    tags = {SCHEDULE_TAG: schedule} | ({"dagster/code_location": location} if location else {})
+    return bool(instance.get_run_records(dg.RunsFilter(tags=tags), limit=1))
 
 
 def partition_of(record: dg.RunRecord) -> str | None:

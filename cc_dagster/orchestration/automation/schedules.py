@@ -10,7 +10,8 @@ import dagster as dg
 
 from cc_dagster.crawls.selection import describe
 from cc_dagster.orchestration.assets.catalog import add_partitions, describe_catalog, read_catalog
-from cc_dagster.orchestration.automation.messages import grouped_by_reason
+from cc_dagster.orchestration.assets.progress_check import without_progress_check
+from cc_dagster.orchestration.messages import grouped_by_reason
 from cc_dagster.orchestration.automation.runs import reason_to_wait
 from cc_dagster.orchestration.automation.start import Start
 from cc_dagster.orchestration.automation.survey import TICK_SECONDS, State, Subscription, Survey
@@ -32,14 +33,14 @@ def download_schedule(namespace: Namespace, subscription: Subscription) -> dg.Sc
 
     @dg.schedule(
         name=subscription.schedule,
-        job=dg.define_asset_job(subscription.job, [subscription.product.asset]),
+        job=dg.define_asset_job(subscription.job, without_progress_check(subscription.product.asset)),
         cron_schedule=namespace.cron_schedule,
         execution_timezone="UTC",
         description=_description(subscription),
         required_resource_keys={namespace.resource_key},
     )
     def schedule(context: dg.ScheduleEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
-        tick = _Tick(context, namespace, subscription)
+        tick = _ScheduleTick(context, namespace, subscription)
         if follows_catalog:
             tick.follow_catalog(read_catalog(namespace.resource(context).settings()))
         else:
@@ -71,7 +72,7 @@ def _cap_on_news(subscription: Subscription) -> str:
     )
 
 
-class _Tick:
+class _ScheduleTick:
     def __init__(
         self, context: dg.ScheduleEvaluationContext, namespace: Namespace, subscription: Subscription
     ) -> None:
@@ -96,8 +97,8 @@ class _Tick:
         self._consider(months)
 
     def follow_catalog(self, catalog: Catalog) -> None:
-        instance, is_real = self._context.instance, not is_preview(self._context)
-        start = Start(instance, self._subscription.schedule)
+        is_real = not is_preview(self._context)
+        start = Start(self._context, self._subscription.schedule)
         if catalog.trouble:
             self._opening = describe_catalog(catalog)
             # The last known crawl may be a year old, and a start there would take every crawl since.

@@ -1,6 +1,7 @@
 """The crawl from which a schedule downloads, so that it never takes the archive."""
 
 import time
+from typing import Any
 
 import dagster as dg
 
@@ -18,12 +19,13 @@ class Start:
     of the schedule's runs. The tags serve where the instance refuses that store, as Dagster+ does.
     """
 
-    def __init__(self, instance: dg.DagsterInstance, schedule: str) -> None:
-        self._instance, self._schedule = instance, schedule
-        switch = switch_of(instance, schedule)
+    def __init__(self, context: Any, schedule: str) -> None:
+        self._instance: dg.DagsterInstance = context.instance
+        self._schedule = schedule
+        switch = switch_of(self._instance, schedule, context)
         self._turned_on = str(switch.turned_on if switch else 0)
         self._key = f"cc_dagster/v1/{schedule}/{self._turned_on}"
-        self.crawl = read_note(instance, self._key) or self._from_runs()
+        self.crawl = read_note(self._instance, self._key) or self._from_runs()
 
     def fix(self, crawl: str, *, keep: bool) -> str:
         self.crawl = crawl

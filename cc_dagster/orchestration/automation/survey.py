@@ -18,9 +18,9 @@ from cc_dagster.core.errors import BlockedError, CommonCrawlError, InputError
 from cc_dagster.core.wording import printable
 from cc_dagster.crawls.selection import Selection, select
 from cc_dagster.inventory.presence import snapshot_problems
-from cc_dagster.orchestration.automation.products import Materialization, Product
+from cc_dagster.orchestration.products import Product
 from cc_dagster.orchestration.partitions import crawl_of
-from cc_dagster.orchestration.recorded import default_run_selection, recorded_selection
+from cc_dagster.orchestration.recorded import Materialization, default_run_selection, recorded_selection
 from cc_dagster.orchestration.resource import CommonCrawlResource
 from cc_dagster.origin.listing import list_files
 from cc_dagster.store import open_store
@@ -74,7 +74,7 @@ class Survey:
         deadline: float,
     ) -> None:
         self._wanted, self._settings, self.deadline = subscription, resource.settings(), deadline
-        self._store = open_store(resource.destination, self._settings)
+        self._store = resource.open_destination()
         self._lists: dict[str, list[str]] = {}
         self.histories = subscription.product.histories(instance)
 

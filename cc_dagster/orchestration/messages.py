@@ -1,7 +1,7 @@
-"""The text of a tick that starts nothing."""
+"""Naming partitions, sites and other things in the messages of steps and ticks."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 _MOST_NAMES = 12
 
@@ -11,9 +11,9 @@ def grouped_by_reason(reasons: Mapping[str, str]) -> str:
     names: dict[str, list[str]] = defaultdict(list)
     for name, reason in reasons.items():
         names[reason].append(name)
-    return " ".join(f"{_listed(found)}: {reason}" for reason, found in names.items())
+    return " ".join(f"{some_names(found)}: {reason}" for reason, found in names.items())
 
 
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+def some_names(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
     return ", ".join(names[:_MOST_NAMES]) + more
