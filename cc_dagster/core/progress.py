@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import TypeVar
 
 from cc_dagster.core.concurrency import run_together, stop_check
@@ -28,6 +29,17 @@ async def with_progress(work: Callable[[], Awaitable[T]], send_progress: Callabl
 
     await run_together(finish(), chores=[tick()])
     return results[0]
+
+
+@dataclass
+class ListCounts:
+    """What getting lists of keys has cost, which no report counts. `seconds` includes all waiting."""
+
+    retries: int = 0
+    seconds: float = 0.0
+
+    def as_dict(self) -> dict[str, float]:
+        return {"list_retries": self.retries, "list_seconds": round(self.seconds, 3)}
 
 
 class Meter:

@@ -123,6 +123,9 @@ class Exclusions:
     def __len__(self) -> int:
         return len(self._hashes)
 
+    def includes(self, other: "Exclusions") -> bool:
+        return bool(self._has(other._hashes).all())
+
     def __reduce__(self) -> tuple[type["Exclusions"], tuple[Hashes]]:
         """Workers need only the hashes."""
         return Exclusions, (self._hashes,)

@@ -4,10 +4,11 @@ import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 from cc_dagster.core.events import OnEvent, Progress
-from cc_dagster.core.progress import Meter
+from cc_dagster.core.progress import ListCounts, Meter
 from cc_dagster.core.settings import Settings
 from cc_dagster.origin.listing import connect
 from cc_dagster.store.base import Store
@@ -45,6 +46,7 @@ class Run:
         send_progress: Callable[[], None],
         settings: Settings,
         share_of_rate: int,
+        list_counts: ListCounts,
         cleanup: contextlib.AsyncExitStack,
     ) -> None:
         self.id = run_id
@@ -55,6 +57,7 @@ class Run:
         self.meter = Meter(send_progress)
         self._settings = settings
         self._share_of_rate = share_of_rate
+        self._list_counts = list_counts
         self._cleanup = cleanup
         self._origin: Origin | None = None
 
@@ -66,6 +69,7 @@ class Run:
         """The run's connection, which is opened on first use and keeps to the shard's share of the rate."""
         if self._origin is None:
             origin = connect(self._settings, self.emit, self._share_of_rate, for_records=for_records)
+            origin.list_counts = self._list_counts
             self._origin = await self._cleanup.enter_async_context(origin)
         return self._origin
 
@@ -81,6 +85,11 @@ class Job(ABC, Generic[ReportType]):
     settings: Settings
     selected_shard: Shard | None = None  # a share that the user chose, and that counts as a whole run
     has_tried_everything = False  # if so, its failure does not stop the jobs after it
+
+    @cached_property
+    def list_counts(self) -> ListCounts:
+        """A caller that has already asked for a list sets its own counts here."""
+        return ListCounts()
 
     @abstractmethod
     def writes(self) -> Target:

@@ -12,6 +12,7 @@ from typing import Any
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import CommonCrawlError, InputError
 from cc_dagster.core.events import Event, FileDone, Notice, OnEvent, Progress
+from cc_dagster.core.progress import ListCounts
 from cc_dagster.core.wording import printable
 from cc_dagster.jobs.heartbeats import (
     Heartbeat,
@@ -175,8 +176,9 @@ class RunRecord:
         for target, report in reports.items():
             values = report.as_dict() if report else {}
             row = {"seconds": now.timestamp() - heartbeat.started_at, **NO_TRAFFIC, **values}
+            lists = ListCounts() if rows else self._job.list_counts
             # The manifest has the failed keys, of which there can be 100,000.
-            row["report"] = json.dumps(_without_keys(values), default=str)
+            row["report"] = json.dumps(_without_keys(values) | lists.as_dict(), default=str)
             rows.append(row | target._asdict() | of_run)
         requests_sent = self.run.requests_sent if self.run else 0
         rows[0]["list_requests"] = max(0, requests_sent - sum(row["requests"] for row in rows))

@@ -126,6 +126,7 @@ class Runner:
                 send_progress=self._send_progress,
                 settings=job.settings,
                 share_of_rate=shard[1] if shard else 1,
+                list_counts=job.list_counts,
                 cleanup=cleanup,
             )
             try:

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import time
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -30,6 +31,8 @@ class ShardedRun:
         self._store = store
         self._folder = f"{PRIVATE}/runs/{name}"
         self._run_id = run_id
+        self._started = time.monotonic()
+        self.seconds_before = 0.0  # `gather` sets it to the time of the plan and of the slowest shard
 
     async def plan(self, job: Job[Any], emit: OnEvent, arguments: Mapping[str, Any] | None = None) -> None:
         """`arguments` are JSON values from which the later steps make the same job."""
@@ -41,6 +44,8 @@ class ShardedRun:
             "arguments": arguments,
             "options": plan.options,
             "report": report and report.as_dict(),
+            "lists": job.list_counts.as_dict(),
+            "seconds": time.monotonic() - self._started,
         }
         with storage_errors(self._store):
             await offload(self._store.prepare)
@@ -68,6 +73,11 @@ class ShardedRun:
         report = await self._work(job, None, emit)
         earlier = [step["report"] for step in (self._decided, *shards) if step["report"]]
         histories = [[Point(*point) for point in shard["history"]] for shard in shards]
+        slowest = max((shard["report"]["seconds"] for shard in shards), default=0)
+        self.seconds_before = self._decided.get("seconds", 0) + slowest
+        lists = self._decided.get("lists", {})
+        job.list_counts.retries += lists.get("list_retries", 0)
+        job.list_counts.seconds += lists.get("list_seconds", 0)
         return add_up_shards(report, earlier), histories
 
     def arguments(self) -> Mapping[str, Any]:

@@ -80,7 +80,8 @@ def _wait_for_first_crawl(deployment: Deployment, origin: StandIn, say: Say) -> 
     def first_crawl() -> str | None:
         nonlocal last_said
         if time.monotonic() - last_said >= _SECONDS_BETWEEN_LINES:
-            last_said, requests = time.monotonic(), len(origin.data_requests)
+            last_said = time.monotonic()
+            requests = len(origin.data_requests)
             state = f"downloading, {plural(requests, 'request')} so far" if requests else "starting the run"
             say(f"  {last_said - started:.0f} s: {state}")
         found = (deployment.graphql(_MATERIALIZED) or {}).get("assetOrError", {})

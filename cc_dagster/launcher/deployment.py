@@ -77,7 +77,9 @@ class Deployment:
     def __init__(
         self, home: Path, module: str, environment: Mapping[str, str], port: int | None, say: Say
     ) -> None:
-        self._home, self._module, self._say = home, module, say
+        self._home = home
+        self._module = module
+        self._say = say
         self._environment = {**environment, "DAGSTER_HOME": str(home), "DAGSTER_DISABLE_TELEMETRY": "1"}
         stop_leftover(home)
         self._port = _choose_port(port)

@@ -14,7 +14,9 @@ _SECONDS_FOR_PARTITIONS = 30
 
 
 def run_ui(port: int | None, say: Say) -> None:
-    settings, files, destination = Settings(), files_per_crawl(), ready_made_destination()
+    settings = Settings()
+    files = files_per_crawl()
+    destination = ready_made_destination()
     default_home = platformdirs.user_data_path("cc-dagster") / "dagster-home"
     home = local_path(os.environ.get("DAGSTER_HOME") or default_home)
     environment = {**os.environ, "CC_DAGSTER_DESTINATION": destination}

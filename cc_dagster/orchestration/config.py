@@ -1,12 +1,15 @@
 """Selections as definitions give them, and the schemas of what the launchpad can change."""
 
-from collections.abc import Mapping
+import hashlib
+import os
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import dagster as dg
 
 from cc_dagster.core.errors import InputError
+from cc_dagster.core.given_values import as_texts
 from cc_dagster.core.wording import printable, suggestion
 from cc_dagster.crawls.selection import Selection
 from cc_dagster.documents.options import ExtractionOptions
@@ -41,10 +44,27 @@ class DocumentOptions(ExtractionOptions):
 
     discard_sources: bool = False
 
+    @property
+    def lists(self) -> tuple[str, ...]:
+        return (*as_texts("domains_from", self.domains_from), *as_texts("exclude", self.exclude))
+
     def as_json(self) -> dict[str, Any]:
         return {
             name: list(value) if isinstance(value, tuple) else value for name, value in vars(self).items()
         }
+
+
+def files_digest(paths: Iterable[str]) -> str | None:
+    """Of the bytes of users' lists. An absent one is no error, so that the definitions still load."""
+    return ",".join(map(_file_digest, paths)) or None
+
+
+def _file_digest(path: str) -> str:
+    try:
+        with open(os.path.expanduser(path), "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest() if file.seekable() else "a pipe"
+    except OSError:
+        return "unreadable"
 
 
 def to_selection(given: SelectionLike) -> Selection:

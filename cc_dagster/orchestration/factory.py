@@ -13,7 +13,7 @@ from cc_dagster.core.given_values import Files
 from cc_dagster.core.wording import printable
 from cc_dagster.crawls.ids import parse_subset
 from cc_dagster.crawls.series import SUBSETS
-from cc_dagster.orchestration.assets.corpus import corpus_spec
+from cc_dagster.orchestration.assets.corpus_spec import corpus_spec
 from cc_dagster.orchestration.assets.pages import pages_spec
 from cc_dagster.orchestration.automation.chain import automation_sensor
 from cc_dagster.orchestration.automation.discovery import discovery_sensor
@@ -135,12 +135,12 @@ def build_definitions(
         wiring.add_corpus(name, corpus_spec(corpus))
 
     lateness = LatenessCheck(namespace, wiring.subscriptions, warn_after_hours)
-    sensors = [discovery_sensor(namespace, wiring.collectors), lateness.sensor()]
-    if wiring.followers or wiring.collectors:
-        sensors.append(automation_sensor(namespace, wiring.followers, wiring.collectors, automation))
+    sensors = [discovery_sensor(namespace, wiring.products, wiring.corpora), lateness.sensor()]
+    if wiring.followers or wiring.corpora:
+        sensors.append(automation_sensor(namespace, wiring.followers, wiring.corpora, automation))
     if keep_last is not None:
         _require_count(keep_last, "keep_last")
-        sensors.append(retention_sensor(namespace, wiring.products, wiring.collectors, keep_last))
+        sensors.append(retention_sensor(namespace, wiring.products, wiring.corpora, keep_last))
     return dg.Definitions(
         assets=wiring.assets,
         asset_checks=[*wiring.checks, lateness.check()],

@@ -108,7 +108,8 @@ class LocalInstance:
     """What the launcher does to the instance in a Dagster home."""
 
     def __init__(self, instance: dg.DagsterInstance, location: str) -> None:
-        self._instance, self._location = instance, location
+        self._instance = instance
+        self._location = location
 
     @classmethod
     @contextlib.contextmanager

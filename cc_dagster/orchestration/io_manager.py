@@ -63,7 +63,9 @@ class SnapshotIOManager(dg.IOManager):
         return corpus
 
     def _load_partitions(self, context: dg.InputContext) -> dict[str, Snapshot]:
-        asset, settings, snapshots = context.asset_key, self._make_settings(), {}
+        asset = context.asset_key
+        settings = self._make_settings()
+        snapshots = {}
         for key, found in latest_materializations(
             context.instance, asset, context.asset_partition_keys
         ).items():

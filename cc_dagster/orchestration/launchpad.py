@@ -28,7 +28,8 @@ def choose_selection(
     Documents that were last made from stored files have the selection of their `source` asset.
     """
     assert step.asset
-    config, log = step.context.op_config, step.context.log
+    config = step.context.op_config
+    log = step.context.log
     asked = configured_selection(config)
     for warning in _surprises(config, asked, default):
         log.warning(warning)
@@ -42,7 +43,7 @@ def choose_selection(
     with storage_errors(step.store):
         if was_removed(step.store, recorded_target(step.crawl, subset, last)):
             return asked
-    listed = step.run(lambda emit: list_files(step.crawl, subset, step.settings, emit))
+    listed = step.run(lambda emit: list_files(step.crawl, subset, step.settings, emit, step.list_counts))
     is_default = selection_record(asked) == selection_record(default)
     if is_default and not config["shrink"] and default_run_selection(asked, earlier, listed) == earlier:
         log.info(
@@ -50,7 +51,8 @@ def choose_selection(
             f"({describe(default)}) has fewer files. To take the default anyway, set `shrink: true`."
         )
         return earlier
-    if (after := len(select(listed, asked))) < last["files_selected"]:
+    after = len(select(listed, asked))
+    if after < last["files_selected"]:
         log.warning(
             f"This selection ({describe(asked)}) shrinks the partition from {last['files_selected']:,} to "
             f"{plural(after, 'file')}. Nothing is deleted, but downstream assets no longer get the others."
@@ -67,7 +69,8 @@ def typed_names(config: Mapping[str, Any], default: Selection) -> list[str]:
 def _surprises(config: Mapping[str, Any], asked: Selection, default: Selection) -> Iterator[str]:
     typed = typed_names(config, default)
     for name, other in (("limit", "sample"), ("sample", "limit")):
-        value, cap = getattr(asked, name), getattr(asked, other)
+        value = getattr(asked, name)
+        cap = getattr(asked, other)
         if name in typed and cap and (value > cap if value else other not in typed):
             yield (
                 f"`{name}: {value or 'all'}` adds no files, because `{other}: {cap}` also applies. "

@@ -25,20 +25,29 @@ _ENDED = (dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED, dg.DagsterR
 
 
 class StepMonitor:
-    """`announce` gets the report of the first progress, and `observe(description, metadata)` of trouble."""
+    """`announce` gets the report of the first progress, and `observe(description, metadata)` of trouble.
+
+    `show_trouble` gets the trouble every few seconds while it lasts, and None when it ends.
+    """
 
     def __init__(
         self,
         context: dg.OpExecutionContext,
         announce: Callable[[object], None],
         observe: Callable[[str, Metadata], None],
+        show_trouble: Callable[[Metadata | None], None],
     ) -> None:
-        self._context, self._announce, self._observe = context, announce, observe
+        self._show_trouble = show_trouble
+        self._trouble: Metadata | None = None
+        self._context = context
+        self._announce = announce
+        self._observe = observe
         self._has_announced = False
         self.history = History()
         self.has_downloaded = False
         self._failures_logged = 0
-        self._state, self._state_observed = "running", 0.0
+        self._state = "running"
+        self._state_observed = 0.0
         self._next_log = time.monotonic() + _FIRST_LOG_AFTER
         self._next_check = time.monotonic() + _CHECK_RUN_EVERY
 
@@ -49,7 +58,11 @@ class StepMonitor:
             self._context.log.warning(event.message)
         else:
             self._on_file(event)
-        self._stop_if_run_ended()
+        if time.monotonic() >= self._next_check:
+            self._next_check = time.monotonic() + _CHECK_RUN_EVERY
+            self._stop_if_run_ended()
+            if self._trouble:
+                self._show_trouble(self._trouble)
 
     def _on_progress(self, progress: Progress) -> None:
         if not self._has_announced and progress.stage != "list":
@@ -68,7 +81,8 @@ class StepMonitor:
         state = "blocked" if progress.blocked else "stuck" if progress.stuck else "running"
         is_due = state != "running" and time.monotonic() > self._state_observed + _OBSERVE_TROUBLE_EVERY
         if state != self._state or is_due:
-            self._state, self._state_observed = state, time.monotonic()
+            self._state = state
+            self._state_observed = time.monotonic()
             until = progress.waiting_until and datetime.fromtimestamp(progress.waiting_until, UTC)
             details = {
                 "summary": str(progress),
@@ -76,7 +90,11 @@ class StepMonitor:
                 "waiting_until": until and dg.MetadataValue.timestamp(until),
                 "last_error": progress.last_error,
             }
-            self._observe(_STATES[state], {name: value for name, value in details.items() if value})
+            details = {name: value for name, value in details.items() if value}
+            self._observe(_STATES[state], details)
+            partition = f"{self._context.partition_key}: " if self._context.has_partition_key else ""
+            self._trouble = None if state == "running" else details | {"summary": partition + _STATES[state]}
+            self._show_trouble(self._trouble)
 
     def _on_file(self, done: FileDone) -> None:
         if done.error and self._failures_logged < _MOST_FAILURES_LOGGED:
@@ -87,9 +105,7 @@ class StepMonitor:
 
     def _stop_if_run_ended(self) -> None:
         """A step outlives a run worker that was killed, and on a remote worker gets no signal."""
-        if time.monotonic() >= self._next_check:
-            self._next_check = time.monotonic() + _CHECK_RUN_EVERY
-            run = self._context.instance.get_run_by_id(self._context.run_id)
-            if run and run.status in _ENDED:
-                self._next_check = float("inf")
-                raise dg.DagsterExecutionInterruptedError("The run has ended, so this step stops too.")
+        run = self._context.instance.get_run_by_id(self._context.run_id)
+        if run and run.status in _ENDED:
+            self._next_check = float("inf")
+            raise dg.DagsterExecutionInterruptedError("The run has ended, so this step stops too.")

@@ -105,7 +105,8 @@ def recorded_target(crawl: str, subset: str | None, recorded: Recorded) -> Targe
 
 def require_sound_files(asset: dg.AssetKey, partition: str, recorded: Recorded, settings: Settings) -> None:
     """Raises InputError if a file of the materialization is gone or marked as damaged. Reads no data file."""
-    store, version = open_store(recorded["destination"], settings), recorded["data_version"]
+    store = open_store(recorded["destination"], settings)
+    version = recorded["data_version"]
     try:
         with storage_errors(store):
             problems = snapshot_problems(take_inventory(store), version)
@@ -114,7 +115,8 @@ def require_sound_files(asset: dg.AssetKey, partition: str, recorded: Recorded, 
     except InputError:
         problems = {f"the snapshot {version[:12]}": "it was removed, or its records are damaged"}
     if problems:
-        name, (path, problem) = asset.to_user_string(), min(problems.items())
+        name = asset.to_user_string()
+        (path, problem) = min(problems.items())
         more = f", and {len(problems) - 1:,} more" if len(problems) > 1 else ""
         raise InputError(
             f"The partition {partition} of {name} is no longer whole in {store.root}: "

@@ -32,12 +32,15 @@ from cc_dagster.orchestration.metadata.corpus import CORPUS
 from cc_dagster.orchestration.metadata.documents import EXTRACTION
 from cc_dagster.orchestration.metadata.downloads import DOWNLOAD, LISTED_PAGES
 from cc_dagster.orchestration.metadata.pages import PAGES
+from cc_dagster.orchestration.relative_paths import is_relative
 from cc_dagster.orchestration.step import Context, Step
 from cc_dagster.origin.discovery import resolve
 from cc_dagster.origin.user_lists import Paths
 from cc_dagster.queries.folder import QueryFolder
 from cc_dagster.queries.job import QueryJob
 from cc_dagster.queries.query import Query
+from cc_dagster.store import open_store
+from cc_dagster.store.base import Store
 from cc_dagster.store.layout import choose_layout
 from cc_dagster.store.snapshot import Snapshot
 
@@ -66,11 +69,13 @@ class CommonCrawlResource(_WithSettings):
 
     Args:
         destination: A folder, or an s3://, gs:// or az:// URL.
+        relative_to: The folder from which a relative destination counts. By default it is the current one.
         settings: Settings to start from, such as those of a `StandIn`.
         **fields: Any field of `Settings`. It takes the place of the same field in `settings`.
     """
 
     destination: str = pydantic.Field(description="A folder, or an s3://, gs:// or az:// URL.")
+    relative_to: str | None = pydantic.Field(None, description="The folder of a relative destination.")
 
     def __init__(self, *, settings: Settings | None = None, **fields: Any) -> None:
         known = {field.alias or name for name, field in type(self).model_fields.items()}
@@ -94,6 +99,16 @@ class CommonCrawlResource(_WithSettings):
             The fields that are set here, with the environment and the defaults for the others.
         """
         return Settings(**{name: value for name in SPECS if (value := getattr(self, name)) is not None})
+
+    def full_destination(self) -> str:
+        """The destination, for calling the library yourself.
+
+        Returns:
+            The destination, joined to `relative_to` if it is a relative path.
+        """
+        if self.relative_to and is_relative(self.destination):
+            return os.path.normpath(os.path.join(self.relative_to, self.destination))
+        return self.destination
 
     def fetch(
         self,
@@ -343,9 +358,13 @@ class CommonCrawlResource(_WithSettings):
 
     @contextlib.contextmanager
     def _step(self, context: Context, asset: dg.AssetKey | None) -> Iterator[Step]:
-        step = Step(context, self.destination, self.settings, asset)
+        step = Step(context, self.full_destination(), self.settings, asset)
         with step.reporting_failures():
             yield step
+
+
+def destination_of(resource: CommonCrawlResource) -> Store:
+    return open_store(resource.full_destination(), resource.settings())
 
 
 def _crawl_subset(step: Step, crawl: str | None, subset: str) -> CrawlSubset:

@@ -1,7 +1,8 @@
 """Running any job inside a Dagster step."""
 
 import contextlib
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from types import NoneType
 from typing import Any, TypeVar
@@ -12,10 +13,12 @@ from cc_dagster.api.crawls import list_crawls_async
 from cc_dagster.core.concurrency import run_blocking
 from cc_dagster.core.errors import CommonCrawlError, IncompleteError, InputError
 from cc_dagster.core.events import Event, OnEvent
+from cc_dagster.core.progress import ListCounts
 from cc_dagster.core.settings import Settings
 from cc_dagster.jobs.history import Point, add_up_histories
 from cc_dagster.jobs.job import Job, ReportType
 from cc_dagster.jobs.runner import run_jobs
+from cc_dagster.orchestration.assets.progress_check import show_trouble
 from cc_dagster.orchestration.failures import (
     DagsterExecutionInterruptedError,
     can_pass,
@@ -24,7 +27,7 @@ from cc_dagster.orchestration.failures import (
 )
 from cc_dagster.orchestration.metadata.chart import chart_markdown
 from cc_dagster.orchestration.metadata.presenter import Presenter
-from cc_dagster.orchestration.metadata.values import Metadata, in_display_order
+from cc_dagster.orchestration.metadata.values import Metadata, in_display_order, summary_line
 from cc_dagster.orchestration.monitor import StepMonitor
 from cc_dagster.orchestration.partitions import CRAWLS, add_crawls, crawl_of, crawl_partitions
 from cc_dagster.store import open_store
@@ -48,13 +51,20 @@ class Step:
         destination: str,
         make_settings: Callable[[], Settings],
         asset: dg.AssetKey | None = None,
+        has_progress_check: bool = False,
     ) -> None:
         self.context = context.op_execution_context
         self.asset = asset or _only_asset(self.context)
         self._job: Job[Any] | None = None  # once known, it adds what was asked and its stats to a failure
         self._presenter: Presenter | None = None
-        self._destination, self._make_settings = destination, make_settings
-        self._monitor = StepMonitor(self.context, self.announce, self._observe_now)
+        self._destination = destination
+        self._make_settings = make_settings
+        self.list_counts = ListCounts()
+        self._has_progress_check = has_progress_check
+        self._monitor = StepMonitor(self.context, self.announce, self._observe_now, self._show_trouble)
+        self._shards: Sequence[list[Point]] = ()
+        self._started = time.monotonic()
+        self._earlier_retries = 0  # of the jobs before the last, in a step that runs several
 
     @cached_property
     def settings(self) -> Settings:
@@ -100,8 +110,11 @@ class Step:
         self._monitor.on_event(event)
 
     def take_on(self, job: Job[Any], presenter: Presenter) -> None:
+        if self._job and self._presenter and self._presenter.retries:
+            self._earlier_retries += self._presenter.retries(self._job.report()) or 0
         self._job = job
         self._presenter = presenter
+        job.list_counts = self.list_counts
 
     def announce(self, report: object) -> None:
         line = report and self._presenter and self._presenter.opening(self._job, report)
@@ -112,21 +125,32 @@ class Step:
         self.take_on(jobs[0], presenter)
         return self.run(lambda emit: run_jobs(jobs, emit, run_id=self.context.run_id))
 
+    def join_shards(self, histories: Sequence[list[Point]], seconds: float) -> None:
+        """Counts the earlier steps of a sharded run as a part of this one."""
+        self._shards = histories
+        self._started -= seconds
+
     def present(
-        self, report: Any, more: Metadata | None = None, shards: Sequence[list[Point]] = ()
+        self, report: Any, more: Metadata | None = None, tags: Mapping[str, str] | None = None
     ) -> dg.MaterializeResult[Any]:
-        """The materialization of the complete job. `shards` has the history of each step that shared it."""
+        """The materialization of the complete job."""
         assert self._job and self._presenter
+        totals = self._totals(report)
         with storage_errors(self._job.store):
             completed = self._presenter.completed(self._job, report)
-        metadata = {"summary": completed.summary} | self._presenter.asked(self._job)
-        metadata |= self._presenter.stats(report) | completed.metadata | (more or {})
-        metadata |= self._chart(shards) | ({"shards": len(shards)} if shards else {})
+        metadata = self._presenter.asked(self._job) | self._presenter.stats(report) | totals
+        metadata |= completed.metadata | (more or {}) | self._chart()
+        metadata |= {"shards": len(self._shards)} if self._shards else {}
+        metadata["summary"] = summary_line(completed.summary, metadata)
+        if "unmatched" in completed.metadata:
+            self.context.log.warning(completed.metadata["unmatched"])
+        self._show_trouble(None)
         return dg.MaterializeResult(
             asset_key=self.asset,
             value=completed.value if self._takes_a_value() else None,
             metadata=in_display_order(metadata),
             data_version=dg.DataVersion(report.data_version),
+            tags=tags,
         )
 
     def _add_partition_if_new(self) -> None:
@@ -153,16 +177,27 @@ class Step:
 
     def _stats(self, report: object) -> Metadata:
         if not (self._job and self._presenter):
-            return self._chart()
+            return self._chart() | self._totals(None)
         report = report or self._job.report()
         return (
             self._presenter.asked(self._job)
             | self._chart()
             | (self._presenter.stats(report) if report else {})
+            | self._totals(report)
         )
 
-    def _chart(self, shards: Sequence[list[Point]] = ()) -> Metadata:
-        points = add_up_histories([*shards, self._monitor.history.points])
+    def _totals(self, report: object) -> Metadata:
+        """A report leaves out the lists, and whatever else came before its job's work."""
+        totals: Metadata = {"total_seconds": round(time.monotonic() - self._started, 3)}
+        count = self._presenter.retries if self._presenter else None
+        retries = count(report) if count and report else None
+        if retries is not None or self._earlier_retries or self.list_counts.seconds:
+            totals |= self.list_counts.as_dict()
+            totals["total_retries"] = (retries or 0) + self._earlier_retries + self.list_counts.retries
+        return totals
+
+    def _chart(self) -> Metadata:
+        points = add_up_histories([*self._shards, self._monitor.history.points])
         has_downloaded = self._monitor.has_downloaded or len(points) > 1
         return {"chart": dg.MetadataValue.md(chart_markdown(points))} if has_downloaded else {}
 
@@ -185,6 +220,11 @@ class Step:
             run = {"run": dg.MetadataValue.dagster_run(self.context.run_id)}
             observation = self._observation(self.asset, description, metadata | run)
             self.context.instance.report_runless_asset_event(observation)
+
+    def _show_trouble(self, trouble: Metadata | None) -> None:
+        if self.asset and self._has_progress_check:
+            run = {"run": dg.MetadataValue.dagster_run(self.context.run_id)}
+            show_trouble(self.context.instance, self.asset, trouble and trouble | run)
 
     def _observation(self, asset: dg.AssetKey, description: str, metadata: Metadata) -> dg.AssetObservation:
         """The UI renders `description` as markdown, so text from servers belongs in `metadata`."""

@@ -1,6 +1,6 @@
 """Collecting one namespace's assets, and what each of them needs from the schedules and sensors."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,17 +14,22 @@ from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.series import MAIN
 from cc_dagster.documents.recipe import Recipe, make_recipe
 from cc_dagster.orchestration.assets.catalog import catalog_asset
-from cc_dagster.orchestration.assets.corpus import CorpusSpec, corpus_assets, stale_mark, wanted_build
+from cc_dagster.orchestration.assets.corpus import corpus_assets
+from cc_dagster.orchestration.assets.corpus_inputs import CorpusInputs, DocumentsAsset
+from cc_dagster.orchestration.assets.corpus_spec import CorpusSpec
 from cc_dagster.orchestration.assets.documents import documents_assets
 from cc_dagster.orchestration.assets.downloads import download_asset
 from cc_dagster.orchestration.assets.file_check import files_check
+from cc_dagster.orchestration.assets.named_query import NamedQuery
 from cc_dagster.orchestration.assets.pages import PagesSpec, pages_assets
-from cc_dagster.orchestration.automation.chain import Collector, Follower
-from cc_dagster.orchestration.products import Materialization, Product
+from cc_dagster.orchestration.assets.progress_check import progress_check
+from cc_dagster.orchestration.automation.chain import Follower
 from cc_dagster.orchestration.automation.survey import Subscription
 from cc_dagster.orchestration.config import DocumentOptions
 from cc_dagster.orchestration.metadata.documents import filter_values
 from cc_dagster.orchestration.namespace import AssetOptions, DownloadSpec, Namespace, partitions_of
+from cc_dagster.orchestration.products import Product
+from cc_dagster.orchestration.recorded import Materialization
 from cc_dagster.queries.snapshots import SUBSET as PAGES_SUBSET
 from cc_dagster.store.base import Store
 from cc_dagster.store.snapshot_files import read_snapshot
@@ -32,18 +37,22 @@ from cc_dagster.store.snapshot_files import read_snapshot
 
 class Wiring:
     def __init__(self, namespace: Namespace, options: AssetOptions, check_files: bool) -> None:
-        self._namespace, self._options, self._check_files = namespace, options, check_files
+        self._namespace = namespace
+        self._options = options
+        self._check_files = check_files
         self.assets: list[dg.AssetsDefinition | dg.AssetSpec] = [catalog_asset(namespace)]
         self.checks: list[dg.AssetChecksDefinition] = []
         self.products: list[Product] = []
         self.subscriptions: list[Subscription] = []
         self.followers: list[Follower] = []
-        self.collectors: list[Collector] = []
+        self.corpora: list[CorpusInputs] = []
+        self._documents: dict[str, DocumentsAsset] = {}
 
     def add_subset(self, spec: DownloadSpec, documents: DocumentOptions | None) -> None:
         namespace = self._namespace
         files = Product(namespace.key(spec.asset_name), spec.series, "download", spec.subset)
         self._add(files, [download_asset(namespace, spec, self._options)])
+        self.checks.append(progress_check(files.asset))
         subscribe = partial(
             self._subscribe, spec.asset_name, list_subset=spec.subset, selection=spec.selection
         )
@@ -53,7 +62,9 @@ class Wiring:
 
         text = Product(namespace.key(spec.documents_name), spec.series, "extract", spec.subset)
         self._add(text, documents_assets(namespace, spec, self._options, documents))
+        self._documents[text.name] = DocumentsAsset(text, documents)
         if documents.discard_sources:
+            self.checks.append(progress_check(text.asset))
             subscribe(product=text, is_as_configured=partial(_has_filters, documents, spec.subset))
         else:
             subscribe(product=files)
@@ -61,9 +72,11 @@ class Wiring:
 
     def add_query(self, name: str, spec: PagesSpec) -> None:
         namespace = self._namespace
-        assets = pages_assets(namespace, name, spec, self._options)
-        pages = Product(namespace.key(f"{name}_pages"), MAIN, "pages", None)
+        named = NamedQuery(namespace, name, spec.query)
+        assets = pages_assets(named, spec, self._options)
+        pages = Product(named.pages, MAIN, "pages", None)
         self._add(pages, assets[:1])
+        self.checks.append(progress_check(pages.asset))
         self._subscribe(
             pages.name,
             product=pages,
@@ -73,30 +86,22 @@ class Wiring:
         if spec.extract:
             text = Product(namespace.key(f"{name}_documents"), MAIN, "extract", PAGES_SUBSET)
             self._add(text, assets[1:])
+            self._documents[text.name] = DocumentsAsset(text, spec.documents, named)
             self.followers.append(Follower(text, pages))
 
     def add_corpus(self, name: str, spec: CorpusSpec) -> None:
-        namespace = self._namespace
-        offered = {product.name: product for product in self.products if product.kind == "extract"}
+        offered = self._documents
         for unknown in sorted({*spec.documents} - offered.keys()):
             raise InputError(
                 f"The corpus {name} reads '{printable(unknown)}', which is no documents asset here. Set its "
                 f"`documents` to some of: {', '.join(offered) or 'none, until wet or a query is added'}."
             )
 
-        def reads(source: Product, held: Sequence[str]) -> Sequence[str]:
-            return spec.partitions_of(source.name) or held[-(spec.last or 0) :]
-
-        self.assets += corpus_assets(namespace, name, spec, self._options)
-        self.collectors.append(
-            Collector(
-                namespace.key(f"{name}_corpus"),
-                [offered[documents] for documents in spec.documents],
-                reads,
-                lambda instance, settings: wanted_build(instance, namespace, name, spec, settings),
-                lambda instance, token: stale_mark(instance, namespace, name, token),
-            )
-        )
+        inputs = CorpusInputs(self._namespace, name, spec, [offered[each] for each in spec.documents])
+        marked = {query.name for corpus in self.corpora for query in corpus.queries}
+        self.assets += [query.marker_spec() for query in inputs.queries if query.name not in marked]
+        self.assets += corpus_assets(self._namespace, inputs, self._options)
+        self.corpora.append(inputs)
 
     def _add(self, product: Product, assets: Iterable[dg.AssetsDefinition | dg.AssetSpec]) -> None:
         if any(product.asset == other.asset for other in self.products):
@@ -108,7 +113,8 @@ class Wiring:
             self.checks.append(files_check(self._namespace, product.name, partitions, product.subset))
 
     def _subscribe(self, name: str, **fields: Any) -> None:
-        schedule, job = self._namespace.name(f"{name}_schedule"), self._namespace.name(f"{name}_job")
+        schedule = self._namespace.name(f"{name}_schedule")
+        job = self._namespace.name(f"{name}_job")
         self.subscriptions.append(Subscription(schedule=schedule, job=job, **fields))
 
 

@@ -9,7 +9,7 @@ from cc_dagster.core.concurrency import BLOCK_SIZE
 from cc_dagster.core.errors import IncompleteError, InputError
 from cc_dagster.core.events import Event, Notice, OnEvent, Progress
 from cc_dagster.core.gzips import GZIP_ERRORS, open_gzip
-from cc_dagster.core.progress import with_progress
+from cc_dagster.core.progress import ListCounts, with_progress
 from cc_dagster.core.reports.download import Report
 from cc_dagster.core.settings import Settings
 from cc_dagster.core.user_files import MAX_BYTES
@@ -34,10 +34,13 @@ def connect(settings: Settings, emit: OnEvent, shards: int = 1, *, for_records: 
     return Origin(settings.base_url, settings, Clock(), emit, shards, for_records=for_records)
 
 
-async def list_files(crawl: str, subset: str, settings: Settings, emit: OnEvent) -> list[str]:
+async def list_files(
+    crawl: str, subset: str, settings: Settings, emit: OnEvent, counts: ListCounts | None = None
+) -> list[str]:
     """For a caller that is not a job."""
     crawl_subset = await resolve(crawl, subset, settings, emit)
     async with connect(settings, emit) as origin:
+        origin.list_counts = counts or origin.list_counts
         return await fetch_list_with_progress(origin, crawl_subset, emit)
 
 

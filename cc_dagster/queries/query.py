@@ -20,8 +20,8 @@ from cc_dagster.crawls.place_names import Place
 from cc_dagster.crawls.places import Places, listed_places, named_places, read_types
 from cc_dagster.queries.conditions import Conditions
 
-_FILES = ("domains_from", "urls_from", "exclude")
-_LISTS = ("domains", "urls", "url_prefixes", "tlds", "languages", "mime", "status", *_FILES)
+FILE_FIELDS = ("domains_from", "urls_from", "exclude")
+_LISTS = ("domains", "urls", "url_prefixes", "tlds", "languages", "mime", "status", *FILE_FIELDS)
 _JOINED_BY_COMMAS = ("domains", "tlds", "languages", "mime", "status")
 _MOST_NAMED = 3
 _SCHEME_AND_USER = re.compile(r"^\w+://(?:[^/]*@)?")
@@ -121,7 +121,9 @@ async def read_query(query: Query, emit: OnEvent) -> Conditions:
 
 def conditions_of(query: Query) -> Conditions:
     """Reads the query's files, unless they are unchanged since the last call."""
-    return _conditions(query, tuple(file_stamp(path) for name in _FILES for path in getattr(query, name)))
+    return _conditions(
+        query, tuple(file_stamp(path) for name in FILE_FIELDS for path in getattr(query, name))
+    )
 
 
 @functools.lru_cache(maxsize=4)

@@ -257,4 +257,9 @@ async def read_object(
                 raise Damaged(f"HTTP {reply.status} to a request for the whole object")
         return await offload(parse, bytes(body))
 
-    return await Retrier(origin, traffic, announce, key=key).run(attempt)
+    started = origin.clock.monotonic()
+    try:
+        return await Retrier(origin, traffic, announce, key=key).run(attempt)
+    finally:
+        origin.list_counts.retries += traffic.retries.total()
+        origin.list_counts.seconds += origin.clock.monotonic() - started

@@ -10,6 +10,7 @@ import aiohttp
 
 from cc_dagster.core.errors import IncompleteError
 from cc_dagster.core.events import Notice, OnEvent
+from cc_dagster.core.progress import ListCounts
 from cc_dagster.core.settings import SAFE_RATE, SPECS, Settings, bandwidth_limit
 from cc_dagster.core.wording import redact
 from cc_dagster.transfer.addresses import Addresses
@@ -68,6 +69,7 @@ class Origin:
         self.budget = Budget(url, self.rate, settings, clock, emit, shards, lane="records" if fast else "")
         self.may_shorten_waits = may_shorten(settings)
         self.requests_sent = 0
+        self.list_counts = ListCounts()
         self.etags = ETagRecord()
         self._addresses = Addresses(url, settings.origin_profile)
         limit = bandwidth_limit(settings)

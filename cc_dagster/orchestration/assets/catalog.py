@@ -19,7 +19,8 @@ def read_catalog(settings: Settings, *, refresh: bool = False) -> Catalog:
 
 
 def add_partitions(context: Any, catalog: Catalog) -> None:
-    if added := add_crawls(context.instance, catalog.crawls):
+    added = add_crawls(context.instance, catalog.crawls)
+    if added:
         context.log.info(f"Added {plural(len(added), 'crawl')} as partitions, up to {added[-1]}.")
 
 

@@ -20,6 +20,7 @@ from cc_dagster.orchestration.config import (
     allow_missing_schema,
     configured_options,
     extraction_schema,
+    files_digest,
     selection_schema,
 )
 from cc_dagster.orchestration.launchpad import choose_selection, typed_names
@@ -84,6 +85,7 @@ def documents_assets(
         decide=decide,
         make_job=make_job,
         presenter=EXTRACTION,
+        has_progress_check=documents.discard_sources,
         more_metadata=lambda arguments: column_lineage(upstream, arguments["details"]),
     )
     return [*origin, job_asset(namespace, asset, options)]
@@ -97,7 +99,7 @@ def documents_code_version(subset: str, documents: DocumentOptions) -> str:
     version = names.WET if subset == "wet" else names.own_version(documents.extractor)
     if version != "wet/1":
         words.append(names.installed_name(version, documents.details, documents.mime))
-    later = [documents.details, documents.mime, documents.domains, documents.domains_from, documents.exclude]
+    later = [documents.details, documents.mime, documents.domains, files_digest(documents.lists)]
     if any(later):
         words.append(hashlib.sha256(json.dumps(later).encode()).hexdigest()[:12])
     return " ".join(words)
@@ -124,8 +126,10 @@ def _description(download: DownloadSpec, documents: DocumentOptions) -> str:
 
 def _stored_sources(step: Step, asset: dg.AssetKey, download: DownloadSpec) -> Arguments:
     """The files of the download asset's partition, with a warning for each value that they override."""
-    context, name = step.context, asset.to_user_string()
-    if typed := typed_names(context.op_config, download.selection):
+    context = step.context
+    name = asset.to_user_string()
+    typed = typed_names(context.op_config, download.selection)
+    if typed:
         context.log.warning(
             f"`{'`, `'.join(typed)}` has no effect here, because this asset extracts whatever {name} holds. "
             f"Set it on {name} and materialize that first, or set `discard_sources: true`."
@@ -141,7 +145,8 @@ def _stored_sources(step: Step, asset: dg.AssetKey, download: DownloadSpec) -> A
     with storage_errors(store):
         if was_removed(store, recorded_target(step.crawl, download.subset, found)):
             raise removed_partition(asset, step.partition)
-    files, size = plural(found["dagster/partition_row_count"], "file"), human_size(found["size_gb"] * 1e9)
+    files = plural(found["dagster/partition_row_count"], "file")
+    size = human_size(found["size_gb"] * 1e9)
     context.log.info(f"Taking the {files} of {name}, {size} in all.")
     stored = {"version": found["data_version"], "files_listed": found["files_listed"]}
     return {"destination": found["destination"], "stored": stored}

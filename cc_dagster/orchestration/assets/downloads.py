@@ -55,18 +55,22 @@ def download_asset(
         decide=decide,
         make_job=make_job,
         presenter=DOWNLOAD,
+        has_progress_check=True,
     )
     return job_asset(namespace, asset, options)
 
 
 def describe_size(download: DownloadSpec) -> str:
     """What one partition downloads by default, beside the size of a whole crawl or month."""
-    selection, files = download.selection, _CONTENTS[download.name][1]
-    unit, mean = "crawl" if download.series.is_in_catalog else "month", MEAN_SIZES[download.subset]
+    selection = download.selection
+    files = _CONTENTS[download.name][1]
+    unit = "crawl" if download.series.is_in_catalog else "month"
+    mean = MEAN_SIZES[download.subset]
     whole = f"about {human_size(files * mean)} in {files:,} files"
     if not selection_record(selection):
         return f"Each partition takes a whole {unit}: {whole}."
-    if (cap := min(selection.sample or files, selection.limit or files)) < files:
+    cap = min(selection.sample or files, selection.limit or files)
+    if cap < files:
         taken = f"up to {plural(cap, 'file')}, about {human_size(cap * mean)}"
     else:
         taken = f"the files with {describe(selection)}"

@@ -44,12 +44,14 @@ def files_check(
         required_resource_keys={namespace.resource_key},
     )
     def check(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
-        instance, only = context.instance, context.run.tags.get("dagster/partition")
+        instance = context.instance
+        only = context.run.tags.get("dagster/partition")
         findings = {}
         with as_failure():
             settings = namespace.resource(context).settings()
             for partition in partitions.get_partition_keys(dynamic_partitions_store=instance):
-                if recorded := latest_materialization(instance, asset, partition):
+                recorded = latest_materialization(instance, asset, partition)
+                if recorded:
                     rehash = only in (None, partition)
                     findings[partition] = _examine(recorded, partition, subset, settings, rehash)
         return _result(findings)
@@ -60,7 +62,8 @@ def files_check(
 def _examine(
     recorded: Recorded, partition: str, subset: str | None, settings: Settings, rehash: bool
 ) -> _Finding:
-    store, version = open_store(recorded["destination"], settings), recorded["data_version"]
+    store = open_store(recorded["destination"], settings)
+    version = recorded["data_version"]
     target = recorded_target(crawl_of(partition), subset, recorded)
     with storage_errors(store):
         if was_removed(store, target):

@@ -26,7 +26,7 @@ class JobAsset:
     """One asset. `decide` runs once in a run, and `make_job` in each of its steps, with what was decided.
 
     `deps` are upstream assets, or AssetDeps where partitions must be mapped. `decide` looks them up.
-    `more_metadata` is added to the presenter's.
+    `more_metadata` is added to the presenter's, and `event_tags` to the tags of the materialization.
     """
 
     name: str
@@ -34,6 +34,7 @@ class JobAsset:
     make_job: Callable[[Step, Arguments], Job[Any]]
     presenter: Presenter
     more_metadata: Callable[[Arguments], Metadata] = lambda arguments: {}
+    event_tags: Callable[[Arguments], Mapping[str, str]] = lambda arguments: {}
     decide: Callable[[Step], Arguments] = _launchpad_config
     config_schema: Mapping[str, dg.Field] = field(default_factory=dict)
     partitions: dg.PartitionsDefinition[str] | None = None
@@ -41,6 +42,7 @@ class JobAsset:
     pool: str = POOL
     code_version: str = CODE_VERSION
     kinds: frozenset[str] = frozenset()
+    has_progress_check: bool = False
 
 
 def job_asset(namespace: Namespace, asset: JobAsset, options: AssetOptions) -> dg.AssetsDefinition:
@@ -51,7 +53,7 @@ def job_asset(namespace: Namespace, asset: JobAsset, options: AssetOptions) -> d
         with _step(context.op_execution_context, namespace, asset) as step:
             arguments = asset.decide(step)
             report = step.complete([asset.make_job(step, arguments)], asset.presenter)
-            return step.present(report, asset.more_metadata(arguments))
+            return step.present(report, asset.more_metadata(arguments), asset.event_tags(arguments))
 
     definition: dg.AssetsDefinition = dg.asset(
         **_asset_arguments(namespace, asset),
@@ -84,9 +86,10 @@ def sharded_asset(namespace: Namespace, asset: JobAsset, options: AssetOptions) 
     )
     def plan(context: dg.OpExecutionContext) -> None:
         with _step(context, namespace, asset) as step:
+            run = _sharded_run(step)
             arguments = asset.decide(step)
             job = _take_on(step, asset, arguments)
-            step.run(lambda emit: _sharded_run(step).plan(job, emit, arguments))
+            step.run(lambda emit: run.plan(job, emit, arguments))
             step.announce(job.report())
 
     def shard_op(index: int) -> dg.OpDefinition:
@@ -105,9 +108,13 @@ def sharded_asset(namespace: Namespace, asset: JobAsset, options: AssetOptions) 
     def gather(context: dg.OpExecutionContext) -> Any:
         with _step(context, namespace, asset) as step:
             run = _sharded_run(step)
-            job = _take_on(step, asset, run.arguments())
+            arguments = run.arguments()
+            job = _take_on(step, asset, arguments)
             report, histories = step.run(lambda emit: run.gather(job, emit))
-            materialization = step.present(report, asset.more_metadata(run.arguments()), histories)
+            step.join_shards(histories, run.seconds_before)
+            materialization = step.present(
+                report, asset.more_metadata(arguments), asset.event_tags(arguments)
+            )
             run.clear()
             return materialization
 
@@ -149,7 +156,8 @@ def _op_arguments(namespace: Namespace, asset: JobAsset, options: AssetOptions) 
 @contextlib.contextmanager
 def _step(context: dg.OpExecutionContext, namespace: Namespace, asset: JobAsset) -> Iterator[Step]:
     resource = namespace.resource(context)
-    step = Step(context, resource.destination, resource.settings, namespace.key(asset.name))
+    key = namespace.key(asset.name)
+    step = Step(context, resource.full_destination(), resource.settings, key, asset.has_progress_check)
     with step.reporting_failures():
         yield step
 

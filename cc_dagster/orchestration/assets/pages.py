@@ -1,8 +1,7 @@
 """The assets of a named query: its pages, and their documents."""
 
-import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -13,12 +12,13 @@ from cc_dagster.core.wording import printable, suggestion
 from cc_dagster.documents.extraction import ExtractionJob, pages_extraction
 from cc_dagster.orchestration.assets.documents import documents_code_version
 from cc_dagster.orchestration.assets.job_assets import Arguments, JobAsset, job_asset
+from cc_dagster.orchestration.assets.named_query import NamedQuery
 from cc_dagster.orchestration.config import DocumentOptions, allow_missing_schema, extraction_schema
 from cc_dagster.orchestration.metadata.documents import EXTRACTION
 from cc_dagster.orchestration.metadata.pages import PAGES
-from cc_dagster.orchestration.namespace import CODE_VERSION, EXTRACTION_POOL, AssetOptions, Namespace
+from cc_dagster.orchestration.namespace import EXTRACTION_POOL, AssetOptions
 from cc_dagster.orchestration.partitions import crawl_partitions
-from cc_dagster.orchestration.recorded import latest_materializations, require_sound_files
+from cc_dagster.orchestration.recorded import Recorded, latest_materializations, require_sound_files
 from cc_dagster.orchestration.step import Step
 from cc_dagster.queries.folder import QueryFolder
 from cc_dagster.queries.job import QueryJob
@@ -71,46 +71,54 @@ def pages_spec(given: Query | Mapping[str, Any]) -> PagesSpec:
     return spec
 
 
-def pages_assets(
-    namespace: Namespace, name: str, spec: PagesSpec, options: AssetOptions
-) -> list[dg.AssetsDefinition]:
+def pages_assets(named: NamedQuery, spec: PagesSpec, options: AssetOptions) -> list[dg.AssetsDefinition]:
     """`<name>_pages` and, unless the spec says otherwise, `<name>_documents`."""
-    assets = [_pages(name, spec.query, options)]
+    assets = [_pages(named, options)]
     if spec.extract:
-        assets.append(_documents(name, namespace.key(assets[0].name), spec.documents))
-    return [job_asset(namespace, asset, options) for asset in assets]
+        assets.append(_documents(named, spec.documents))
+    return [job_asset(named.namespace, asset, options) for asset in assets]
 
 
-def _pages(name: str, query: Query, options: AssetOptions) -> JobAsset:
+def _pages(named: NamedQuery, options: AssetOptions) -> JobAsset:
+    def decide(step: Step) -> Arguments:
+        named.remember_exclusions(step.context.instance)
+        return dict(step.context.op_config)
+
     def make_job(step: Step, arguments: Arguments) -> QueryJob:
         return QueryJob(
             store=step.store,
             settings=step.settings,
             crawl=step.crawl,
-            query=query,
+            query=named.query,
             allow_missing=arguments["allow_missing"],
         )
 
-    # The query's files are not read here, since one that is absent must not stop the definitions loading.
-    written = json.dumps(query_record(query), ensure_ascii=False)
+    written = json.dumps(query_record(named.query), ensure_ascii=False)
     return JobAsset(
-        name=f"{name}_pages",
+        name=f"{named.name}_pages",
         description="Single pages from the index, as WARC records. A partition takes up to one request a "
         f"page, which is 18,000 pages an hour. The query is `{printable(written.replace('`', '%60'), 600)}`.",
         partitions=crawl_partitions,
-        code_version=f"{CODE_VERSION} {hashlib.sha256(written.encode()).hexdigest()[:12]}",
+        code_version=named.code_version(),
         config_schema=allow_missing_schema(options.allow_missing),
         make_job=make_job,
+        decide=decide,
         presenter=PAGES,
+        has_progress_check=True,
     )
 
 
-def _documents(name: str, pages: dg.AssetKey, default: DocumentOptions) -> JobAsset:
+def _documents(named: NamedQuery, default: DocumentOptions) -> JobAsset:
+    pages = named.pages
+
     def decide(step: Step) -> Arguments:
         found = latest_materializations(step.context.instance, pages, [step.partition])[step.partition]
         require_sound_files(pages, step.partition, found, step.settings)
-        recorded = {name: found[name] for name in ("destination", "query", "data_version")}
-        return {**recorded, **step.context.op_config}
+        warnings = list(_surprises(named, found, step))
+        for warning in filter(None, [*warnings, found.get("unmatched")]):
+            step.context.log.warning(warning)
+        recorded = {name: found.get(name) for name in ("destination", "query", "data_version", "unmatched")}
+        return {**recorded, "warnings": " ".join(warnings), **step.context.op_config}
 
     def make_job(step: Step, arguments: Arguments) -> ExtractionJob:
         folder = QueryFolder(
@@ -120,8 +128,8 @@ def _documents(name: str, pages: dg.AssetKey, default: DocumentOptions) -> JobAs
         return pages_extraction(folder, arguments["data_version"], options, step.settings)
 
     return JobAsset(
-        name=f"{name}_documents",
-        description=f"Text in Parquet ({default.describe()}) from {name}_pages, with "
+        name=f"{named.name}_documents",
+        description=f"Text in Parquet ({default.describe()}) from {named.name}_pages, with "
         "the index's languages. It downloads nothing.",
         partitions=crawl_partitions,
         deps=[pages],
@@ -132,4 +140,13 @@ def _documents(name: str, pages: dg.AssetKey, default: DocumentOptions) -> JobAs
         decide=decide,
         make_job=make_job,
         presenter=EXTRACTION,
+        more_metadata=lambda given: {name: given[name] for name in ("unmatched", "warnings") if given[name]},
     )
+
+
+def _surprises(named: NamedQuery, pages: Recorded, step: Step) -> Iterator[str]:
+    again = f"Materialize {named.name}_pages for {step.partition}, and then this asset again."
+    if pages["query"] != named.version():
+        yield f"The query {named.name} has changed since these pages were fetched. {again}"
+    if pages["destination"] != step.store.root:
+        yield f"These documents are stored beside their pages, in {pages['destination']}. {again}"

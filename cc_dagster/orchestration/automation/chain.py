@@ -6,7 +6,7 @@ would clash with a project's own sensor for all its assets.
 
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -15,10 +15,7 @@ from itertools import takewhile
 import dagster as dg
 
 from cc_dagster.core.errors import CommonCrawlError
-from cc_dagster.core.settings import Settings
-from cc_dagster.orchestration.messages import grouped_by_reason
-from cc_dagster.orchestration.products import Product
-from cc_dagster.orchestration.recorded import Materialization, history_of
+from cc_dagster.orchestration.assets.corpus_inputs import CorpusInputs
 from cc_dagster.orchestration.automation.runs import (
     partition_of,
     reason_to_wait,
@@ -26,9 +23,11 @@ from cc_dagster.orchestration.automation.runs import (
     start_of_run,
     was_just_cancelled,
 )
-from cc_dagster.orchestration.assets.corpus_inputs import CorpusInputs
+from cc_dagster.orchestration.messages import grouped_by_reason
 from cc_dagster.orchestration.namespace import Namespace
-from cc_dagster.orchestration.resource import CommonCrawlResource
+from cc_dagster.orchestration.products import Product
+from cc_dagster.orchestration.recorded import Materialization, history_of
+from cc_dagster.orchestration.resource import CommonCrawlResource, destination_of
 from cc_dagster.store.base import Store
 from cc_dagster.store.targets import Target, removed_targets
 
@@ -59,7 +58,8 @@ def automation_sensor(
     )
     def automation(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         cursor = json.loads(context.cursor or "{}")
-        since, events = cursor.get("since", time.time()), _latest_events(context.instance, followers)
+        since = cursor.get("since", time.time())
+        events = _latest_events(context.instance, followers)
         tick = _SensorTick(context.instance, namespace.resource(context), since)
         if events == cursor.get("settled"):
             message = cursor["message"]
@@ -99,22 +99,27 @@ class _SensorTick:
     """`since` is the time of the sensor's first tick."""
 
     def __init__(self, instance: dg.DagsterInstance, resource: CommonCrawlResource, since: float) -> None:
-        self._instance, self._resource, self._since = instance, resource, since
+        self._instance = instance
+        self._resource = resource
+        self._since = since
         self._reasons: dict[_Build, str] = {}
         self.due: dict[_Build, str | None] = {}  # with the run key
         self.is_waiting = False
 
     def take_reasons(self) -> str:
-        reasons, self._reasons = self._reasons, {}
+        reasons = self._reasons
+        self._reasons = {}
         return grouped_by_reason(
             {f"{asset.path[-1]} {key or ''}".strip(): reason for (asset, key), reason in reasons.items()}
         )
 
     def consider_partitions(self, follower: Follower) -> None:
-        product, source = follower.product, follower.source
+        product = follower.product
+        source = follower.source
         for key, history in source.histories(self._instance).items():
             change = [*takewhile(history[0].is_same_as, history)][-1]
-            step, built = (product.asset, key), next(history_of(self._instance, product.asset, key), None)
+            step = (product.asset, key)
+            built = next(history_of(self._instance, product.asset, key), None)
             if (built and self._has_seen(built, change)) or source.is_among(self._removed, key, change):
                 continue
             if built and product.is_among(self._removed, key, built):
@@ -146,13 +151,16 @@ class _SensorTick:
         return sorted({*source.histories(self._instance), *filter(None, coming)})
 
     def _request(self, step: _Build, inputs: Sequence[_Build], run_key: str | None = None) -> None:
-        if reason := self._reason_to_wait(step, inputs):
-            self._reasons[step], self.is_waiting = reason, True
+        reason = self._reason_to_wait(step, inputs)
+        if reason:
+            self._reasons[step] = reason
+            self.is_waiting = True
         else:
             self.due[step] = run_key
 
     def _reason_to_wait(self, step: _Build, inputs: Sequence[_Build]) -> str | None:
-        if reason := reason_to_wait(self._instance, *step):
+        reason = reason_to_wait(self._instance, *step)
+        if reason:
             return reason
         if was_just_cancelled(self._instance, *step):
             return "the last run was cancelled; the next is 1 h after it."
@@ -162,7 +170,7 @@ class _SensorTick:
 
     @cached_property
     def _store(self) -> Store:
-        return self._resource.open_destination()
+        return destination_of(self._resource)
 
     @cached_property
     def _removed(self) -> set[Target]:

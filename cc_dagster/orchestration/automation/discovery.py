@@ -1,13 +1,11 @@
 """The sensor that adds new crawls as partitions, and keeps what the UI shows true."""
 
-import contextlib
 from collections.abc import Iterator, Sequence
 
 import dagster as dg
 
 from cc_dagster.core.errors import CommonCrawlError
 from cc_dagster.core.wording import printable
-from cc_dagster.orchestration.resource import CommonCrawlResource
 from cc_dagster.orchestration.assets.catalog import (
     add_partitions,
     catalog_observation,
@@ -15,12 +13,15 @@ from cc_dagster.orchestration.assets.catalog import (
     read_catalog,
 )
 from cc_dagster.orchestration.assets.corpus_inputs import CorpusInputs
-from cc_dagster.orchestration.products import Product
 from cc_dagster.orchestration.automation.retention import unnoted_removals
 from cc_dagster.orchestration.namespace import Namespace
+from cc_dagster.orchestration.products import Product
+from cc_dagster.orchestration.resource import CommonCrawlResource, destination_of
 
 
-def discovery_sensor(namespace: Namespace, products: Sequence[Product], corpora: Sequence[CorpusInputs]) -> dg.SensorDefinition:
+def discovery_sensor(
+    namespace: Namespace, products: Sequence[Product], corpora: Sequence[CorpusInputs]
+) -> dg.SensorDefinition:
     @dg.sensor(
         name=namespace.name("discovery"),
         description="Adds new crawls as partitions, and notes stale corpora and removed partitions. It "
@@ -52,7 +53,7 @@ def _changes(
 ) -> Iterator[dg.AssetMaterialization | dg.AssetObservation]:
     """Noted here, because the automation sensor may be off."""
     try:
-        store = resource.open_destination()
+        store = destination_of(resource)
         yield from unnoted_removals(context.instance, store, products)
         for corpus in corpora:
             yield from corpus.stale_marks(context.instance, store)

@@ -9,18 +9,19 @@ from typing import Any
 import dagster as dg
 
 from cc_dagster.core.wording import human_duration
-from cc_dagster.orchestration.messages import grouped_by_reason
 from cc_dagster.orchestration.automation.runs import schedule_has_run
 from cc_dagster.orchestration.automation.schedules import open_months
 from cc_dagster.orchestration.automation.start import Start
 from cc_dagster.orchestration.automation.survey import TICK_SECONDS, Finding, State, Subscription, Survey
 from cc_dagster.orchestration.internals import location_of, switch_of
+from cc_dagster.orchestration.messages import grouped_by_reason
 from cc_dagster.orchestration.namespace import Namespace
 from cc_dagster.orchestration.resource import CommonCrawlResource
 from cc_dagster.origin.catalog import CachedCatalog
 
 _CHECK = "schedules_keep_up"
-_SHORTEST_INTERVAL, _LONGEST_INTERVAL = 30, 1800
+_SHORTEST_INTERVAL = 30
+_LONGEST_INTERVAL = 1800
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,9 @@ class LatenessCheck:
     """
 
     def __init__(self, namespace: Namespace, subscriptions: Sequence[Subscription], hours: float) -> None:
-        self._namespace, self._subscriptions, self._patience = namespace, subscriptions, hours * 3600
+        self._namespace = namespace
+        self._subscriptions = subscriptions
+        self._patience = hours * 3600
         self._sensor_name = namespace.name("lateness")
         self._description = (
             f"Warns when a published crawl or news file has been missing for over {hours:g} h "
@@ -87,11 +90,10 @@ class LatenessCheck:
 
     def _evaluate(self, context: Any, before: dict[str, float]) -> tuple[dict[str, float], dict[str, Any]]:
         """When each present gap was first seen, and the fields of the check's result."""
-        now, deadline = time.time(), time.monotonic() + TICK_SECONDS
+        now = time.time()
+        deadline = time.monotonic() + TICK_SECONDS
         resource = self._namespace.resource(context)
-        gaps = [
-            gap for one in self._subscriptions for gap in _gaps(context, resource, one, deadline)
-        ]
+        gaps = [gap for one in self._subscriptions for gap in _gaps(context, resource, one, deadline)]
         seen: dict[str, float] = {}
         for gap in gaps:
             if gap.finding.state is State.UNKNOWN:  # a failed look must not restart the clock
@@ -119,10 +121,13 @@ def _gaps(
 ) -> Iterator[_Gap]:
     instance = context.instance
     switch = switch_of(instance, subscription.schedule, context)
-    if not (switch.is_on if switch else schedule_has_run(instance, subscription.schedule, location_of(context))):
+    if not (
+        switch.is_on if switch else schedule_has_run(instance, subscription.schedule, location_of(context))
+    ):
         return
     survey = Survey(instance, resource, subscription, deadline)
-    if follows_catalog := subscription.product.series.is_in_catalog:
+    follows_catalog = subscription.product.series.is_in_catalog
+    if follows_catalog:
         catalog = CachedCatalog(resource.settings().catalog_url).read()
         first = Start(context, subscription.schedule).crawl or catalog.crawls[-1]
         partitions = [crawl for crawl in catalog.crawls if crawl >= first and crawl not in survey.histories]

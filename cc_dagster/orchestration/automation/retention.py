@@ -12,14 +12,13 @@ from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import human_size, plural
 from cc_dagster.inventory.retention import remove_snapshots
 from cc_dagster.orchestration.assets.corpus_inputs import CorpusInputs
-from cc_dagster.orchestration.products import Product
-from cc_dagster.orchestration.recorded import Materialization, history_of, latest_observation
 from cc_dagster.orchestration.automation.runs import runs_under_way, start_of_run
 from cc_dagster.orchestration.automation.schedules import open_months
 from cc_dagster.orchestration.failures import as_failure
 from cc_dagster.orchestration.namespace import Namespace
-from cc_dagster.orchestration.resource import CommonCrawlResource
-from cc_dagster.store import open_store
+from cc_dagster.orchestration.products import Product
+from cc_dagster.orchestration.recorded import Materialization, history_of, latest_observation
+from cc_dagster.orchestration.resource import CommonCrawlResource, destination_of
 from cc_dagster.store.base import Store, storage_errors
 from cc_dagster.store.snapshot_files import read_snapshot, retired_versions, stored_versions
 from cc_dagster.store.targets import removed_targets
@@ -78,8 +77,10 @@ class _Retention:
         corpora: Sequence[CorpusInputs],
         keep: int,
     ) -> None:
-        self._instance, self._corpora, self._keep = instance, corpora, keep
-        self._store = store = resource.open_destination()
+        self._instance = instance
+        self._corpora = corpora
+        self._keep = keep
+        self._store = store = destination_of(resource)
         removed = removed_targets(store)
         stored = set(stored_versions(store, "tree")) - retired_versions(store)
         self._held: dict[Product, dict[str, Materialization]] = {
@@ -96,7 +97,9 @@ class _Retention:
     def expired(self) -> Iterator[_Expired]:
         for product, held in self._held.items():
             keys = list(held)
-            last_completed = max((self._first_completed(product, key) for key in keys[-self._keep :]), default=0)
+            last_completed = max(
+                (self._first_completed(product, key) for key in keys[-self._keep :]), default=0
+            )
             for key in keys[: -self._keep]:
                 # An old crawl that was just fetched by hand stays until the next one is complete.
                 if held[key].time < last_completed and not self._is_in_use(product, key):

@@ -11,11 +11,11 @@ import dagster as dg
 from cc_dagster.crawls.selection import describe
 from cc_dagster.orchestration.assets.catalog import add_partitions, describe_catalog, read_catalog
 from cc_dagster.orchestration.assets.progress_check import without_progress_check
-from cc_dagster.orchestration.messages import grouped_by_reason
 from cc_dagster.orchestration.automation.runs import reason_to_wait
 from cc_dagster.orchestration.automation.start import Start
 from cc_dagster.orchestration.automation.survey import TICK_SECONDS, State, Subscription, Survey
 from cc_dagster.orchestration.internals import is_preview
+from cc_dagster.orchestration.messages import grouped_by_reason
 from cc_dagster.orchestration.namespace import Namespace
 from cc_dagster.orchestration.partitions import news_partitions
 from cc_dagster.origin.catalog import Catalog
@@ -76,8 +76,10 @@ class _ScheduleTick:
     def __init__(
         self, context: dg.ScheduleEvaluationContext, namespace: Namespace, subscription: Subscription
     ) -> None:
-        self._context, self._subscription = context, subscription
-        self._resource, self._deadline = namespace.resource(context), time.monotonic() + TICK_SECONDS
+        self._context = context
+        self._subscription = subscription
+        self._resource = namespace.resource(context)
+        self._deadline = time.monotonic() + TICK_SECONDS
         self._opening = self._closing = ""
         self._reasons: dict[str, str] = {}
         self._tags: dict[str, str] = {}
@@ -120,7 +122,8 @@ class _ScheduleTick:
     def _consider(self, wanted: Sequence[str]) -> None:
         """Starts runs for the wanted partitions alone, and names the others that have fallen behind."""
         for partition in reversed(wanted):
-            if reason := self._reason_to_skip(partition):
+            reason = self._reason_to_skip(partition)
+            if reason:
                 self._reasons[partition] = reason
             else:
                 self.requests.append(
@@ -129,8 +132,10 @@ class _ScheduleTick:
         self._name_outdated([key for key in self._survey.histories if key not in wanted])
 
     def _reason_to_skip(self, partition: str) -> str | None:
-        instance, asset = self._context.instance, self._subscription.product.asset
-        if reason := reason_to_wait(instance, asset, partition):
+        instance = self._context.instance
+        asset = self._subscription.product.asset
+        reason = reason_to_wait(instance, asset, partition)
+        if reason:
             return reason
         finding = self._survey.examine(partition, may_ask_origin=True)
         return None if finding.state in (State.MISSING, State.OUTDATED) else finding.reason

@@ -18,12 +18,11 @@ from cc_dagster.core.errors import BlockedError, CommonCrawlError, InputError
 from cc_dagster.core.wording import printable
 from cc_dagster.crawls.selection import Selection, select
 from cc_dagster.inventory.presence import snapshot_problems
-from cc_dagster.orchestration.products import Product
 from cc_dagster.orchestration.partitions import crawl_of
+from cc_dagster.orchestration.products import Product
 from cc_dagster.orchestration.recorded import Materialization, default_run_selection, recorded_selection
-from cc_dagster.orchestration.resource import CommonCrawlResource
+from cc_dagster.orchestration.resource import CommonCrawlResource, destination_of
 from cc_dagster.origin.listing import list_files
-from cc_dagster.store import open_store
 from cc_dagster.store.base import Store
 from cc_dagster.store.snapshot_files import kind_of_snapshot, read_snapshot
 from cc_dagster.store.targets import Target, removed_targets
@@ -73,8 +72,10 @@ class Survey:
         subscription: Subscription,
         deadline: float,
     ) -> None:
-        self._wanted, self._settings, self.deadline = subscription, resource.settings(), deadline
-        self._store = resource.open_destination()
+        self._wanted = subscription
+        self._settings = resource.settings()
+        self.deadline = deadline
+        self._store = destination_of(resource)
         self._lists: dict[str, list[str]] = {}
         self.histories = subscription.product.histories(instance)
 
@@ -110,7 +111,8 @@ class Survey:
     def _compare(
         self, partition: str, history: Sequence[Materialization], may_ask_origin: bool, look_at_files: bool
     ) -> Finding:
-        latest, wanted = history[0], self._wanted
+        latest = history[0]
+        wanted = self._wanted
         if latest.destination != self._store.root:
             return Finding(State.OUTDATED, "stored in another destination.")
         if look_at_files and self._lacks_files(latest):
@@ -120,12 +122,14 @@ class Survey:
             same = (one for one in history if not selection or recorded_selection(one.metadata) == selection)
             return next((one for one in same if wanted.is_as_configured(self._store, one)), None)
 
-        selection, grows = wanted.selection, wanted.product.series.lists_grow
+        selection = wanted.selection
+        grows = wanted.product.series.lists_grow
         if selection and may_ask_origin and (grows or not made_with(selection)):
             selection = default_run_selection(
                 selection, recorded_selection(latest.metadata), self._list(partition)
             )
-        if not (done := made_with(selection)):
+        done = made_with(selection)
+        if not done:
             return Finding(State.OUTDATED, "made with another selection, other filters or another query.")
         if selection and may_ask_origin and grows:
             return self._compare_with_list(self._list(partition), selection, done)
@@ -135,7 +139,8 @@ class Survey:
         if len(listed) <= done.metadata["files_listed"]:
             return Finding(State.HELD, "the list has not grown.")
         held = self._keys_of(done)
-        if missing := [key for key in select(listed, selection) if key not in held]:
+        missing = [key for key in select(listed, selection) if key not in held]
+        if missing:
             return Finding(State.MISSING, "the list has new files.", missing[0])
         return Finding(State.HELD, "the list has no new file for this selection.")
 
@@ -162,7 +167,8 @@ class Survey:
         if partition not in self._lists:
             # With max_blocked=0, a known block raises BlockedError and sends nothing.
             brief = replace(self._settings, retries=min(self._settings.retries, 2), max_blocked=0)
-            crawl, subset = crawl_of(partition), self._wanted.list_subset
+            crawl = crawl_of(partition)
+            subset = self._wanted.list_subset
             self._lists[partition] = run_blocking(
                 lambda emit: asyncio.wait_for(list_files(crawl, subset, brief, emit), self._seconds_left)
             )

@@ -6,7 +6,7 @@ from typing import Any
 import dagster as dg
 
 from cc_dagster.core.reports.corpus import Corpus
-from cc_dagster.core.wording import human_duration, human_size, plural
+from cc_dagster.core.wording import human_size, plural
 from cc_dagster.jobs.job import Job
 from cc_dagster.orchestration.metadata.presenter import Completed, Presenter
 from cc_dagster.orchestration.metadata.values import Metadata, column_schema, counts_table, numbers, table
@@ -54,8 +54,7 @@ def _completed(job: Job[Any], result: Corpus) -> Completed:
     }
     return Completed(
         summary=f"{result.documents_kept:,} of {plural(result.documents_read, 'document')} kept, "
-        f"{human_size(result.bytes_stored)} in {plural(len(result.locations), 'file')}, "
-        f"built in {human_duration(result.seconds)}",
+        f"{human_size(result.bytes_stored)} in {plural(len(result.locations), 'file')}",
         value=result,
         metadata=metadata,
     )

@@ -10,7 +10,7 @@ from cc_dagster.api.inventory import take_inventory
 from cc_dagster.core.concurrency import run_blocking
 from cc_dagster.core.errors import IncompleteError
 from cc_dagster.core.reports.extraction import Extraction
-from cc_dagster.core.wording import human_duration, human_size, plural
+from cc_dagster.core.wording import human_size, plural
 from cc_dagster.documents.downloaded_sources import DownloadedSources
 from cc_dagster.documents.extraction import ExtractionJob
 from cc_dagster.documents.extractors import names
@@ -18,7 +18,6 @@ from cc_dagster.documents.recipe import Recipe
 from cc_dagster.documents.schema import schema_of
 from cc_dagster.inventory.verification import verify_inventory
 from cc_dagster.orchestration.metadata.downloads import (
-    retries_in_words,
     selection_in_words,
     transfer_metadata,
 )
@@ -97,7 +96,6 @@ def _completed(job: ExtractionJob, result: Extraction) -> Completed:
     assert result.data_version
     files, stored = stored_metadata(job.store, result.data_version)
     size = human_size(result.bytes_stored)
-    retries = f", {retries_in_words(result.download.retries)}" if result.download else ""
     of_documents = {
         "content_version": result.content_version,
         "preview": documents_preview(job.store, files, result.data_version),
@@ -105,14 +103,19 @@ def _completed(job: ExtractionJob, result: Extraction) -> Completed:
         "dagster/partition_row_count": result.documents_kept,
     }
     return Completed(
-        summary=f"{plural(result.documents_kept, 'document')}, {size}; took "
-        f"{human_duration(result.seconds)}{retries}",
+        summary=f"{plural(result.documents_kept, 'document')}, {size}",
         value=Snapshot(job.store.root, result.data_version, settings=job.settings),
         metadata=stored | of_documents,
     )
 
 
-EXTRACTION = Presenter(stats=extraction_metadata, completed=_completed, asked=_asked, opening=_opening)
+EXTRACTION = Presenter(
+    stats=extraction_metadata,
+    completed=_completed,
+    asked=_asked,
+    opening=_opening,
+    retries=lambda result: result.download and result.download.retries,
+)
 
 
 def column_lineage(source: dg.AssetKey, details: bool) -> Metadata:

@@ -6,7 +6,7 @@ import dagster as dg
 
 from cc_dagster.core.reports.download import Report
 from cc_dagster.core.reports.pages import PagesReport
-from cc_dagster.core.wording import human_duration, human_size, plural
+from cc_dagster.core.wording import human_size, plural
 from cc_dagster.crawls.selection import Selection, describe
 from cc_dagster.crawls.series import MEAN_SIZES
 from cc_dagster.jobs.job import Job
@@ -25,10 +25,6 @@ from cc_dagster.orchestration.metadata.values import (
 )
 from cc_dagster.store.manifest import SCHEMA, Manifest
 from cc_dagster.store.snapshot import Snapshot
-
-
-def retries_in_words(retries: int) -> str:
-    return "1 retry" if retries == 1 else f"{retries:,} retries"
 
 
 def transfer_metadata(report: Report) -> Metadata:
@@ -61,7 +57,6 @@ def _completed(job: Job[Any], report: Report) -> Completed:
     assert report.data_version
     files, stored = stored_metadata(job.store, report.data_version)
     size = human_size(total_size(files))
-    time = human_duration(report.seconds)
     crawl_subset = job.order.crawl_subset if isinstance(job, DownloadJob) else None
     if crawl_subset:
         manifest = job.store.location(Manifest(job.store, "tree", crawl_subset).path)
@@ -70,7 +65,7 @@ def _completed(job: Job[Any], report: Report) -> Completed:
             "dagster/column_schema": column_schema(SCHEMA),
         }
     return Completed(
-        summary=f"{plural(files.num_rows, 'file')}, {size}; took {time}, {retries_in_words(report.retries)}",
+        summary=f"{plural(files.num_rows, 'file')}, {size}",
         value=Snapshot(job.store.root, report.data_version, settings=job.settings),
         metadata=stored | {"dagster/partition_row_count": files.num_rows},
     )
@@ -83,11 +78,13 @@ def hits_coverage(report: PagesReport) -> Metadata:
 DOWNLOAD = Presenter(
     stats=transfer_metadata,
     completed=_completed,
+    retries=lambda report: report.retries,
     asked=lambda job: selection_metadata(job.order.selection),
     opening=_opening,
 )
 LISTED_PAGES = Presenter(
     stats=lambda report: transfer_metadata(report) | hits_coverage(report),
     completed=_completed,
+    retries=lambda report: report.retries,
     asked=lambda job: selection_metadata(Selection()),
 )

@@ -2,13 +2,17 @@
 
 import dagster as dg
 
+from cc_dagster.core.errors import InputError
 from cc_dagster.core.reports.pages import PagesReport
-from cc_dagster.core.wording import human_duration, human_size, plural
-from cc_dagster.orchestration.metadata.downloads import hits_coverage, retries_in_words, transfer_metadata
+from cc_dagster.core.wording import human_size, plural
+from cc_dagster.crawls.surt import host_key
+from cc_dagster.orchestration.messages import some_names
+from cc_dagster.orchestration.metadata.downloads import hits_coverage, transfer_metadata
 from cc_dagster.orchestration.metadata.presenter import Completed, Presenter
 from cc_dagster.orchestration.metadata.values import Metadata, column_schema, stored_metadata, table
-from cc_dagster.queries.folder import ROWS
-from cc_dagster.queries.job import QueryJob
+from cc_dagster.queries.folder import ROWS, QueryFolder
+from cc_dagster.queries.job import QueryJob, parts_of
+from cc_dagster.queries.query import conditions_of
 from cc_dagster.store.snapshot import Snapshot
 
 
@@ -45,11 +49,37 @@ def _completed(job: QueryJob, result: PagesReport) -> Completed:
     }
     return Completed(
         summary=f"{plural(result.pages, 'page')} on {plural(result.hosts, 'host')}, "
-        f"{human_size(result.bytes_stored)}; took {human_duration(result.seconds)}, "
-        f"{retries_in_words(result.retries)}",
+        f"{human_size(result.bytes_stored)}",
         value=Snapshot(job.store.root, result.data_version, settings=job.settings),
-        metadata=stored | of_pages,
+        metadata=stored | of_pages | _unmatched(job, result),
     )
 
 
-PAGES = Presenter(stats=_stats, completed=_completed, opening=_opening)
+def _unmatched(job: QueryJob, result: PagesReport) -> Metadata:
+    """A mistyped domain gives no error, so the partition and those downstream say what had no page."""
+    domains = some_names(_domains_without_pages(job, result))
+    if not result.files_listed:
+        detail = f"Domains without a page: {domains}" if domains else f"It asks for {result.description}"
+        return {"unmatched": f"The query matched no page in {job.crawl}. {detail}."}
+    return {"unmatched": f"Domains without a page in {job.crawl}: {domains}."} if domains else {}
+
+
+def _domains_without_pages(job: QueryJob, result: PagesReport) -> list[str]:
+    try:
+        conditions = conditions_of(job.query)
+    except InputError:  # the last step of a sharded run may be on a machine without the query's files
+        return []
+    folder = QueryFolder(job.store, job.crawl, result.query)
+    found = folder.found()
+    lacking = {*conditions.places.domains, *conditions.places.hosts}
+    if not (found and lacking) or conditions.hash != result.query or result.files_listed == conditions.limit:
+        return []
+    for host in {hit.host for part in parts_of(folder, found) for hit in part.load()}:
+        key = host_key(host) if host else ""
+        while key:
+            lacking.discard(key)
+            key = key.rpartition(",")[0]
+    return sorted(".".join(reversed(key.split(","))) for key in lacking)
+
+
+PAGES = Presenter(stats=_stats, completed=_completed, opening=_opening, retries=lambda result: result.retries)

@@ -9,7 +9,7 @@ from cc_dagster.orchestration.metadata.values import Metadata
 
 @dataclass(frozen=True, kw_only=True)
 class Completed:
-    """`summary` is the one line that heads the metadata, and `value` goes downstream."""
+    """`summary` says what is stored and heads the metadata, and `value` goes downstream."""
 
     summary: str
     value: object
@@ -24,10 +24,12 @@ class Presenter:
         stats: The report as metadata. It is also called for a job that stopped short.
         completed: What only a complete job has. It may read the destination.
         asked: What the job was asked for, which is shown however the step ends.
+        retries: The retries in a report, or None if that job made no request.
         opening: The log's first line, with the size of the work, from the report so far.
     """
 
     stats: Callable[[Any], Metadata]
     completed: Callable[[Any, Any], Completed]
     asked: Callable[[Any], Metadata] = lambda job: {}
+    retries: Callable[[Any], int | None] | None = None
     opening: Callable[[Any, Any], str | None] = lambda job, report: None

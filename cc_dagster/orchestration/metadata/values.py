@@ -6,7 +6,7 @@ from typing import Any
 import dagster as dg
 import pyarrow as pa
 
-from cc_dagster.core.wording import plural, printable
+from cc_dagster.core.wording import human_duration, plural, printable
 from cc_dagster.crawls.selection import Selection, describe, selection_record
 from cc_dagster.store.base import Store
 from cc_dagster.store.layout import read_layout
@@ -15,13 +15,33 @@ from cc_dagster.store.snapshot_files import read_snapshot, snapshot_path
 Metadata = dict[str, Any]
 
 _MOST_ROWS = 20
-_LEADING_KEYS = ("summary", "failure_kind", "error", "coverage", "selection", "filters", "chart", "preview")
+_LEADING_KEYS = (
+    "summary",
+    "unmatched",
+    "warnings",
+    "failure_kind",
+    "error",
+    "coverage",
+    "selection",
+    "filters",
+    "chart",
+    "preview",
+)
 
 
 def in_display_order(metadata: Metadata) -> Metadata:
     """The UI lists metadata in the order given, so words come first and values for programs last."""
     ordered = {name: metadata[name] for name in _LEADING_KEYS if name in metadata} | metadata
     return dict(sorted(ordered.items(), key=lambda item: item[0].endswith("_values")))
+
+
+def summary_line(stored: str, metadata: Metadata) -> str:
+    if "unmatched" in metadata and not metadata["dagster/partition_row_count"]:
+        stored = f"{metadata['unmatched']} {stored}"
+    line = f"{stored}; took {human_duration(metadata['total_seconds'])}"
+    if "total_retries" in metadata:
+        line += ", 1 retry" if metadata["total_retries"] == 1 else f", {metadata['total_retries']:,} retries"
+    return line + (f" ({metadata['list_retries']:,} for lists)" if metadata.get("list_retries") else "")
 
 
 def table(columns: Mapping[str, str], rows: Sequence[tuple[Any, ...]]) -> dg.TableMetadataValue:
@@ -35,7 +55,8 @@ def counts_table(noun: str, unit: str, counts: Mapping[str, int], longest: int =
     """The largest counts, and one row for the sum of the others."""
     ranked = sorted(counts.items(), key=lambda item: -item[1])
     rows = [(printable(name, longest), count) for name, count in ranked[:_MOST_ROWS]]
-    if rest := ranked[_MOST_ROWS:]:
+    rest = ranked[_MOST_ROWS:]
+    if rest:
         rows.append((f"{len(rest):,} more", sum(count for _, count in rest)))
     return table({noun: "string", unit: "int"}, rows)
 

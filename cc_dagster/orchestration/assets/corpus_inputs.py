@@ -1,0 +1,239 @@
+"""What a corpus asset is built from: which partitions, whether they may be used, and what has changed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import dagster as dg
+
+from cc_dagster.core.errors import InputError
+from cc_dagster.core.given_values import as_texts
+from cc_dagster.core.user_files import open_user_file
+from cc_dagster.orchestration.assets.corpus_spec import CorpusSpec, short_digest
+from cc_dagster.orchestration.assets.documents import documents_code_version
+from cc_dagster.orchestration.assets.named_query import NamedQuery
+from cc_dagster.orchestration.config import DocumentOptions, files_digest
+from cc_dagster.orchestration.internals import materialized_partitions
+from cc_dagster.orchestration.messages import some_names
+from cc_dagster.orchestration.namespace import Namespace
+from cc_dagster.orchestration.products import Product
+from cc_dagster.orchestration.recorded import (
+    Materialization,
+    history_of,
+    latest_materialization,
+    latest_observation,
+    removed_partition,
+)
+from cc_dagster.store.base import Store, storage_errors
+from cc_dagster.store.targets import removed_targets
+
+InputVersions = Mapping[str, Any]  # JSON values that differ whenever a build would
+
+_DATA_VERSION_TAG = "dagster/data_version"
+_Partitions = Mapping[str, Materialization]
+
+
+class DocumentsAsset(NamedTuple):
+    """An asset that a corpus can read. It has a `query` if its documents are made from pages."""
+
+    product: Product
+    options: DocumentOptions
+    query: NamedQuery | None = None
+
+
+class CorpusChoice(NamedTuple):
+    """What one build takes. `exclude` has the corpus's own files, and those that its documents predate."""
+
+    versions: InputVersions
+    exclude: list[str]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class CorpusInputs:
+    """Dagster sees no file change, and ignores a dependency on 100 partitions or more, as on all crawls.
+
+    So the corpus also depends on markers: external assets whose data versions stand for its inputs.
+    """
+
+    namespace: Namespace
+    name: str
+    spec: CorpusSpec
+    documents: Sequence[DocumentsAsset]
+
+    @property
+    def asset(self) -> dg.AssetKey:
+        return self.namespace.key(f"{self.name}_corpus")
+
+    @property
+    def marker(self) -> dg.AssetKey:
+        return self.namespace.key(f"{self.name}_corpus_inputs")
+
+    @property
+    def sources(self) -> list[Product]:
+        return [one.product for one in self.documents]
+
+    @property
+    def queries(self) -> list[NamedQuery]:
+        return [one.query for one in self.documents if one.query]
+
+    def reads(self, source: Product, held: Sequence[str]) -> Sequence[str]:
+        """Of a source's held partitions, from the oldest to the newest."""
+        return self.spec.partitions_of(source.name) or held[-(self.spec.last or 0) :]
+
+    def choose(self, instance: dg.DagsterInstance, store: Store) -> CorpusChoice:
+        """Raises InputError, with what to do first, unless a build now would be what the definitions say."""
+        held = self._held(instance, store)
+        choice = CorpusChoice(self._versions(held, store), [*self.spec.exclude], [])
+        for source in self.documents:
+            partitions = held[source.product.name]
+            self._require_partitions(instance, source.product, partitions)
+            _require_destination(source, partitions, store)
+            self._allow_for_changes(instance, source, partitions, choice)
+        for path in choice.exclude:
+            with open_user_file(path, "Put it where Dagster's processes can read it. It may be empty."):
+                pass
+        everything = [made for partitions in held.values() for made in partitions.values()]
+        unmatched = [made.metadata["unmatched"] for made in everything if "unmatched" in made.metadata]
+        if unmatched and not any(made.metadata["documents_kept"] for made in everything):
+            raise InputError(f"There is no document to build the corpus from. {' '.join(unmatched[:3])}")
+        choice.warnings.extend(unmatched[:3])
+        return choice
+
+    def wanted_build(self, instance: dg.DagsterInstance, store: Store) -> str | None:
+        """A token for the build that is due, or None. Raises InputError if there can be none now."""
+        built = latest_materialization(instance, self.asset, None)
+        versions = self.choose(instance, store).versions
+        if built and not any(_changes(built, versions)):
+            return None
+        return short_digest(versions, built.get("data_version"))
+
+    def stale_marks(
+        self, instance: dg.DagsterInstance, store: Store
+    ) -> Iterator[dg.AssetMaterialization | dg.AssetObservation]:
+        """The events that the UI lacks in order to show whether the corpus is stale, and why."""
+        for query in self.queries:
+            query.remember_exclusions(instance)
+        built = next(history_of(instance, self.asset, None), None)
+        if not built:
+            return
+        versions = self._versions(self._held(instance, store), store)
+        changes = " ".join(_changes(built.metadata, versions))
+        if (
+            changes or "input_values" in built.metadata
+        ):  # an earlier release's build names no marker's version
+            yield from self.marks(instance, versions, changes)
+        said = latest_observation(instance, self.asset, None, built.time).get("out_of_date", "No.")
+        if said != (changes or "No."):
+            yield dg.AssetObservation(self.asset, changes or None, {"out_of_date": changes or "No."})
+
+    def marker_versions(self, versions: InputVersions) -> dict[dg.AssetKey, str]:
+        own = short_digest({name: value for name, value in versions.items() if name != "queries"})
+        return {self.marker: own} | {one.marker: versions["queries"][one.name] for one in self.queries}
+
+    def marks(
+        self, instance: dg.DagsterInstance, versions: InputVersions, changes: str = ""
+    ) -> Iterator[dg.AssetMaterialization]:
+        """These are materializations, because Dagster ignores the observations of an external asset."""
+        for key, version in self.marker_versions(versions).items():
+            event = instance.get_latest_materialization_event(key)
+            last = event.asset_materialization if event else None
+            if not last or (last.tags or {}).get(_DATA_VERSION_TAG) != version:
+                yield dg.AssetMaterialization(key, changes or None, tags={_DATA_VERSION_TAG: version})
+
+    def _held(self, instance: dg.DagsterInstance, store: Store) -> dict[str, _Partitions]:
+        """The materializations to read, by asset and partition. Those removed since do not count."""
+        with storage_errors(store):
+            removed = removed_targets(store)
+        held: dict[str, _Partitions] = {}
+        for source in self.sources:
+            keys = self.spec.partitions_of(source.name) or materialized_partitions(instance, source.asset)
+            partitions = {}
+            for key in sorted(keys, reverse=True):
+                made = next(history_of(instance, source.asset, key), None)
+                if made and not source.is_among(removed, key, made):
+                    partitions[key] = made
+                if len(partitions) == self.spec.last:
+                    break
+            held[source.name] = dict(sorted(partitions.items()))
+        return held
+
+    def _versions(self, held: Mapping[str, _Partitions], store: Store) -> InputVersions:
+        lists = [path for one in self.documents for path in one.options.lists]
+        return {
+            "steps": self.spec.fingerprint(),
+            "documents": {name: {key: each[key].version for key in each} for name, each in held.items()},
+            "destination": store.root,
+            "queries": {query.name: query.version() for query in self.queries},
+            "filters": short_digest(self.spec.steps.fingerprint()),
+            "lists": {path: files_digest([path]) for path in (*self.spec.exclude, *lists)},
+        }
+
+    def _require_partitions(self, instance: dg.DagsterInstance, source: Product, held: _Partitions) -> None:
+        name = source.asset.to_user_string()
+        for key in self.spec.partitions_of(source.name):
+            if key not in held and latest_materialization(instance, source.asset, key):
+                raise removed_partition(source.asset, key)
+            if key not in held:
+                raise InputError(f"{name} is not materialized for {key}. Materialize it first.")
+        if not held:
+            raise InputError(f"{name} is not materialized for any crawl. Materialize it first.")
+
+    def _allow_for_changes(
+        self, instance: dg.DagsterInstance, source: DocumentsAsset, held: _Partitions, choice: CorpusChoice
+    ) -> None:
+        """Documents can predate a change to their asset. Of such changes, a build can apply exclusions."""
+        name = source.product.name
+        present = documents_code_version(source.product.subset or "", source.options)
+        unsynced = [key for key, made in held.items() if made.code_version != present]
+        if unsynced:
+            choice.warnings.append(
+                f"{name} had other options or another extractor when {some_names(unsynced)} was "
+                "materialized. The corpus takes those documents as they are."
+            )
+            choice.exclude.extend(as_texts("exclude", source.options.exclude))
+        hashes = {key: made.metadata.get("query") for key, made in held.items()}
+        behind = source.query.behind_in_exclusions(instance, hashes) if source.query else []
+        if source.query and behind:
+            choice.warnings.append(
+                f"The exclusions of the query {source.query.name} have gained lines since {some_names(behind)}"
+                f" of {name} was materialized, so this build applies them to all of its documents."
+            )
+            choice.exclude.extend(as_texts("exclude", source.query.query.exclude))
+
+
+def _require_destination(source: DocumentsAsset, held: _Partitions, store: Store) -> None:
+    elsewhere = {key: made.destination for key, made in held.items() if made.destination != store.root}
+    if elsewhere:
+        raise InputError(
+            f"The corpus's documents lie elsewhere: the destination is {store.root}, but {source.product.name} "
+            f"has {some_names([*elsewhere])} in {' and '.join(sorted({*elsewhere.values()}))}. Materialize "
+            "those partitions again, with the asset before them, or set the destination back."
+        )
+
+
+def _changes(built: Mapping[str, Any], now: InputVersions) -> Iterator[str]:
+    """A sentence for each input that differs from the last build's. Earlier releases recorded fewer."""
+    then = {**now, **built, **built.get("input_values", {})}
+    for name, version in now["queries"].items():
+        if then["queries"].get(name, version) != version:
+            yield f"The query {name} has changed."
+    lists = [path for path, digest in now["lists"].items() if then["lists"].get(path) != digest]
+    yield from (f"The file {path} has changed." for path in lists)
+    if then["filters"] != now["filters"]:
+        yield "The corpus's steps or the code of its filters have changed."
+    elif then["steps"] != now["steps"] and not lists:
+        yield "The corpus's steps or its exclusion files have changed."
+    if then["destination"] != now["destination"]:
+        yield f"The destination is now {now['destination']}."
+    for name in sorted({*then["documents"], *now["documents"]}):
+        before = then["documents"].get(name, {})
+        after = now["documents"].get(name, {})
+        differences = {
+            "has gained": after.keys() - before.keys(),
+            "has other documents for": {key for key in after if before.get(key, after[key]) != after[key]},
+            "no longer supplies": before.keys() - after.keys(),
+        }
+        yield from (
+            f"{name} {verb} {some_names(sorted(keys))}." for verb, keys in differences.items() if keys
+        )

@@ -1,0 +1,52 @@
+"""The paths in YAML, which count from the project or the config file and not from the shell's folder."""
+
+import filecmp
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+from cc_dagster.core.errors import InputError
+from cc_dagster.core.wording import printable
+from cc_dagster.queries.query import FILE_FIELDS
+
+
+def is_relative(text: str) -> bool:
+    return bool(text.strip()) and ":/" not in text and not os.path.isabs(os.path.expanduser(text))
+
+
+def folder_for(text: str, project: Path) -> Path:
+    """The folder from which a relative path counts. Earlier releases always took the shell's."""
+    ours = os.path.normpath(project / text)
+    shells = os.path.abspath(text)
+    if not os.path.exists(shells):
+        return project
+    if not os.path.exists(ours):
+        warnings.warn(
+            f"{printable(ours)} does not exist, so '{printable(text)}' is taken to mean {printable(shells)}, "
+            "in the shell's folder. Write that full path, or move it.",
+            stacklevel=1,
+        )
+        return Path.cwd()
+    if os.path.samefile(ours, shells) or filecmp.cmp(ours, shells, shallow=False):
+        return project
+    raise InputError(
+        f"'{printable(text)}' could mean {printable(ours)} or {printable(shells)}, which both exist and "
+        f"differ. Write the full path of the one that you mean, or start from {printable(project)}."
+    )
+
+
+def with_full_paths(arguments: dict[str, Any], project: Path) -> dict[str, Any]:
+    """The keys of the component, of a query or of a corpus. A wrong value is left for their own checks."""
+
+    def full(given: Any) -> Any:
+        if isinstance(given, list):
+            return [full(each) for each in given]
+        if isinstance(given, str) and is_relative(given):
+            return os.path.normpath(folder_for(given, project) / given)
+        return given
+
+    changed = {name: full(arguments[name]) for name in FILE_FIELDS if name in arguments}
+    for name in {"queries", "corpora"} & arguments.keys():
+        changed[name] = {key: with_full_paths(each or {}, project) for key, each in arguments[name].items()}
+    return arguments | changed
