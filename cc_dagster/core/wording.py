@@ -2,12 +2,14 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
 import humanize
 from rich import filesize
 
 _LONGEST_DURATION = 1e10  # estimates from a trickle of bytes would overflow a timedelta
+_MOST_NAMES = 12
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 _URL_QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*")
 
@@ -36,6 +38,19 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some_names(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + more
+
+
+def grouped_by_reason(reasons: Mapping[str, str]) -> str:
+    """Gives each reason once, after the names that it applies to."""
+    names: dict[str, list[str]] = defaultdict(list)
+    for name, reason in reasons.items():
+        names[reason].append(name)
+    return " ".join(f"{some_names(found)}: {reason}" for reason, found in names.items())
 
 
 def human_size(size: float) -> str:

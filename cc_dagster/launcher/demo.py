@@ -48,7 +48,7 @@ def run_demo(port: int | None, say: Say) -> None:
         with Deployment(folder / "home", module, environment, port, say) as deployment:
             say("This demo's data is generated, not Common Crawl's, and its origin fails on purpose.")
             say("Adding its crawls as partitions...")
-            deployment.wait(until=lambda: CRAWLS[-1] in deployment.crawl_partitions())
+            deployment.wait_for_crawls(180)
             _start_backfill(deployment, ["wet", "documents"], CRAWLS)
             say(f"A backfill of three crawls is running into {folder / 'generated-data'}")
             crawl = _wait_for_first_crawl(deployment, origin, say)
@@ -56,7 +56,9 @@ def run_demo(port: int | None, say: Say) -> None:
             say("Next come the pages of one site (example_pages) and a training corpus (demo_corpus).")
             for extra, step in lacking_extras().items():
                 say(f"The demo leaves out {step}, because the extra `{extra}` is not installed.")
-            say(f"Open {deployment.landing_page}?view=partitions&partition={crawl}  (Ctrl-C stops)")
+            say(
+                f"Open {deployment.url}/assets/common_crawl/wet?view=partitions&partition={crawl}  (Ctrl-C stops)"
+            )
             deployment.wait()
 
 

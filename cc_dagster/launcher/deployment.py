@@ -16,6 +16,7 @@ from cc_dagster.core.errors import CommonCrawlError, InputError
 from cc_dagster.launcher.processes import ProcessTree, kill_leftovers
 from cc_dagster.orchestration.internals import LocalInstance
 from cc_dagster.orchestration.namespace import EXTRACTION_POOL, POOL
+from cc_dagster.orchestration.partitions import CRAWLS
 
 Say = Callable[[str], None]
 
@@ -23,9 +24,7 @@ LOCATION = "cc_dagster"
 _PID_FILE = "cc-dagster-ui.pid"
 _START_SECONDS = 180
 _STOPPED = "`cc-dagster ui` was stopped. Re-execute this run to resume."
-_WET_PARTITIONS = (
-    '{ assetNodeOrError(assetKey: {path: ["common_crawl", "wet"]}) { ... on AssetNode { partitionKeys } } }'
-)
+_SECONDS_FOR_STEPS_TO_STOP = 5  # a step that outlives its run notices that within two
 _INSTANCE_SETTINGS = """\
 # Written once by `cc-dagster ui`. Your changes are kept.
 telemetry:
@@ -85,11 +84,22 @@ class Deployment:
         self._port = _choose_port(port)
         self._log = home / "cc-dagster-ui.log"
         self.url = f"http://127.0.0.1:{self._port}"
-        self.landing_page = f"{self.url}/assets/common_crawl/wet"
+        self._cleanup = contextlib.ExitStack()
 
     def __enter__(self) -> "Deployment":
         self._say(f"Starting Dagster. Its history and log are in {self._home}")
-        self._prepare_home()
+        with contextlib.ExitStack() as cleanup:
+            self._prepare_home(cleanup)
+            self._start()
+            cleanup.callback(self._stop)
+            self.wait(until=lambda: self.graphql("{ version }"))
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def _start(self) -> None:
         workspace = self._home / "cc-dagster-workspace.yaml"
         location = {
             "module_name": self._module,
@@ -100,15 +110,6 @@ class Deployment:
         command = [sys.executable, "-P", "-m", "dagster", "dev", "-w", str(workspace), "-p", str(self._port)]
         command += ["-h", "127.0.0.1", "--log-level", "warning"]
         self._dagster = ProcessTree(command, self._environment, self._log, self._home / _PID_FILE)
-        try:
-            self.wait(until=lambda: self.graphql("{ version }"))
-        except BaseException:
-            self._stop()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stop()
 
     def graphql(self, query: str, **variables: object) -> Any:
         """The data of a GraphQL reply, or None if the webserver is not there."""
@@ -119,9 +120,9 @@ class Deployment:
             return json.load(reply)["data"]
         return None
 
-    def crawl_partitions(self) -> list[str]:
-        reply = self.graphql(_WET_PARTITIONS) or {}
-        return list(reply.get("assetNodeOrError", {}).get("partitionKeys", []))
+    def wait_for_crawls(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        self.wait(until=lambda: self.instance.partition_keys(CRAWLS) or time.monotonic() > deadline)
 
     def wait(self, until: Callable[[], object] | None = None) -> None:
         """Without `until`, waits for Ctrl-C."""
@@ -130,16 +131,18 @@ class Deployment:
             if not self._dagster.is_running() or (until and time.monotonic() > deadline):
                 tail = self._log.read_text(errors="replace")[-1500:]
                 raise CommonCrawlError(f"Dagster stopped or did not start. The end of {self._log}:\n{tail}")
-            time.sleep(0.5 if until else 2)
+            self.instance.free_slots_of_ended_runs(_SECONDS_FOR_STEPS_TO_STOP)
+            time.sleep(0.2 if until else 2)
 
-    def _prepare_home(self) -> None:
-        if not (settings := self._home / "dagster.yaml").exists():
+    def _prepare_home(self, cleanup: contextlib.ExitStack) -> None:
+        settings = self._home / "dagster.yaml"
+        if not settings.exists():
             settings.write_text(_INSTANCE_SETTINGS)
-        with LocalInstance.open(self._home, LOCATION) as instance:
-            for pool in (POOL, EXTRACTION_POOL):
-                instance.limit_pool_unless_set(pool, 1)
-            # After a power cut or kill -9 these would hold the pool for ever.
-            instance.fail_unfinished_runs("`cc-dagster ui` ended during this run. Re-execute it to resume.")
+        self.instance = cleanup.enter_context(LocalInstance.open(self._home, LOCATION))
+        for pool in (POOL, EXTRACTION_POOL):
+            self.instance.limit_pool_unless_set(pool, 1)
+        # After a power cut or kill -9 these would hold the pool for ever.
+        self.instance.fail_unfinished_runs("`cc-dagster ui` ended during this run. Re-execute it to resume.")
 
     def _stop(self) -> None:
         announced = []
@@ -147,13 +150,11 @@ class Deployment:
             with contextlib.suppress(KeyboardInterrupt):  # a second Ctrl-C kills at once
                 self._say("Stopping Dagster...")
                 # Dagster records an interrupted run as failed, unless it was told of the interrupt first.
-                with LocalInstance.open(self._home, LOCATION) as instance:
-                    announced = instance.announce_cancelling(_STOPPED)
+                announced = self.instance.announce_cancelling(_STOPPED)
                 self._dagster.interrupt_and_wait()
         finally:
             self._dagster.kill()
-        with LocalInstance.open(self._home, LOCATION) as instance:
-            instance.finish_cancelling(announced, _STOPPED)
+        self.instance.finish_cancelling(announced, _STOPPED)
 
 
 def _choose_port(wanted: int | None) -> int:

@@ -62,7 +62,8 @@ class ProcessTree:
 def kill_leftovers(pid_file: Path) -> None:
     with contextlib.suppress(OSError, ValueError, psutil.Error):
         pid, started = pid_file.read_text().split()
-        if (root := psutil.Process(int(pid))).create_time() == float(started):
+        root = psutil.Process(int(pid))
+        if root.create_time() == float(started):
             _kill([root, *root.children(recursive=True)])
 
 

@@ -1,5 +1,6 @@
 """Selections as definitions give them, and the schemas of what the launchpad can change."""
 
+import contextlib
 import hashlib
 import os
 from collections.abc import Iterable, Mapping
@@ -60,11 +61,12 @@ def files_digest(paths: Iterable[str]) -> str | None:
 
 
 def _file_digest(path: str) -> str:
-    try:
-        with open(os.path.expanduser(path), "rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest() if file.seekable() else "a pipe"
-    except OSError:
-        return "unreadable"
+    path = os.path.expanduser(path)
+    with contextlib.suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+    return "unreadable"
 
 
 def to_selection(given: SelectionLike) -> Selection:

@@ -129,7 +129,10 @@ class LocalInstance:
     def free_slots_of_ended_runs(self, seconds_ago: float) -> None:
         """Dagster does this only if dagster.yaml says so, and until then a killed run keeps its pool."""
         storage = self._instance.event_log_storage
-        holders = list(storage.get_concurrency_run_ids())
+        try:
+            holders = list(storage.get_concurrency_run_ids())
+        except Exception:  # a database that is away for a moment must not stop the UI
+            return
         if not holders:
             return
         for record in self._own_runs(dg.RunsFilter(run_ids=holders)):

@@ -9,9 +9,9 @@ import dagster as dg
 from cc_dagster.api.inventory import take_inventory
 from cc_dagster.core.errors import InputError, NewerFormat
 from cc_dagster.core.settings import Settings
+from cc_dagster.core.wording import some_names
 from cc_dagster.crawls.selection import Selection, select
 from cc_dagster.inventory.presence import snapshot_problems
-from cc_dagster.orchestration.messages import some_names
 from cc_dagster.store import open_store
 from cc_dagster.store.base import storage_errors
 from cc_dagster.store.targets import Target

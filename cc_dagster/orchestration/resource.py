@@ -98,7 +98,8 @@ class CommonCrawlResource(_WithSettings):
         Returns:
             The fields that are set here, with the environment and the defaults for the others.
         """
-        return Settings(**{name: value for name in SPECS if (value := getattr(self, name)) is not None})
+        given = {name: getattr(self, name) for name in SPECS}
+        return Settings(**{name: value for name, value in given.items() if value is not None})
 
     def full_destination(self) -> str:
         """The destination, for calling the library yourself.

@@ -9,12 +9,12 @@ import dagster as dg
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.given_values import as_texts
 from cc_dagster.core.user_files import open_user_file
+from cc_dagster.core.wording import some_names
 from cc_dagster.orchestration.assets.corpus_spec import CorpusSpec, short_digest
 from cc_dagster.orchestration.assets.documents import documents_code_version
 from cc_dagster.orchestration.assets.named_query import NamedQuery
 from cc_dagster.orchestration.config import DocumentOptions, files_digest
 from cc_dagster.orchestration.internals import materialized_partitions
-from cc_dagster.orchestration.messages import some_names
 from cc_dagster.orchestration.namespace import Namespace
 from cc_dagster.orchestration.products import Product
 from cc_dagster.orchestration.recorded import (
@@ -145,13 +145,19 @@ class CorpusInputs:
         """The materializations to read, by asset and partition. Those removed since do not count."""
         with storage_errors(store):
             removed = removed_targets(store)
+
+        def is_removed(source: Product, key: str, made: Materialization) -> bool:
+            if made.destination == store.root:
+                return source.is_among(removed, key, made)
+            return latest_observation(instance, source.asset, key, made.time).get("state") == "removed"
+
         held: dict[str, _Partitions] = {}
         for source in self.sources:
             keys = self.spec.partitions_of(source.name) or materialized_partitions(instance, source.asset)
             partitions = {}
             for key in sorted(keys, reverse=True):
                 made = next(history_of(instance, source.asset, key), None)
-                if made and not source.is_among(removed, key, made):
+                if made and not is_removed(source, key, made):
                     partitions[key] = made
                 if len(partitions) == self.spec.last:
                     break
@@ -188,16 +194,16 @@ class CorpusInputs:
         unsynced = [key for key, made in held.items() if made.code_version != present]
         if unsynced:
             choice.warnings.append(
-                f"{name} had other options or another extractor when {some_names(unsynced)} was "
-                "materialized. The corpus takes those documents as they are."
+                f"{name} had other options or another extractor when it was materialized for "
+                f"{some_names(unsynced)}. The corpus takes those documents, less any that are now excluded."
             )
             choice.exclude.extend(as_texts("exclude", source.options.exclude))
         hashes = {key: made.metadata.get("query") for key, made in held.items()}
         behind = source.query.behind_in_exclusions(instance, hashes) if source.query else []
         if source.query and behind:
             choice.warnings.append(
-                f"The exclusions of the query {source.query.name} have gained lines since {some_names(behind)}"
-                f" of {name} was materialized, so this build applies them to all of its documents."
+                f"The exclusions of the query {source.query.name} have gained lines since {name} was "
+                f"materialized for {some_names(behind)}, so this build applies them to all of its documents."
             )
             choice.exclude.extend(as_texts("exclude", source.query.query.exclude))
 
@@ -206,9 +212,10 @@ def _require_destination(source: DocumentsAsset, held: _Partitions, store: Store
     elsewhere = {key: made.destination for key, made in held.items() if made.destination != store.root}
     if elsewhere:
         raise InputError(
-            f"The corpus's documents lie elsewhere: the destination is {store.root}, but {source.product.name} "
-            f"has {some_names([*elsewhere])} in {' and '.join(sorted({*elsewhere.values()}))}. Materialize "
-            "those partitions again, with the asset before them, or set the destination back."
+            f"The corpus's documents lie elsewhere. The destination is {store.root}, but "
+            f"{source.product.name} has {some_names([*elsewhere])} in "
+            f"{' and '.join(sorted({*elsewhere.values()}))}. Materialize those partitions again, with the "
+            "asset before them. Or set the destination back, or leave them out of the corpus's `crawls`."
         )
 
 

@@ -23,7 +23,7 @@ from cc_dagster.store.targets import was_removed
 
 
 @dataclass(frozen=True)
-class _Finding:
+class _Soundness:
     """What is known of one partition. `files_checked` is 0 if its files were not rehashed."""
 
     files_checked: int = 0
@@ -61,28 +61,31 @@ def files_check(
 
 def _examine(
     recorded: Recorded, partition: str, subset: str | None, settings: Settings, rehash: bool
-) -> _Finding:
+) -> _Soundness:
     store = open_store(recorded["destination"], settings)
     version = recorded["data_version"]
     target = recorded_target(crawl_of(partition), subset, recorded)
     with storage_errors(store):
         if was_removed(store, target):
-            return _Finding()
-        if store.size(snapshot := snapshot_path("tree", version)) is None:
-            return _Finding(damaged={store.location(snapshot): "it is missing. Is the destination mounted?"})
+            return _Soundness()
+        snapshot = snapshot_path("tree", version)
+        if store.size(snapshot) is None:
+            return _Soundness(
+                damaged={store.location(snapshot): "it is missing. Is the destination mounted?"}
+            )
         try:
             inventory = take_inventory(store)
             if not rehash:
-                return _Finding(damaged=snapshot_problems(inventory, version, look_at_files=False))
+                return _Soundness(damaged=snapshot_problems(inventory, version, look_at_files=False))
             found = run_blocking(lambda emit: verify_inventory(inventory, version, target))
         except NewerFormat:
             raise
         except InputError as error:  # a damaged record
-            return _Finding(damaged={store.location(snapshot): str(error)})
-    return _Finding(found.files_checked, found.damaged)
+            return _Soundness(damaged={store.location(snapshot): str(error)})
+    return _Soundness(found.files_checked, found.damaged)
 
 
-def _result(findings: Mapping[str, _Finding]) -> dg.AssetCheckResult:
+def _result(findings: Mapping[str, _Soundness]) -> dg.AssetCheckResult:
     damaged = {path: why for finding in findings.values() for path, why in finding.damaged.items()}
     unsound = ", ".join(partition for partition, finding in findings.items() if finding.damaged)
     advice = f"Materialize {unsound} again to repair the files, or give them up with `cc-dagster remove`."

@@ -15,6 +15,7 @@ from itertools import takewhile
 import dagster as dg
 
 from cc_dagster.core.errors import CommonCrawlError
+from cc_dagster.core.wording import grouped_by_reason
 from cc_dagster.orchestration.assets.corpus_inputs import CorpusInputs
 from cc_dagster.orchestration.automation.runs import (
     partition_of,
@@ -23,7 +24,6 @@ from cc_dagster.orchestration.automation.runs import (
     start_of_run,
     was_just_cancelled,
 )
-from cc_dagster.orchestration.messages import grouped_by_reason
 from cc_dagster.orchestration.namespace import Namespace
 from cc_dagster.orchestration.products import Product
 from cc_dagster.orchestration.recorded import Materialization, history_of

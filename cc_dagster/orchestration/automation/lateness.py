@@ -8,13 +8,11 @@ from typing import Any
 
 import dagster as dg
 
-from cc_dagster.core.wording import human_duration
-from cc_dagster.orchestration.automation.runs import schedule_has_run
+from cc_dagster.core.wording import grouped_by_reason, human_duration
+from cc_dagster.orchestration.automation.runs import ScheduleStart, schedule_has_run
 from cc_dagster.orchestration.automation.schedules import open_months
-from cc_dagster.orchestration.automation.start import Start
-from cc_dagster.orchestration.automation.survey import TICK_SECONDS, Finding, State, Subscription, Survey
+from cc_dagster.orchestration.automation.survey import TICK_SECONDS, Finding, Standing, Subscription, Survey
 from cc_dagster.orchestration.internals import location_of, switch_of
-from cc_dagster.orchestration.messages import grouped_by_reason
 from cc_dagster.orchestration.namespace import Namespace
 from cc_dagster.orchestration.resource import CommonCrawlResource
 from cc_dagster.origin.catalog import CachedCatalog
@@ -96,7 +94,7 @@ class LatenessCheck:
         gaps = [gap for one in self._subscriptions for gap in _gaps(context, resource, one, deadline)]
         seen: dict[str, float] = {}
         for gap in gaps:
-            if gap.finding.state is State.UNKNOWN:  # a failed look must not restart the clock
+            if gap.finding.standing is Standing.UNKNOWN:  # a failed look must not restart the clock
                 seen |= {key: at for key, at in before.items() if key.startswith(gap.name)}
             seen[gap.id] = before.get(gap.id, now)
 
@@ -129,11 +127,11 @@ def _gaps(
     follows_catalog = subscription.product.series.is_in_catalog
     if follows_catalog:
         catalog = CachedCatalog(resource.settings().catalog_url).read()
-        first = Start(context, subscription.schedule).crawl or catalog.crawls[-1]
+        first = ScheduleStart(context, subscription.schedule).crawl or catalog.crawls[-1]
         partitions = [crawl for crawl in catalog.crawls if crawl >= first and crawl not in survey.histories]
     else:
         partitions = open_months()
     for partition in partitions:
         finding = survey.examine(partition, may_ask_origin=not follows_catalog, look_at_files=False)
-        if finding.state not in (State.HELD, State.NOT_WANTED):
+        if finding.standing not in (Standing.HELD, Standing.NOT_WANTED):
             yield _Gap(f"{subscription.product.name} {partition}", finding)

@@ -8,14 +8,13 @@ from functools import cached_property
 
 import dagster as dg
 
+from cc_dagster.core.wording import grouped_by_reason
 from cc_dagster.crawls.selection import describe
 from cc_dagster.orchestration.assets.catalog import add_partitions, describe_catalog, read_catalog
 from cc_dagster.orchestration.assets.progress_check import without_progress_check
-from cc_dagster.orchestration.automation.runs import reason_to_wait
-from cc_dagster.orchestration.automation.start import Start
-from cc_dagster.orchestration.automation.survey import TICK_SECONDS, State, Subscription, Survey
+from cc_dagster.orchestration.automation.runs import ScheduleStart, reason_to_wait
+from cc_dagster.orchestration.automation.survey import TICK_SECONDS, Standing, Subscription, Survey
 from cc_dagster.orchestration.internals import is_preview
-from cc_dagster.orchestration.messages import grouped_by_reason
 from cc_dagster.orchestration.namespace import Namespace
 from cc_dagster.orchestration.partitions import news_partitions
 from cc_dagster.origin.catalog import Catalog
@@ -100,7 +99,7 @@ class _ScheduleTick:
 
     def follow_catalog(self, catalog: Catalog) -> None:
         is_real = not is_preview(self._context)
-        start = Start(self._context, self._subscription.schedule)
+        start = ScheduleStart(self._context, self._subscription.schedule)
         if catalog.trouble:
             self._opening = describe_catalog(catalog)
             # The last known crawl may be a year old, and a start there would take every crawl since.
@@ -138,7 +137,7 @@ class _ScheduleTick:
         if reason:
             return reason
         finding = self._survey.examine(partition, may_ask_origin=True)
-        return None if finding.state in (State.MISSING, State.OUTDATED) else finding.reason
+        return None if finding.standing in (Standing.MISSING, Standing.OUTDATED) else finding.reason
 
     def _name_outdated(self, older: list[str]) -> None:
         survey = self._survey
@@ -146,10 +145,10 @@ class _ScheduleTick:
         # Looking at the files of many whole crawls outlasts a tick, so each tick takes them in a new order.
         survey.deadline = min(survey.deadline, time.monotonic() + _SECONDS_FOR_OLDER)
         for key in random.sample(older, len(older)):
-            if findings[key].state is State.HELD:
+            if findings[key].standing is Standing.HELD:
                 findings[key] = survey.examine(key, may_ask_origin=False)
         for key, finding in reversed(findings.items()):
-            if finding.state is State.OUTDATED:
+            if finding.standing is Standing.OUTDATED:
                 self._reasons[key] = f"{finding.reason} An older partition is fetched again only by hand."
-            elif finding.state is State.UNKNOWN:
+            elif finding.standing is Standing.UNKNOWN:
                 self._reasons[key] = finding.reason

@@ -49,7 +49,7 @@ class Subscription:
     is_as_configured: Callable[[Store, Materialization], bool] = lambda store, made: True
 
 
-class State(Enum):
+class Standing(Enum):
     HELD = auto()
     MISSING = auto()  # published, and never fetched
     OUTDATED = auto()  # fetched, but not as configured now, or no longer all there
@@ -59,7 +59,7 @@ class State(Enum):
 
 @dataclass(frozen=True)
 class Finding:
-    state: State
+    standing: Standing
     reason: str
     first_missing_key: str = ""
 
@@ -84,27 +84,27 @@ class Survey:
         try:
             return self._in_time(lambda: self._examine(partition, may_ask_origin, look_at_files))
         except TimeoutError:
-            return Finding(State.UNKNOWN, "not looked at in this tick's time.")
+            return Finding(Standing.UNKNOWN, "not looked at in this tick's time.")
         except BlockedError:
             until = blocked_until(self._settings.base_url)
             when = f" until at least {until:%H:%M} UTC" if until else ""
-            return Finding(State.UNKNOWN, f"the origin's firewall blocks this address{when}.")
+            return Finding(Standing.UNKNOWN, f"the origin's firewall blocks this address{when}.")
         except InputError as error:
-            return Finding(State.NOT_WANTED, str(error))
+            return Finding(Standing.NOT_WANTED, str(error))
         except CommonCrawlError as error:
-            return Finding(State.UNKNOWN, str(error))
+            return Finding(Standing.UNKNOWN, str(error))
         except OSError as error:
-            return Finding(State.UNKNOWN, f"the destination cannot be read ({printable(error)}).")
+            return Finding(Standing.UNKNOWN, f"the destination cannot be read ({printable(error)}).")
 
     def _examine(self, partition: str, may_ask_origin: bool, look_at_files: bool) -> Finding:
         history = self.histories.get(partition, [])
         if self._wanted.product.is_among(self._removed, partition, history[0] if history else None):
-            return Finding(State.NOT_WANTED, "removed, so it is not fetched again.")
+            return Finding(Standing.NOT_WANTED, "removed, so it is not fetched again.")
         if history:
             finding = self._compare(partition, history, may_ask_origin, look_at_files)
         else:
-            finding = Finding(State.MISSING, "not fetched yet.")
-        if finding.state is not State.HELD and may_ask_origin:
+            finding = Finding(Standing.MISSING, "not fetched yet.")
+        if finding.standing is not Standing.HELD and may_ask_origin:
             select(self._list(partition), self._wanted.selection or Selection())  # would a run fail here?
         return finding
 
@@ -114,9 +114,9 @@ class Survey:
         latest = history[0]
         wanted = self._wanted
         if latest.destination != self._store.root:
-            return Finding(State.OUTDATED, "stored in another destination.")
+            return Finding(Standing.OUTDATED, "stored in another destination.")
         if look_at_files and self._lacks_files(latest):
-            return Finding(State.OUTDATED, "stored files are gone or damaged.")
+            return Finding(Standing.OUTDATED, "stored files are gone or damaged.")
 
         def made_with(selection: Selection | None) -> Materialization | None:
             same = (one for one in history if not selection or recorded_selection(one.metadata) == selection)
@@ -130,19 +130,19 @@ class Survey:
             )
         done = made_with(selection)
         if not done:
-            return Finding(State.OUTDATED, "made with another selection, other filters or another query.")
+            return Finding(Standing.OUTDATED, "made with another selection, other filters or another query.")
         if selection and may_ask_origin and grows:
             return self._compare_with_list(self._list(partition), selection, done)
-        return Finding(State.HELD, "done.")
+        return Finding(Standing.HELD, "done.")
 
     def _compare_with_list(self, listed: list[str], selection: Selection, done: Materialization) -> Finding:
         if len(listed) <= done.metadata["files_listed"]:
-            return Finding(State.HELD, "the list has not grown.")
+            return Finding(Standing.HELD, "the list has not grown.")
         held = self._keys_of(done)
         missing = [key for key in select(listed, selection) if key not in held]
         if missing:
-            return Finding(State.MISSING, "the list has new files.", missing[0])
-        return Finding(State.HELD, "the list has no new file for this selection.")
+            return Finding(Standing.MISSING, "the list has new files.", missing[0])
+        return Finding(Standing.HELD, "the list has no new file for this selection.")
 
     def _lacks_files(self, made: Materialization) -> bool:
         try:

@@ -4,9 +4,8 @@ import dagster as dg
 
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.reports.pages import PagesReport
-from cc_dagster.core.wording import human_size, plural
-from cc_dagster.crawls.surt import host_key
-from cc_dagster.orchestration.messages import some_names
+from cc_dagster.core.wording import human_size, plural, some_names
+from cc_dagster.crawls.surt import host_key, host_name
 from cc_dagster.orchestration.metadata.downloads import hits_coverage, transfer_metadata
 from cc_dagster.orchestration.metadata.presenter import Completed, Presenter
 from cc_dagster.orchestration.metadata.values import Metadata, column_schema, stored_metadata, table
@@ -79,7 +78,7 @@ def _domains_without_pages(job: QueryJob, result: PagesReport) -> list[str]:
         while key:
             lacking.discard(key)
             key = key.rpartition(",")[0]
-    return sorted(".".join(reversed(key.split(","))) for key in lacking)
+    return sorted(map(host_name, lacking))
 
 
 PAGES = Presenter(stats=_stats, completed=_completed, opening=_opening, retries=lambda result: result.retries)
