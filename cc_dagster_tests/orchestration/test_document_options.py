@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import pytest
+from cc_dagster.orchestration.automation.products import Materialization
 
 from cc_dagster import InputError
-from cc_dagster.orchestration.automation.products import Materialization
 from cc_dagster.orchestration.config import DocumentOptions
 from cc_dagster.orchestration.wiring import _has_filters
 from cc_dagster_tests.documents.helpers import response, zipped
