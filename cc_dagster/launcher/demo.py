@@ -56,9 +56,7 @@ def run_demo(port: int | None, say: Say) -> None:
             say("Next come the pages of one site (example_pages) and a training corpus (demo_corpus).")
             for extra, step in lacking_extras().items():
                 say(f"The demo leaves out {step}, because the extra `{extra}` is not installed.")
-            say(
-                f"Open {deployment.url}/assets/common_crawl/wet?view=partitions&partition={crawl}  (Ctrl-C stops)"
-            )
+            say(f"Open {deployment.url}/assets/common_crawl/wet?partition={crawl}  (Ctrl-C stops)")
             deployment.wait()
 
 

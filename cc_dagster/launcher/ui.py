@@ -5,7 +5,6 @@ import os
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -17,6 +16,9 @@ from cc_dagster.core.errors import InputError
 from cc_dagster.core.given_values import as_texts
 from cc_dagster.core.settings import Settings, local_path
 from cc_dagster.core.wording import printable, redact
+from cc_dagster.corpora.steps import require_extra
+from cc_dagster.crawls.ids import SHIPPED_CRAWLS
+from cc_dagster.documents.extraction import recipe_for_pages
 from cc_dagster.launcher.deployment import Deployment, Say, lock_folder
 from cc_dagster.orchestration.assets.pages import pages_spec
 from cc_dagster.orchestration.component import definitions_of
@@ -45,6 +47,8 @@ class Pipeline:
 
 
 def run_ui(port: int | None, say: Say, query: Query | None = None, config: str | None = None) -> None:
+    if config is None and query is None:
+        config = os.environ.get(CONFIG_VARIABLE) or None
     pipeline = from_config(config) if config is not None else from_flags(query)
     default_home = platformdirs.user_data_path("cc-dagster") / "dagster-home"
     home = local_path(os.environ.get("DAGSTER_HOME") or default_home)
@@ -82,17 +86,13 @@ def from_flags(query: Query | None) -> Pipeline:
     }
     name = _NAME_OF_FLAGS
     arguments: dict[str, Any] = {"queries": {name: record | {"extract": False}}}
-    lacking = lacking_extras()
     try:
-        pages_spec(record)
-    except InputError as error:  # such as a query for images
-        notes.append(f"There are no documents and no corpus: {error}")
-    else:
-        if "html" not in lacking:
-            arguments["queries"][name] = record
-        if not lacking:
-            arguments["corpora"] = {name: {"documents": f"{name}_documents"}}
-        notes += [f"There is no corpus, because the extra `{extra}` is not installed." for extra in lacking]
+        recipe_for_pages(max(SHIPPED_CRAWLS), pages_spec(record).documents)
+        arguments["queries"][name] = record
+        require_extra()
+        arguments["corpora"] = {name: {"documents": f"{name}_documents"}}
+    except InputError as error:  # an extra is lacking, or the query is for images or the like
+        notes.append(f"This query gets no corpus. {error}")
     then = f", and then {name}_documents and {name}_corpus" if "corpora" in arguments else ""
     notes.append(f"The query is: {query}. Materialize {name}_pages for a crawl{then}.")
     environment[FLAGS_VARIABLE] = json.dumps(arguments)
@@ -100,7 +100,7 @@ def from_flags(query: Query | None) -> Pipeline:
 
 
 def from_config(given: str) -> Pipeline:
-    path = local_path(given)
+    path = Path(os.path.normpath(local_path(given)))
     with warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", module="cc_dagster")
         try:
@@ -137,8 +137,3 @@ def _absent_files(attributes: dict[str, Any], folder: Path) -> Iterator[str]:
 
 def lineage_page(selection: str = "") -> str:
     return f"/asset-groups/{quote(selection, safe='')}".rstrip("/")
-
-
-def lacking_extras() -> list[str]:
-    needs = {"html": "resiliparse", "corpus": "rensa"}
-    return [extra for extra, package in needs.items() if not find_spec(package)]

@@ -98,7 +98,10 @@ class CommonCrawlComponent(dg.Component, dg.Model, dg.Resolvable):
         written = model.model_dump(exclude_unset=True, exclude_none=True)
         for keys, text in _texts(written):
             _require_variables(keys, text)
-        resolved = dict(context.resolve_value(written))
+        try:
+            resolved = dict(context.resolve_value(written))
+        except Exception as error:  # Dagster does not export its class
+            raise InputError(f"A template cannot be filled in. {error}") from None
         for name in ("selection", "news_selection"):
             if isinstance(written.get(name), dict):
                 resolved[name] = _checked_selection(written[name], resolved[name])

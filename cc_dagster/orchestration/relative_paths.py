@@ -46,7 +46,7 @@ def with_full_paths(arguments: dict[str, Any], project: Path) -> dict[str, Any]:
             return os.path.normpath(folder_for(given, project) / given)
         return given
 
-    changed = {name: full(arguments[name]) for name in FILE_FIELDS if name in arguments}
+    changed = {name: full(arguments[name]) for name in (*FILE_FIELDS, "save") if name in arguments}
     for name in {"queries", "corpora"} & arguments.keys():
         changed[name] = {key: with_full_paths(each or {}, project) for key, each in arguments[name].items()}
     return arguments | changed

@@ -26,6 +26,7 @@ from cc_dagster.documents.extraction import (
     sources_of_crawl,
 )
 from cc_dagster.documents.options import ExtractionOptions
+from cc_dagster.documents.saved_files import SavedFiles
 from cc_dagster.mirror.job import DownloadJob
 from cc_dagster.mirror.order import DownloadOrder
 from cc_dagster.orchestration.metadata.corpus import CORPUS
@@ -258,6 +259,7 @@ class CommonCrawlResource(_WithSettings):
         min_length: int = 0,
         extractor: str | None = None,
         details: bool = False,
+        save: str | os.PathLike[str] | None = None,
         allow_missing: bool = False,
         asset_key: dg.AssetKey | None = None,
     ) -> dg.MaterializeResult[Snapshot]:
@@ -271,6 +273,7 @@ class CommonCrawlResource(_WithSettings):
             min_length: With `extract`, the least length of a document, in characters.
             extractor: With `extract`: "main", which is the default, "markdown" or "fast".
             details: With `extract`, add columns such as `title` and `published`.
+            save: Also write each payload as an ordinary file in this local folder.
             allow_missing: Finish without the records that the origin lacks or serves damaged.
             asset_key: The asset that this materializes. Only a multi-asset needs to say.
 
@@ -295,6 +298,7 @@ class CommonCrawlResource(_WithSettings):
                 settings=step.settings,
                 crawl=crawl,
                 query=query,
+                save=None if save is None else SavedFiles(save),
                 allow_missing=allow_missing,
             )
             pages = step.complete([job], PAGES)

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 import pytest
-from cc_dagster.orchestration.automation.products import Materialization
 
 from cc_dagster import InputError
 from cc_dagster.orchestration.config import DocumentOptions
+from cc_dagster.orchestration.recorded import Materialization
 from cc_dagster.orchestration.wiring import _has_filters
 from cc_dagster_tests.documents.helpers import response, zipped
 from cc_dagster_tests.orchestration.conftest import launchpad, rows

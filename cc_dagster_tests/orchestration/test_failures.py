@@ -1,9 +1,11 @@
 """What a run that is in trouble leaves on its asset, and when Dagster tries it again."""
 
+import json
 import logging
 import time
 
 import dagster as dg
+import pyarrow.dataset
 import pytest
 
 from cc_dagster import crawl_partitions
@@ -20,6 +22,13 @@ from cc_dagster_tests.orchestration.conftest import (
 )
 
 LIST = f"crawl-data/{CRAWL}/wet.paths.gz"
+
+
+def progress_checks(instance):
+    """The evaluations, in the order in which the UI takes them."""
+    key = dg.AssetCheckKey(WET, "runs_make_progress")
+    history = instance.event_log_storage.get_asset_check_execution_history(key, 10)
+    return [record.evaluation for record in reversed(history) if record.status.value != "PLANNED"]
 
 
 def retries(result):
@@ -98,6 +107,9 @@ def test_a_block_shows_on_the_asset_while_it_lasts(origin, project, instance, mo
     assert stopped["coverage"] == "incomplete: 1 of the 3 files selected"
     assert (result.dagster_run.status, retries(result)) == (dg.DagsterRunStatus.CANCELED, 0)
     assert "re-execute" in logged(instance, result, logging.WARNING)[-1]
+    (warning,) = progress_checks(instance)
+    assert (warning.passed, warning.severity) == (False, dg.AssetCheckSeverity.WARN)
+    assert values(warning)["summary"].startswith(f"{CRAWL}: Blocked")
 
 
 def test_a_block_that_outlasts_our_patience_has_its_own_kind(origin, project, instance, monkeypatch):
@@ -120,6 +132,23 @@ def test_a_stuck_run_shows_on_the_asset_until_it_moves(origin, project, instance
     built.materialize("wet", CRAWL)
     stuck, *_, moving = observations(instance, WET)
     assert (stuck["state"], moving["state"]) == ("stuck", "running") and "503" in stuck["last_error"]
+    assert [evaluation.passed for evaluation in progress_checks(instance)[-2:]] == [False, True]
+
+
+@pytest.mark.parametrize(("shards", "is_raised"), [(1, False), (1, True), (2, False)])
+def test_retries_and_waits_for_the_list_count(origin, project, dest, shards, is_raised):
+    origin.script(origin.add_crawl(CRAWL, files=2)[0], Fault.slow_down())
+    built = project(selection={"limit": 1}, shards=shards)
+    if is_raised:  # the step then asks for the list before its job begins
+        built.materialize("wet", CRAWL, config=launchpad("wet", limit=2))
+    origin.script(LIST, Fault.slow_down(), Fault(status=503, delay=0.3))
+    found = built.materialize("wet", CRAWL)
+    of_files = 0 if is_raised else 1
+    assert (found["retries"], found["list_retries"], found["total_retries"]) == (of_files, 2, 2 + of_files)
+    assert found["summary"].endswith(f"{2 + of_files} retries (2 for lists)")
+    assert found["total_seconds"] >= found["list_seconds"] >= 0.3
+    reports = pyarrow.dataset.dataset(dest / "runs").to_table()["report"].to_pylist()
+    assert sum(json.loads(report)["list_retries"] for report in reports) == 2
 
 
 @pytest.mark.parametrize(("name", "shards"), [("wet", 1), ("wet", 2), ("documents", 1)])

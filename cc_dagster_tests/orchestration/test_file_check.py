@@ -21,7 +21,8 @@ def consumer_of(key):
 
 
 def check_after_run(built, partition=CRAWL, **options):
-    (evaluation,) = built.run("wet", partition=partition, **options).get_asset_check_evaluations()
+    evaluations = built.run("wet", partition=partition, **options).get_asset_check_evaluations()
+    (evaluation,) = (one for one in evaluations if one.check_name == "files_match_manifest")
     return evaluation
 
 

@@ -3,13 +3,14 @@
 import logging
 import re
 
+import dagster as dg
 import pytest
 
 from cc_dagster import Selection
 from cc_dagster.orchestration.recorded import recorded_selection
 from cc_dagster.testing.archives import make_file
 from cc_dagster_tests.helpers import CRAWL
-from cc_dagster_tests.orchestration.conftest import failure, launchpad, logged, values
+from cc_dagster_tests.orchestration.conftest import WET, failure, launchpad, logged, values
 
 
 @pytest.fixture
@@ -37,6 +38,14 @@ def test_a_default_run_never_shrinks_a_partition(origin, project, name, argument
     raised = built.materialize(name, CRAWL, config=launchpad(name, sample=4))
     again = built.materialize(name, CRAWL)
     assert (again["data_version"], again["selection"]) == (raised["data_version"], "sample=4, seed=0")
+
+
+def test_events_that_were_reported_by_hand_are_ignored(built):
+    launch(built, sample=4)
+    for _ in range(3):
+        built.instance.report_runless_asset_event(dg.AssetMaterialization(WET, partition=CRAWL))
+    assert launch(built, "documents") == (4, "")
+    assert launch(built) == (4, "")
 
 
 def test_turning_on_discard_sources_does_not_shrink_the_documents(built):

@@ -1,6 +1,7 @@
 """The assets of a named query: its pages, and their documents."""
 
 import json
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -10,6 +11,7 @@ import dagster as dg
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import printable, suggestion
 from cc_dagster.documents.extraction import ExtractionJob, pages_extraction
+from cc_dagster.documents.saved_files import SavedFiles
 from cc_dagster.orchestration.assets.documents import documents_code_version
 from cc_dagster.orchestration.assets.job_assets import Arguments, JobAsset, job_asset
 from cc_dagster.orchestration.assets.named_query import NamedQuery
@@ -27,7 +29,7 @@ from cc_dagster.queries.snapshots import SUBSET
 from cc_dagster.store import open_store
 
 _OF_DOCUMENTS = ("min_length", "extractor", "details")
-_OWN_FIELDS = ("extract", *_OF_DOCUMENTS)
+_OWN_FIELDS = ("extract", "save", *_OF_DOCUMENTS)
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class PagesSpec:
     min_length: int = 0
     extractor: str | None = None
     details: bool = False
+    save: str | None = None
 
     @property
     def documents(self) -> DocumentOptions:
@@ -63,6 +66,8 @@ def pages_spec(given: Query | Mapping[str, Any]) -> PagesSpec:
     own = {name: values.pop(name) for name in _OWN_FIELDS if name in values}
     spec = PagesSpec(Query(**values), **own)
     spec.documents.checked()
+    if not isinstance(spec.save, str | os.PathLike | None):
+        raise InputError(f"save must be a folder, not '{printable(spec.save)}'.")
     if type(spec.extract) is not bool:
         raise InputError(f"extract must be true or false, not '{printable(spec.extract)}'.")
     for name in _OF_DOCUMENTS:
@@ -73,13 +78,13 @@ def pages_spec(given: Query | Mapping[str, Any]) -> PagesSpec:
 
 def pages_assets(named: NamedQuery, spec: PagesSpec, options: AssetOptions) -> list[dg.AssetsDefinition]:
     """`<name>_pages` and, unless the spec says otherwise, `<name>_documents`."""
-    assets = [_pages(named, options)]
+    assets = [_pages(named, spec.save, options)]
     if spec.extract:
         assets.append(_documents(named, spec.documents))
     return [job_asset(named.namespace, asset, options) for asset in assets]
 
 
-def _pages(named: NamedQuery, options: AssetOptions) -> JobAsset:
+def _pages(named: NamedQuery, save: str | None, options: AssetOptions) -> JobAsset:
     def decide(step: Step) -> Arguments:
         named.remember_exclusions(step.context.instance)
         return dict(step.context.op_config)
@@ -90,6 +95,7 @@ def _pages(named: NamedQuery, options: AssetOptions) -> JobAsset:
             settings=step.settings,
             crawl=step.crawl,
             query=named.query,
+            save=None if save is None else SavedFiles(save),
             allow_missing=arguments["allow_missing"],
         )
 

@@ -9,7 +9,14 @@ from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.wording import human_size, plural
 from cc_dagster.jobs.job import Job
 from cc_dagster.orchestration.metadata.presenter import Completed, Presenter
-from cc_dagster.orchestration.metadata.values import Metadata, column_schema, counts_table, numbers, table
+from cc_dagster.orchestration.metadata.values import (
+    Metadata,
+    column_schema,
+    counts_table,
+    numbers,
+    table,
+    unmatched_exclusions,
+)
 
 
 def _stats(result: Corpus) -> Metadata:
@@ -19,6 +26,7 @@ def _stats(result: Corpus) -> Metadata:
         "crawls": ", ".join(result.crawls),
         "languages": counts_table("language", "documents", result.languages),
         "top_hosts": counts_table("host", "documents", result.top_hosts),
+        **unmatched_exclusions(result.exclusions_unmatched),
         **numbers(result.as_dict()),
         **{f"dropped/{step}": count for step, count in result.dropped_by_step.items()},
     }

@@ -8,7 +8,13 @@ from cc_dagster.core.wording import human_size, plural, some_names
 from cc_dagster.crawls.surt import host_key, host_name
 from cc_dagster.orchestration.metadata.downloads import hits_coverage, transfer_metadata
 from cc_dagster.orchestration.metadata.presenter import Completed, Presenter
-from cc_dagster.orchestration.metadata.values import Metadata, column_schema, stored_metadata, table
+from cc_dagster.orchestration.metadata.values import (
+    Metadata,
+    column_schema,
+    stored_metadata,
+    table,
+    unmatched_exclusions,
+)
 from cc_dagster.queries.folder import ROWS, QueryFolder
 from cc_dagster.queries.job import QueryJob, parts_of
 from cc_dagster.queries.query import conditions_of
@@ -34,6 +40,7 @@ def _stats(result: PagesReport) -> Metadata:
         "top_hosts": table({"host": "string", "pages": "int"}, hosts),
         **stats,
         **hits_coverage(result),
+        **unmatched_exclusions(result.exclusions_unmatched),
         "location": dg.MetadataValue.path(result.location),
     }
 

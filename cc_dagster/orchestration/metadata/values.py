@@ -6,7 +6,7 @@ from typing import Any
 import dagster as dg
 import pyarrow as pa
 
-from cc_dagster.core.wording import human_duration, plural, printable
+from cc_dagster.core.wording import as_written, human_duration, plural, printable
 from cc_dagster.crawls.selection import Selection, describe, selection_record
 from cc_dagster.store.base import Store
 from cc_dagster.store.layout import read_layout
@@ -70,6 +70,11 @@ def failures_table(failures: Mapping[str, str]) -> dg.TableMetadataValue:
 
 def problem_tables(**problems: Mapping[str, str]) -> Metadata:
     return {name: failures_table(by_path) for name, by_path in problems.items() if by_path}
+
+
+def unmatched_exclusions(lines: Sequence[str]) -> Metadata:
+    shown = [(as_written(line),) for line in lines[:_MOST_ROWS]]
+    return {"exclusions_unmatched": table({"matched nothing": "string"}, shown)} if lines else {}
 
 
 def column_schema(schema: pa.Schema) -> dg.TableSchema:

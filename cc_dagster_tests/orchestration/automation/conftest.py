@@ -33,7 +33,7 @@ def evaluate(built, name="wet", preview=False):
     with dg.ScheduleEvaluationContext(
         InstanceRef.from_dir(str(state_dir().parent)),
         datetime.now(UTC),
-        log_key=None if preview else [repository.name, schedule, "7"],
+        log_key=None if preview else [repository.name, schedule, str(getattr(built, "tick_id", 7))],
         repository_name=repository.name,
         schedule_name=schedule,
         resources=built.defs.resources,
@@ -53,8 +53,8 @@ def skip_message(built, name="wet"):
     return result.skip_message
 
 
-def turn_on(built, name="wet", at=1.5):
-    repository = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin("test"), "__repository__")
+def turn_on(built, name="wet", at=1.5, location="test"):
+    repository = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(location), "__repository__")
     state = instigation.InstigatorState(
         RemoteInstigatorOrigin(repository, f"common_crawl_{name}_schedule"),
         instigation.InstigatorType.SCHEDULE,
@@ -63,6 +63,16 @@ def turn_on(built, name="wet", at=1.5):
     )
     known = built.instance.get_instigator_state(state.instigator_origin_id, state.selector_id)
     (built.instance.update_instigator_state if known else built.instance.add_instigator_state)(state)
+    if location == "test":
+        tick = instigation.TickData(
+            state.instigator_origin_id,
+            state.instigator_name,
+            state.instigator_type,
+            instigation.TickStatus.STARTED,
+            at,
+            selector_id=state.selector_id,
+        )
+        built.tick_id = built.instance.create_tick(tick).tick_id
 
 
 def add_run(built, job, partition, status, tags=None):

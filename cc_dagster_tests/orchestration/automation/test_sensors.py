@@ -2,6 +2,7 @@ import time
 
 import dagster as dg
 import pytest
+from dagster._core.remote_origin import RegisteredCodeLocationOrigin
 
 from cc_dagster import (
     CommonCrawlResource,
@@ -16,6 +17,7 @@ from cc_dagster_tests.helpers import CRAWL, assert_mirrored
 from cc_dagster_tests.orchestration.automation.conftest import (
     MONTHS,
     NEW,
+    NEWER,
     OLD,
     Sensor,
     add_run,
@@ -23,7 +25,7 @@ from cc_dagster_tests.orchestration.automation.conftest import (
     tick,
     turn_on,
 )
-from cc_dagster_tests.orchestration.conftest import Project, values
+from cc_dagster_tests.orchestration.conftest import WET, Project, observations, values
 
 Status = dg.DagsterRunStatus
 LAST_MONTH, THIS_MONTH = MONTHS[-2:]
@@ -157,8 +159,46 @@ def test_keep_last_removes_older_crawls_and_nothing_brings_them_back(origin, pro
     assert not list(dest.glob(f"documents/*{CRAWL}/**/*.parquet"))
     assert not (tick(built) or automation.tick().run_requests or sensor.tick().run_requests)
 
-    built.materialize("wet", CRAWL)  # by hand, so it stays for now
+    gone = observations(instance, WET)[-1]
+    assert (gone["dagster/partition_row_count"], gone["size_gb"], gone["files_selected"]) == (0, 0, 0)
+    assert "removed" in gone["coverage"] and gone["summary"].startswith("Removed 1 file")
+    assert len(list(dest.glob("snapshots/*.parquet"))) == 5
+
+    built.materialize("wet", CRAWL)  # by hand, so it stays until a new crawl is complete
+    built.materialize("wet", NEW)
     assert not sensor.tick().run_requests
+    publish(origin, NEWER, files=1, documents=2)
+    built.materialize("wet", NEWER)
+    assert sensor.tick().run_requests
+
+
+def test_a_partition_that_was_removed_by_hand_says_so_once(origin, project, dest, instance):
+    origin.add_crawl(CRAWL, files=1)
+    built = project()
+    built.materialize("wet", CRAWL)
+    remove(dest, crawl=CRAWL)
+    (event,) = Sensor(built, "discovery").tick().asset_events
+    assert isinstance(event, dg.AssetObservation)  # which starts nothing downstream
+    assert (event.partition, values(event)["state"], values(event)["size_gb"]) == (CRAWL, "removed", 0)
+    instance.report_runless_asset_event(event)
+    assert not Sensor(built, "discovery").tick().asset_events
+
+
+def test_a_schedule_of_the_same_name_in_another_location_is_not_ours(origin, project, monkeypatch):
+    origin.add_crawl(OLD, files=1)
+    built = project(warn_after_hours=1e-9)
+    turn_on(built, at=2.5, location="other")
+    monkeypatch.setattr(
+        dg.SensorEvaluationContext, "code_location_origin", RegisteredCodeLocationOrigin("test")
+    )
+    sensor = Sensor(built, "lateness")
+    assert [event.passed for _ in range(2) for event in sensor.tick().asset_events] == [True]
+
+    turn_on(built)
+    assert tick(built) == [OLD]
+    publish(origin, NEW, files=1)
+    turn_on(built, at=3.5, location="other")  # which would move our start to the newest crawl
+    assert tick(built) == [OLD, NEW]
 
 
 def test_keep_last_leaves_what_others_fetched_or_use(origin, project, dest, instance):
@@ -189,7 +229,8 @@ def test_a_corpus_follows_its_documents_and_its_exclusion_file(origin, project, 
     assert not (sensor.tick().run_requests or discovery.tick().asset_events)
 
     exclusions.write_text("example.org")
-    (mark,) = discovery.tick().asset_events
+    mark, cause = discovery.tick().asset_events
+    assert values(cause) == {"out_of_date": f"The file {exclusions} has changed."}
     assert mark.asset_key.path[-1] == "mine_corpus_inputs"
     assert [request.job_name for request in sensor.tick().run_requests] == [
         "common_crawl_automation_mine_corpus"
