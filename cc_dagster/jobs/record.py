@@ -172,11 +172,13 @@ class RunRecord:
             "error": heartbeat.failure_kind and heartbeat.last_error,
             "last_error": self._last_error,
         }
+        # A new destination gets no row for a plan, so the last step of a sharded run has its lists.
+        is_handed_on = self.shard == "plan" and outcome == "complete"
         rows: list[dict[str, Any]] = []
         for target, report in reports.items():
             values = report.as_dict() if report else {}
             row = {"seconds": now.timestamp() - heartbeat.started_at, **NO_TRAFFIC, **values}
-            lists = ListCounts() if rows else self._job.list_counts
+            lists = ListCounts() if rows or is_handed_on else self._job.list_counts
             # The manifest has the failed keys, of which there can be 100,000.
             row["report"] = json.dumps(_without_keys(values) | lists.as_dict(), default=str)
             rows.append(row | target._asdict() | of_run)

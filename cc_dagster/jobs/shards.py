@@ -70,14 +70,14 @@ class ShardedRun:
         Call `clear` once the result is safe.
         """
         shards = await offload(self._read_shards)
+        lists = (await offload(lambda: self._decided)).get("lists", {})
+        job.list_counts.retries += lists.get("list_retries", 0)
+        job.list_counts.seconds += lists.get("list_seconds", 0)
         report = await self._work(job, None, emit)
         earlier = [step["report"] for step in (self._decided, *shards) if step["report"]]
         histories = [[Point(*point) for point in shard["history"]] for shard in shards]
         slowest = max((shard["report"]["seconds"] for shard in shards), default=0)
         self.seconds_before = self._decided.get("seconds", 0) + slowest
-        lists = self._decided.get("lists", {})
-        job.list_counts.retries += lists.get("list_retries", 0)
-        job.list_counts.seconds += lists.get("list_seconds", 0)
         return add_up_shards(report, earlier), histories
 
     def arguments(self) -> Mapping[str, Any]:

@@ -91,7 +91,7 @@ def from_flags(query: Query | None) -> Pipeline:
         arguments["queries"][name] = record
         require_extra()
         arguments["corpora"] = {name: {"documents": f"{name}_documents"}}
-    except InputError as error:  # an extra is lacking, or the query is for images or the like
+    except InputError as error:  # an extra is lacking
         notes.append(f"This query gets no corpus. {error}")
     then = f", and then {name}_documents and {name}_corpus" if "corpora" in arguments else ""
     notes.append(f"The query is: {query}. Materialize {name}_pages for a crawl{then}.")

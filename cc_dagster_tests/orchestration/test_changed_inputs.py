@@ -65,10 +65,10 @@ def test_a_changed_query_makes_the_corpus_stale_and_stops_its_build(define, inst
     assert (causes(changed), said(changed)) == ({"site_query"}, "The query site has changed.")
     assert (causes(built), said(built)) == (set(), "No.")
     assert f"site_pages again for {CRAWL}, {NEW}, then" in failure(changed.run("web_corpus"))
+    assert "web_corpus: The query site has changed" in Sensor(changed, "automation").tick().skip_message
     fetch(changed, NEW)
     changed.materialize("site_pages", CRAWL)
     assert f"Materialize site_documents again for {CRAWL}, and" in failure(changed.run("web_corpus"))
-    assert "web_corpus: The query site has changed" in Sensor(changed, "automation").tick().skip_message
     changed.materialize("site_documents", CRAWL)
     assert hosts(changed) == HOSTS[:1]
     assert causes(changed) == set()

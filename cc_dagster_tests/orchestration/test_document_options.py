@@ -33,7 +33,7 @@ def test_news_of_some_sites_with_details(origin, project, tmp_path):
         and found["dagster/column_schema"].columns[-1].name == "opt_out"
     )
 
-    made = Materialization(found, 0, "")
+    made = Materialization(found, 0, "", None)
     wanted = DocumentOptions(**options)
     assert _has_filters(wanted, "warc", None, made)
     for change in ({"details": False}, {"extractor": None}, {"domains": "0.example"}, {"mime": "text/plain"}):
