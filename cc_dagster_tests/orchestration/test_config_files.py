@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from types import SimpleNamespace
 
@@ -10,7 +11,7 @@ import pytest
 from cc_dagster import CommonCrawlComponent, InputError, Query
 from cc_dagster.launcher.ui import from_config, from_flags
 from cc_dagster.orchestration.ready_made import ready_made_definitions
-from cc_dagster_tests.helpers import CRAWL, assert_mirrored, place
+from cc_dagster_tests.helpers import CRAWL, REPOSITORY, assert_mirrored, place
 from cc_dagster_tests.orchestration.conftest import Project
 
 PIPELINE = """\
@@ -90,6 +91,14 @@ def test_a_wrong_key_or_value_is_named(config, text, message):
         from_config(str(config))
     assert str(config) in str(raised.value)
     assert "pydantic" not in str(raised.value) and "Traceback" not in str(raised.value)
+
+
+def test_the_config_file_in_the_manual(config, monkeypatch):
+    blocks = re.findall(
+        r"```yaml\n(# pipeline.yaml.*?)```", (REPOSITORY / "docs/dagster.md").read_text(), re.S
+    )
+    config.write_text(*blocks)
+    assert {"sites_pages", "web_corpus"} <= names(load(from_config(str(config)), monkeypatch))
 
 
 def test_relative_paths_count_from_the_project(origin, instance, config):
