@@ -31,7 +31,7 @@ from cc_dagster.crawls.surt import (
     stored_key,
 )
 
-Hashes = NDArray[np.uint64]
+HashArray = NDArray[np.uint64]
 Mask = NDArray[np.bool_]
 
 _PAGE_COLUMNS = ("url_hash", "id_hash", "refers_to_hash")
@@ -49,8 +49,8 @@ class Matches(NamedTuple):
 
     sites: Mask
     pages: Mask
-    hashes: Hashes
-    listed: Hashes
+    hashes: HashArray
+    listed: HashArray
 
 
 class Account(TypedDict):
@@ -84,7 +84,7 @@ class _Source:
 class Exclusions:
     """`notices` has what the user should hear of the files that they were read from."""
 
-    def __init__(self, hashes: Iterable[int] | Hashes = ()) -> None:
+    def __init__(self, hashes: Iterable[int] | HashArray = ()) -> None:
         self._hashes = np.unique(hashes if isinstance(hashes, np.ndarray) else np.fromiter(hashes, np.uint64))
         self._source = _Source()
         self.notices: list[str] = []
@@ -126,7 +126,7 @@ class Exclusions:
     def includes(self, other: "Exclusions") -> bool:
         return bool(self._has(other._hashes).all())
 
-    def __reduce__(self) -> tuple[type["Exclusions"], tuple[Hashes]]:
+    def __reduce__(self) -> tuple[type["Exclusions"], tuple[HashArray]]:
         """Workers need only the hashes."""
         return Exclusions, (self._hashes,)
 
@@ -169,7 +169,9 @@ class Exclusions:
             exclusions_unmatched=[as_written(_unquoted(text), 2000) for text in unmatched],
         )
 
-    def _on_hosts(self, places: pa.Table, hashes_of: Callable[[str], Iterable[int]]) -> tuple[Mask, Hashes]:
+    def _on_hosts(
+        self, places: pa.Table, hashes_of: Callable[[str], Iterable[int]]
+    ) -> tuple[Mask, HashArray]:
         """The rows whose host has one of these hashes among the exclusions, and those hashes."""
         hosts = pc.unique(places["host"]).drop_null().to_pylist()
         pairs = [(host, each) for host in hosts for each in hashes_of(host)]
@@ -178,7 +180,7 @@ class Exclusions:
         matching = pa.array([pairs[at][0] for at in np.flatnonzero(found)], pa.string())
         return pc.is_in(places["host"], matching).to_numpy(), hashes[found]
 
-    def _match_loosely(self, places: pa.Table) -> tuple[NDArray[np.intp], Hashes]:
+    def _match_loosely(self, places: pa.Table) -> tuple[NDArray[np.intp], HashArray]:
         """The rows under an excluded prefix or at another spelling of a URL, and the hashes that say so."""
         rows = np.flatnonzero(self.needs_urls(places))
         if not len(rows):
@@ -194,7 +196,7 @@ class Exclusions:
                 listed.append(found)
         return np.array(matching, np.intp), np.concatenate(listed)
 
-    def _has(self, hashes: Hashes) -> Mask:
+    def _has(self, hashes: HashArray) -> Mask:
         if not len(self):
             return np.zeros(len(hashes), np.bool_)
         found: Mask = self._hashes.take(self._hashes.searchsorted(hashes), mode="clip") == hashes

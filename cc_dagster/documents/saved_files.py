@@ -57,7 +57,7 @@ _EXTENSIONS = {
     "text/markdown": ".md",
 }
 
-Row = dict[str, str]
+TableEntry = dict[str, str]
 
 
 class SavedFiles:
@@ -106,7 +106,7 @@ class SavedFiles:
         if not path.is_file() or path.read_bytes() != body:
             write_atomically(path, body, durable=False)
 
-    def _read_table(self) -> list[Row]:
+    def _read_table(self) -> list[TableEntry]:
         path = self.path / TABLE_NAME
         if not path.exists():
             return []
@@ -123,13 +123,13 @@ class SavedFiles:
             "choose another folder."
         )
 
-    def _write_table(self, rows: list[Row]) -> None:
+    def _write_table(self, rows: list[TableEntry]) -> None:
         ordered = sorted(rows, key=lambda row: (row["url"], row["crawl"], row["file"]))
         schema = pa.schema(dict.fromkeys(_COLUMNS, pa.string()))
         write_table(pa.Table.from_pylist(ordered, schema), self.path / TABLE_NAME)
 
     def _warn_of_excluded(
-        self, rows: list[Row], exclusions: Exclusions, notify: Callable[[str], object]
+        self, rows: list[TableEntry], exclusions: Exclusions, notify: Callable[[str], object]
     ) -> None:
         if not rows or not len(exclusions):
             return

@@ -16,7 +16,7 @@ from cc_dagster.crawls.keys import crawl_subset_of
 from cc_dagster.documents.extractors import names
 from cc_dagster.origin.discovery import resolve_crawls
 from cc_dagster.queries.one_record import Fetched, fetch_at, fetch_newest, one_url, record_named
-from cc_dagster.queries.records import Record, header_fields, parse_record
+from cc_dagster.queries.records import UnpackedRecord, header_fields, parse_record
 from cc_dagster.queries.search import open_searcher
 
 
@@ -64,7 +64,7 @@ def _load_extractor(version: str) -> None:
         importlib.import_module("iso639")
 
 
-def body_of(record: Record) -> tuple[dict[str, str], bytes]:
+def body_of(record: UnpackedRecord) -> tuple[dict[str, str], bytes]:
     """The HTTP headers and the body. A file that is itself compressed, such as a .gz, stays so."""
     head, payload = record.http()
     headers = header_fields(head)

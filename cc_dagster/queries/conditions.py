@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cc_dagster.core.errors import InputError
-from cc_dagster.crawls.exclusions import Exclusions, Hashes, places_of
+from cc_dagster.crawls.exclusions import Exclusions, HashArray, places_of
 from cc_dagster.crawls.places import Places
 from cc_dagster.crawls.series import MAIN, series_of
 from cc_dagster.crawls.surt import host_key_of
@@ -128,7 +128,7 @@ class Conditions:
         masks += [self.type_mask(hits["content_mime_type"])] if self.types else []
         return hits.filter(reduce(pc.and_, masks)) if masks else hits
 
-    def without_excluded(self, hits: pa.Table) -> tuple[pa.Table, Hashes]:
+    def without_excluded(self, hits: pa.Table) -> tuple[pa.Table, HashArray]:
         """The other hits, and the hashes of the exclusions that matched."""
         if not self.excluded:
             return hits, np.empty(0, np.uint64)

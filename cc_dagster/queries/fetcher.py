@@ -13,11 +13,11 @@ from cc_dagster.core.concurrency import hold_lock, offload, run_together
 from cc_dagster.core.errors import IncompleteError, InputError
 from cc_dagster.core.events import FileDone, OnEvent
 from cc_dagster.queries.counts import PageCounts
-from cc_dagster.queries.folder import Page, QueryFolder, StoredPart
+from cc_dagster.queries.folder import CheckedRecord, QueryFolder, StoredPart
 from cc_dagster.queries.held import Copy, HeldRecords, copies_in_order
 from cc_dagster.queries.hits import Hit
 from cc_dagster.queries.records import check_record
-from cc_dagster.queries.requests import Request, plan_requests
+from cc_dagster.queries.requests import RangeRequest, plan_requests
 from cc_dagster.queries.spool import Spool
 from cc_dagster.transfer.failures import BadAtOrigin, Damaged, FileFailed, Unavailable
 from cc_dagster.transfer.ranges import SENDS_WHOLE_FILE, Ranges, SeveralRefused, Span, cut_out
@@ -145,7 +145,9 @@ class Fetcher:
                 self._counts.outcomes["skipped"] += part.pages
         return part.number in self.stored
 
-    async def _requests(self, parts: Sequence[Part]) -> AsyncGenerator[tuple[_Filling, Request | None], None]:
+    async def _requests(
+        self, parts: Sequence[Part]
+    ) -> AsyncGenerator[tuple[_Filling, RangeRequest | None], None]:
         """After a part's requests comes one None, which takes the place of the 1 that `pending` starts at."""
         for part in parts:
             async with contextlib.AsyncExitStack() as cleanup:
@@ -169,7 +171,7 @@ class Fetcher:
                 yield filling, request
             yield filling, None
 
-    def _plan(self, hits: Sequence[Hit]) -> Iterator[Request]:
+    def _plan(self, hits: Sequence[Hit]) -> Iterator[RangeRequest]:
         return plan_requests(hits, self._ranges.gap, lambda: self._ranges.may_ask_for_several)
 
     def _take_what_is_here(self, filling: _Filling) -> list[Hit]:
@@ -186,7 +188,7 @@ class Fetcher:
                 outcomes[outcome] += len(records)
         return [hit for hit in lacking if hit.place not in spool.pages]
 
-    async def _fetch(self, filling: _Filling, request: Request) -> None:
+    async def _fetch(self, filling: _Filling, request: RangeRequest) -> None:
         """A request for several hits that goes wrong is split, so that one bad hit fails alone."""
         hits = request.hits
         key = request.hits[0].key
@@ -319,7 +321,7 @@ def find_copies(
 
 def _check(
     hits: Sequence[Hit], bodies: Mapping[Span, bytes]
-) -> tuple[list[tuple[Page, bytes]], list[Hit], Damaged | None]:
+) -> tuple[list[tuple[CheckedRecord, bytes]], list[Hit], Damaged | None]:
     sound = []
     bad = []
     problem = None

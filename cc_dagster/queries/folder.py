@@ -35,7 +35,7 @@ IN_FOLDER = re.compile(r"pages/crawl=([A-Za-z0-9-]+)/query=(q[0-9a-f]{11})/")
 _TOP_HOSTS = 20
 
 
-class Page(NamedTuple):
+class CheckedRecord(NamedTuple):
     """A record that we hold, `offset` bytes into one of our files. `crc32` is that of its gzip member."""
 
     hit: Hit
@@ -192,7 +192,7 @@ class QueryFolder:
             if part:
                 yield number, part
 
-    def publish(self, number: int, staged: Path, sha256: str, pages: Sequence[Page]) -> StoredPart:
+    def publish(self, number: int, staged: Path, sha256: str, pages: Sequence[CheckedRecord]) -> StoredPart:
         """The note comes last, so that a part is never taken for done while its two files disagree."""
         records = FileNote(self.records_path(number), staged.stat().st_size, sha256)
         data = _rows_as_parquet(pages, records.path.rpartition("/")[2], self.description())
@@ -255,12 +255,12 @@ def parse_rows(data: bytes | None, where: str) -> tuple[pa.Table, dict[str, Any]
     return _parse(ROWS_FORMAT, data, where, ROWS)
 
 
-def pages_of(rows: pa.Table) -> list[Page]:
+def pages_of(rows: pa.Table) -> list[CheckedRecord]:
     own = (rows[name].to_pylist() for name in ("digest_ok", "crc32", "local_offset"))
-    return list(map(Page._make, zip(hits_of(rows), *own, strict=True)))
+    return list(map(CheckedRecord._make, zip(hits_of(rows), *own, strict=True)))
 
 
-def _rows_as_parquet(pages: Sequence[Page], name: str, description: str) -> bytes:
+def _rows_as_parquet(pages: Sequence[CheckedRecord], name: str, description: str) -> bytes:
     hits, digests_ok, checksums, offsets = zip(*pages, strict=True)
     own = [[name] * len(pages), offsets, digests_ok, checksums]
     return ROWS_FORMAT.to_parquet(

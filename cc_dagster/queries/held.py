@@ -12,7 +12,7 @@ from isal import isal_zlib
 
 from cc_dagster.core.concurrency import stop_check
 from cc_dagster.core.errors import StorageError
-from cc_dagster.queries.folder import Page, QueryFolder, pages_of, parse_rows
+from cc_dagster.queries.folder import CheckedRecord, QueryFolder, pages_of, parse_rows
 from cc_dagster.queries.hits import Hit
 from cc_dagster.queries.records import check_record
 from cc_dagster.store.base import Store
@@ -56,7 +56,7 @@ class HeldRecords:
                         )
         return copies
 
-    def read(self, copies: Sequence[Copy]) -> Iterator[list[tuple[Page, bytes]]]:
+    def read(self, copies: Sequence[Copy]) -> Iterator[list[tuple[CheckedRecord, bytes]]]:
         """Each hit's first copy that is sound, some at a time."""
         done = set[Hit]()
         check = stop_check()
@@ -102,7 +102,7 @@ def copies_in_order(path: str, hits: Sequence[Hit]) -> list[Copy]:
 
 def _sound(
     copies: Sequence[Copy], members: Sequence[bytes | None], done: set[Hit]
-) -> Iterator[tuple[Page, bytes]]:
+) -> Iterator[tuple[CheckedRecord, bytes]]:
     for copy, member in zip(copies, members, strict=True):
         with contextlib.suppress(Damaged):
             page = check_record(copy.hit, member or b"")

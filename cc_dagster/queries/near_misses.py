@@ -20,7 +20,7 @@ _MOST_CAPTURES = 10_000
 _MOST_NAMED = 3
 _REDIRECTS = {301, 302, 303, 307, 308}
 
-Row = dict[str, Any]
+Captured = dict[str, Any]
 
 
 async def why_no_page(files: IndexFiles, conditions: Conditions) -> str:
@@ -36,7 +36,7 @@ async def why_no_page(files: IndexFiles, conditions: Conditions) -> str:
     return " ".join(_reasons(conditions, captures.to_pylist()))
 
 
-def _reasons(conditions: Conditions, captures: list[Row]) -> list[str]:
+def _reasons(conditions: Conditions, captures: list[Captured]) -> list[str]:
     robots = [row for row in captures if _is_unwanted_robots(conditions, row)]
     others = [row for row in captures if not _is_unwanted_robots(conditions, row)]
     wanted = [row for row in others if _has_status(conditions, row)]
@@ -57,15 +57,15 @@ def _reasons(conditions: Conditions, captures: list[Row]) -> list[str]:
     return reasons
 
 
-def _is_unwanted_robots(conditions: Conditions, row: Row) -> bool:
+def _is_unwanted_robots(conditions: Conditions, row: Captured) -> bool:
     return bool(conditions.statuses) and subset_of(row["warc_filename"]) == "robotstxt"
 
 
-def _has_status(conditions: Conditions, row: Row) -> bool:
+def _has_status(conditions: Conditions, row: Captured) -> bool:
     return not conditions.statuses or (row["fetch_status"] or 200) in conditions.statuses
 
 
-def _redirect(row: Row) -> str:
+def _redirect(row: Captured) -> str:
     start = f"{as_written(row['url'] or 'A URL')} was captured as a redirect ({row['fetch_status']})"
     target = row["fetch_redirect"]
     if not target:

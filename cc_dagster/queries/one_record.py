@@ -15,7 +15,7 @@ from cc_dagster.queries.hits import LONGEST_RECORD, Hit, hits_of
 from cc_dagster.queries.index_files import IndexFiles, NoSuchIndexFile
 from cc_dagster.queries.query import Query, conditions_of
 from cc_dagster.queries.records import check_record
-from cc_dagster.queries.search import Captures, Searcher
+from cc_dagster.queries.search import CaptureSink, Searcher
 from cc_dagster.transfer.failures import FileFailed
 from cc_dagster.transfer.retrying import Retrier
 
@@ -79,7 +79,7 @@ async def fetch_newest(
             found = "Its index could not be read."
         if isinstance(found, Fetched):
             return found
-        reasons += [f"{crawl}: {found}"] if found else []
+        reasons += [found if len(crawls) == 1 else f"In {crawl}: {found}"] if found else []
     where = f"{crawls[0]} does not have" if len(crawls) == 1 else f"None of the {len(crawls)} crawls has"
     advice = reasons[:3] or [f"To look further back, add --crawl last:{12 if len(crawls) < 12 else 200}."]
     failure = IncompleteError(f"{where} the page {as_written(url)}. {' '.join(advice)}")
@@ -91,7 +91,7 @@ async def _newest_in(
     searcher: Searcher, index: IndexFiles, url: str, conditions: Conditions
 ) -> Fetched | str:
     """The record, or else what the index knows of the URL."""
-    captures = Captures(conditions, index.crawl)
+    captures = CaptureSink(conditions, index.crawl)
     scanned = await searcher.scan(index, conditions, captures)
     hits = hits_of(captures.table())
     if not hits:

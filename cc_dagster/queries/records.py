@@ -11,7 +11,7 @@ from isal import isal_zlib
 
 from cc_dagster.core.gzips import GZIP_ERRORS
 from cc_dagster.core.wording import printable
-from cc_dagster.queries.folder import Page
+from cc_dagster.queries.folder import CheckedRecord
 from cc_dagster.queries.hits import Hit, milliseconds
 from cc_dagster.transfer.failures import Damaged
 
@@ -22,7 +22,7 @@ _BLANK_LINE = re.compile(rb"\r?\n\r?\n")
 _STATUS = re.compile(rb"HTTP/\S+ +([0-9]{3})")
 
 
-class Record(NamedTuple):
+class UnpackedRecord(NamedTuple):
     """An unpacked WARC record. The names of its headers are in lower case."""
 
     headers: dict[str, str]
@@ -41,7 +41,7 @@ class Record(NamedTuple):
         return bytes(self.block[:start]).decode(errors="replace"), self.block[start:]
 
 
-def parse_record(member: bytes) -> Record:
+def parse_record(member: bytes) -> UnpackedRecord:
     """Raises Damaged."""
     record = _unpack(member)
     end_of_head = _BLANK_LINE.search(record)
@@ -51,7 +51,7 @@ def parse_record(member: bytes) -> Record:
     headers = {name.lower(): value for name, value in _HEADER.findall(head)}
     length = headers.get("content-length", "")
     end = end_of_head.end() + int(length) if re.fullmatch(r"[0-9]{1,12}", length) else None
-    return Record(headers, memoryview(record)[end_of_head.end() : end])
+    return UnpackedRecord(headers, memoryview(record)[end_of_head.end() : end])
 
 
 def header_fields(head: str) -> dict[str, str]:
@@ -63,7 +63,7 @@ def header_fields(head: str) -> dict[str, str]:
     return fields
 
 
-def check_record(hit: Hit, member: bytes) -> Page:
+def check_record(hit: Hit, member: bytes) -> CheckedRecord:
     """The page, with what the hit lacked taken from the record. Raises Damaged."""
     record = parse_record(member)
     url = record.url
@@ -83,10 +83,10 @@ def check_record(hit: Hit, member: bytes) -> Page:
         digest=digest,
         truncated=hit.truncated or (None if cut is None else cut or "unspecified") or _unmarked_cut(record),
     )
-    return Page(completed, digest_ok, isal_zlib.crc32(member))
+    return CheckedRecord(completed, digest_ok, isal_zlib.crc32(member))
 
 
-def _unmarked_cut(record: Record) -> str | None:
+def _unmarked_cut(record: UnpackedRecord) -> str | None:
     """Before CC-MAIN-2019-35, a payload that was cut at 1 MiB did not always say so."""
     is_early = len(record.block) > _EARLY_CUT and record.headers.get("warc-date", "") < "2019-09"
     return "length" if is_early and len(record.http()[1]) == _EARLY_CUT else None

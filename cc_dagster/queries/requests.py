@@ -10,14 +10,14 @@ from cc_dagster.transfer.ranges import MOST_BYTES, MOST_RANGES, Span, merge
 _NEIGHBOURS = 2000  # the most bytes between two responses that follow each other in a WARC
 
 
-class Request(NamedTuple):
+class RangeRequest(NamedTuple):
     """The hits are sorted, and all of one source."""
 
     hits: Sequence[Hit]
     spans: Sequence[Span]
 
 
-def plan_requests(hits: Iterable[Hit], gap: int, several: Callable[[], bool]) -> Iterator[Request]:
+def plan_requests(hits: Iterable[Hit], gap: int, several: Callable[[], bool]) -> Iterator[RangeRequest]:
     """For sorted hits. `several` is asked anew for each source, since a run learns what the origin serves."""
     for _, group in groupby(hits, lambda hit: hit.key):
         waiting = list(group)
@@ -33,7 +33,7 @@ def plan_requests(hits: Iterable[Hit], gap: int, several: Callable[[], bool]) ->
             inside = []
             while waiting and waiting[-1].offset < together[-1].end:
                 inside.append(waiting.pop())
-            yield Request(inside, together)
+            yield RangeRequest(inside, together)
 
 
 def _batches(spans: Sequence[Span], most: int) -> Iterator[list[Span]]:

@@ -82,7 +82,7 @@ class _Totals:
             self.sizes[domain] += size
 
 
-class Captures(_Totals):
+class CaptureSink(_Totals):
     """A sink that keeps one crawl's captures in a temporary file, since there can be millions."""
 
     def __init__(self, conditions: Conditions, crawl: str) -> None:
@@ -124,7 +124,7 @@ async def search_crawls(
     try:
         async with open_searcher(settings, emit) as searcher:
             for crawl in crawls:
-                sink = _Totals(conditions, by_domain=True) if count else Captures(conditions, crawl)
+                sink = _Totals(conditions, by_domain=True) if count else CaptureSink(conditions, crawl)
                 try:
                     scanned = await searcher.scan(searcher.index_of(crawl), conditions, sink)
                 except IncompleteError as error:
@@ -150,7 +150,7 @@ async def search_crawls(
 
 
 def _result(conditions: Conditions, totals: dict[str, _Totals], *, count: bool) -> SearchResult:
-    kept = [sink.table() for sink in totals.values() if isinstance(sink, Captures)]
+    kept = [sink.table() for sink in totals.values() if isinstance(sink, CaptureSink)]
     return SearchResult(
         table=_count_table(conditions, totals)
         if count

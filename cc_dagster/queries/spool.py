@@ -14,7 +14,7 @@ from typing import IO
 from isal import isal_zlib
 
 from cc_dagster.core.concurrency import BLOCK_SIZE, stop_check
-from cc_dagster.queries.folder import Page
+from cc_dagster.queries.folder import CheckedRecord
 from cc_dagster.queries.hits import Hit
 
 _SUFFIX = "v1.part"
@@ -34,7 +34,7 @@ class Spool:
         self._size = max((page.offset + page.hit.length for page in self.pages.values()), default=0)
         self._file.truncate(self._size)
 
-    def add(self, records: Iterable[tuple[Page, bytes]]) -> None:
+    def add(self, records: Iterable[tuple[CheckedRecord, bytes]]) -> None:
         chunks = list[bytes]()
         added = []
         size = self._size
@@ -49,7 +49,7 @@ class Spool:
         self._size = size
         self.pages.update((page.hit.place, page) for page in added)
 
-    def write_in_order(self, hits: Sequence[Hit]) -> tuple[Path, str, list[Page]]:
+    def write_in_order(self, hits: Sequence[Hit]) -> tuple[Path, str, list[CheckedRecord]]:
         """A staged file with those of the hits that are here, its sha256, and the pages in it."""
         staged = Path(f"{self._name}.{uuid.uuid4().hex[:8]}.warc.gz")
         check = stop_check()
@@ -79,7 +79,7 @@ class Spool:
         _path(self._name).unlink(missing_ok=True)
 
 
-def spooled_pages(name: Path) -> dict[tuple[str, int, int], Page]:
+def spooled_pages(name: Path) -> dict[tuple[str, int, int], CheckedRecord]:
     try:
         with _path(name).open("rb") as file:
             return {page.hit.place: page for page in _entries(file)}
@@ -91,7 +91,7 @@ def _path(name: Path) -> Path:
     return Path(f"{name}.{_SUFFIX}")
 
 
-def _entries(file: IO[bytes]) -> Iterator[Page]:
+def _entries(file: IO[bytes]) -> Iterator[CheckedRecord]:
     """Up to the first that is torn."""
     while head := file.read(_HEAD.size):
         if len(head) < _HEAD.size:
@@ -101,7 +101,7 @@ def _entries(file: IO[bytes]) -> Iterator[Page]:
         if not note or isal_zlib.crc32(note) != checksum:
             return
         hit, digest_ok, crc32 = json.loads(note)
-        page = Page(Hit(*hit), digest_ok, crc32, file.tell())
+        page = CheckedRecord(Hit(*hit), digest_ok, crc32, file.tell())
         if isal_zlib.crc32(file.read(page.hit.length)) != page.crc32:
             return
         yield page

@@ -53,6 +53,15 @@ def test_shards_divide_the_records_and_agree_with_one_step(origin, site, monkeyp
     assert site().materialize("site_pages", CRAWL)["data_version"] == sharded["data_version"]
 
 
+def test_a_query_takes_a_file_of_urls_with_wildcards(site, tmp_path):
+    (tmp_path / "urls.txt").write_text("saga.example/articles/*\nexample.net/\n")
+    (tmp_path / "not.txt").write_text("saga.example/articles/1\nsaga.example/absent\n")
+    built = site(domains=[], urls_from=str(tmp_path / "urls.txt"), exclude=str(tmp_path / "not.txt"))
+    pages = built.materialize("site_pages", CRAWL)
+    assert (pages["dagster/partition_row_count"], pages["truncated"]) == (4, 0)
+    assert rows(pages["exclusions_unmatched"]) == [("saga.example/absent",)]
+
+
 def test_a_crawl_without_hits_is_a_result(site):
     built = site(domains=["absent.example"])
     assert built.materialize("site_pages", CRAWL)["dagster/partition_row_count"] == 0

@@ -50,6 +50,7 @@ def _completed(job: QueryJob, result: PagesReport) -> Completed:
     _, stored = stored_metadata(job.store, result.data_version)
     of_pages = {
         "content_version": result.content_version,
+        "truncated": result.truncated,
         "dagster/column_schema": column_schema(ROWS),
         "dagster/partition_row_count": result.pages,
     }
