@@ -1,5 +1,6 @@
 """The `corpus` command."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -12,13 +13,25 @@ from cc_dagster.cli.summaries import exclusion_lines, first_few, in_brackets, pr
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.wording import human_size, plural, printable
 
-_OWN_OPTIONS = ("recipes", "where", "dedup", "from_lock", "discard_sources", "dry_run")
+_OWN_OPTIONS = (
+    "recipes",
+    "opt_outs",
+    "newest",
+    "strip_boilerplate",
+    "where",
+    "dedup",
+    "validation",
+    "from_lock",
+    "discard_sources",
+    "dry_run",
+)
 
 
 def _at_most_once(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> str | None:
     """click would silently keep only the last."""
     if len(values) > 1:
-        raise click.BadParameter("give it once. Join several conditions with AND.")
+        advice = " Join several conditions with AND." if parameter.name == "where" else ""
+        raise click.BadParameter(f"give it once.{advice}")
     return values[0] if values else None
 
 
@@ -36,6 +49,18 @@ def _at_most_once(context: click.Context, parameter: click.Parameter, values: tu
     help="Leave out the domains, URLs and record ids in this file. Repeatable.",
 )
 @click.option(
+    "--opt-outs",
+    multiple=True,
+    callback=_at_most_once,
+    metavar="CRAWL",
+    help="Drop the pages that robots.txt in this crawl closes to AI crawlers, or that opt out themselves.",
+)
+@click.option(
+    "--opt-out-agents", multiple=True, metavar="NAMES", help="Other crawlers to count, such as GPTBot,CCBot."
+)
+@click.option("--newest", is_flag=True, help="Keep only the newest capture of each URL.")
+@click.option("--strip-boilerplate", is_flag=True, help="Drop the lines that pages of one host share.")
+@click.option(
     "--where",
     multiple=True,
     callback=_at_most_once,
@@ -48,6 +73,7 @@ def _at_most_once(context: click.Context, parameter: click.Parameter, values: tu
     help="near: exact and near duplicates across crawls (the default). crawl: within each crawl. "
     "exact: identical texts only. none: keep all.",
 )
+@click.option("--validation", metavar="SHARE", help="Put this share of sites, such as 1%, in a second split.")
 @click.option(
     "--from", "from_lock", metavar="LOCK", help="Download and rebuild the version of this lock file."
 )
@@ -60,12 +86,13 @@ def _at_most_once(context: click.Context, parameter: click.Parameter, values: tu
 def corpus(destination: str, name: str, **options: Any) -> None:
     """Build the corpus NAME from the documents in DEST, as a few large Parquet files with a dataset card.
 
-    It leaves out what --exclude and --where say, and then keeps the newest of each set of duplicates. It
-    makes no request, unless --from has it download what a lock file lists.
+    The steps run in the order of their flags below. Only the search for duplicates is on by default. It makes
+    no request, unless --from has it download what a lock file lists.
 
     \b
     Examples:
       cc-dagster corpus ./data nordic --exclude takedowns.txt
+      cc-dagster corpus ./data nordic --strip-boilerplate --newest --validation 1%
       cc-dagster corpus ./data long --crawls last:3 --where "length(text) > 2000"
       cc-dagster corpus ./copy nordic --from corpus.lock --discard-sources
     """
@@ -75,6 +102,7 @@ def corpus(destination: str, name: str, **options: Any) -> None:
             name,
             crawls=options["crawls"] or None,
             exclude=options["exclude"] or None,
+            opt_out_agents=options["opt_out_agents"] or None,
             **{option: options[option] for option in _OWN_OPTIONS},
             settings=settings_from(options),
             on_event=display,
@@ -89,6 +117,22 @@ def _what_is_read(result: Corpus) -> str:
     )
 
 
+def _what_was_kept(result: Corpus) -> Iterator[str]:
+    for split, amount in result.by_split.items():
+        words = f"{plural(amount['words'], 'word')} and {plural(amount['characters'], 'character')}"
+        yield f"{amount['documents']:>12,} in {split}, with {words}"
+    if result.share_alone_on_host is not None:
+        yield (
+            f"Stripped {plural(result.boilerplate_characters or 0, 'character')} of boilerplate. "
+            f"{result.share_alone_on_host:.0%} of the documents had no second page on their host."
+        )
+    if result.hosts_without_robots is not None:
+        yield (
+            f"Kept without a robots.txt record: {plural(result.documents_without_robots or 0, 'document')} "
+            f"on {plural(result.hosts_without_robots, 'host')}."
+        )
+
+
 @summarize.register
 def _summarize(result: Corpus) -> str:
     if not result.data_version:
@@ -98,9 +142,13 @@ def _summarize(result: Corpus) -> str:
         f"Read {_what_is_read(result)}, and hashed {result.documents_hashed:,} of them.",
         *(f"{count:>12,} dropped: {step}" for step, count in result.dropped_by_step.items()),
         f"{result.documents_kept:>12,} kept{in_brackets(languages)}",
+        *_what_was_kept(result),
         f"{human_size(result.bytes_stored)} in {plural(len(result.locations), 'file')} in {result.location}",
         f"Version: {result.data_version}{'' if result.is_new else ' (it was already there)'}",
     ]
+    if result.documents_dropped:
+        ledger = result.ledger_files[0].rpartition("-")[0]
+        lines.append(f"Each dropped row, with its reason, is in {ledger}-*.parquet")
     if result.sample_file:
         lines.append(f"A sample of the dropped rows is in {result.sample_file}")
     lines += exclusion_lines(result)

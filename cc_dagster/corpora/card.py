@@ -2,33 +2,52 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from cc_dagster.core.reports.corpus import Corpus
-from cc_dagster.core.wording import human_size, plural
+from cc_dagster.core.wording import as_written, human_size, plural
 from cc_dagster.corpora.lock import Lock
-from cc_dagster.corpora.steps import COPIES, DEDUP_MODES, EXACT, EXCLUDE, NEAR, REPEATED, WHERE
+from cc_dagster.corpora.splits import VALIDATION
+from cc_dagster.corpora.steps import (
+    COPIES,
+    DEDUP_MODES,
+    EMPTIED,
+    EXACT,
+    EXCLUDE,
+    NEAR,
+    OLDER,
+    OPTED_OUT,
+    REPEATED,
+    WHERE,
+)
 from cc_dagster.corpora.versions import LOCK
 
-_MOST_LANGUAGES = 30
+_AMOUNTS = ("documents", "words", "characters")
 _MEANINGS = {
     EXCLUDE: "Pages and sites that the exclusion file names.",
     COPIES: "Exact and near copies of the pages that it names by URL or record id.",
+    OPTED_OUT: "Pages that their sites closed to AI crawlers.",
+    OLDER: "Captures of a URL that has a newer one.",
+    EMPTIED: "Pages of which nothing was left without the lines that their host's pages share.",
     REPEATED: "Records that another recipe or query had already supplied.",
     EXACT: "Older copies of the very same text.",
     NEAR: "Older copies of nearly the same text, by MinHash of word 5-grams in 14 bands of 8.",
 }
 
 
-def write_card(report: Corpus, lock: Lock, data_files: Sequence[str]) -> str:
+def write_card(report: Corpus, lock: Lock, data_files: Mapping[str, Sequence[str]]) -> str:
     """It names each file, so that `load_dataset` fails on an upload to a bucket that is not yet whole."""
-    paths = "".join(f"    - {path}\n" for path in data_files)
-    packages = " and ".join(f"{name} {version}" for name, version in lock.written_by.items())
+    splits = "".join(
+        f"  - split: {split}\n    path:\n" + "".join(f"    - {path}\n" for path in paths)
+        for split, paths in data_files.items()
+    )
+    packages = ", ".join(f"{name} {version}" for name, version in lock.written_by.items())
     sections = [
-        f"---\nconfigs:\n- config_name: default\n  data_files:\n  - split: train\n    path:\n{paths}---",
+        f"---\nconfigs:\n- config_name: default\n  data_files:\n{splits}---",
         f"# {_text(report.name)}",
-        f"This corpus has {plural(report.documents_kept, 'document')} from Common Crawl, in "
-        f"{plural(len(data_files), 'Parquet file')} of {human_size(report.bytes_stored)} in all. "
+        f"This corpus has {plural(report.documents_kept, 'document')} from Common Crawl, with "
+        f"{plural(report.words, 'word')} and {plural(report.characters, 'character')}, in "
+        f"{plural(len(report.locations), 'Parquet file')} of {human_size(report.bytes_stored)} in all. "
         f"Its version is `{lock.version}`, which is a digest of the rows.",
         "Each row is the text of one web page. `file_path` and `offset` lead to its record at Common Crawl, "
         "and `duplicates` is the number of copies that were dropped in its favour.",
@@ -41,10 +60,17 @@ def write_card(report: Corpus, lock: Lock, data_files: Sequence[str]) -> str:
         "## Steps",
         f"The steps ran in this order. Deduplication removed {DEDUP_MODES[lock.dedup]}.",
         _table(["step", "what it drops", "rows dropped", "rows left"], _steps(report, lock)),
+        *_opt_outs(report, lock),
+        *_boilerplate(report),
+        *_duplicates(report),
+        "## Splits",
+        _how_split(report, lock.optional_steps.get("validation")),
+        _amounts("split", report.by_split),
         "## Languages",
-        _counts("first language", report.languages, _MOST_LANGUAGES),
+        "Words lie between spaces. In scripts without spaces, such as Chinese, each character counts as a word.",
+        _amounts("first language", report.by_language),
         "## Top hosts",
-        _counts("host", report.top_hosts, len(report.top_hosts)),
+        _table(["host", "documents"], [(_text(host), f"{n:,}") for host, n in report.top_hosts.items()]),
         "## Terms of use",
         "Common Crawl collected the pages, and its [terms of use](https://commoncrawl.org/terms-of-use) "
         "apply. The texts belong to their authors, and may be under terms of their own. "
@@ -69,9 +95,79 @@ def _steps(report: Corpus, lock: Lock) -> Iterable[Sequence[str]]:
     yield "read", "", "", f"{left:,}"
     for step, count in report.dropped_by_step.items():
         reasons = [f"{_text(reason)} {n:,}" for reason, n in report.dropped_by_reason.get(step, {}).items()]
-        own = "A filter of the corpus's maker." + (f" Its reasons: {', '.join(reasons)}." if reasons else "")
-        meaning = f"Rows that fail {_text(lock.where or '')}." if step == WHERE else _MEANINGS.get(step, own)
-        yield _text(step), meaning, f"{count:,}", f"{(left := left - count):,}"
+        meaning = _MEANINGS.get(step, "A filter of the corpus's maker.")
+        if step == WHERE:
+            meaning = f"Rows that fail {_text(lock.where or '')}."
+        if reasons:
+            meaning += f" Its reasons: {', '.join(reasons)}."
+        left -= count
+        yield _text(step), meaning, f"{count:,}", f"{left:,}"
+
+
+def _opt_outs(report: Corpus, lock: Lock) -> Iterator[str]:
+    yield "## Opt-outs"
+    if not lock.robots:
+        yield "The build applied no opt-outs beyond those that Common Crawl's own crawler obeys."
+        return
+    agents = ", ".join(map(_text, lock.optional_steps["opt_out_agents"]))
+    yield (
+        f"A page was dropped if its site's robots.txt in {lock.optional_steps['opt_outs']} closes it to any "
+        f"of {agents}."
+    )
+    hosts, documents = lock.robots[1:]
+    if documents:
+        yield (
+            f"**The coverage is partial.** There was no usable robots.txt record for {plural(hosts, 'host')}. "
+            f"Their {plural(documents, 'document')} ({documents / report.documents_kept:.1%} of the corpus) "
+            "were kept unchecked."
+        )
+    else:
+        yield "Every host in the corpus had a robots.txt record, so 0 documents were kept unchecked."
+    unknown = sum(file.rows for file in lock.inputs.files if file.recipe not in lock.inputs.detailed_recipes)
+    if unknown < report.documents_read:
+        yield "A page was also dropped if it opted out by itself, with `noai` or `tdm-reservation`."
+    if unknown:
+        yield (
+            f"For {unknown:,} of the documents that were read, it is not known whether the page opted out by "
+            "itself, in a header or a `<meta>` element."
+        )
+
+
+def _boilerplate(report: Corpus) -> Iterator[str]:
+    if report.share_alone_on_host is None:
+        return
+    yield "## Boilerplate"
+    yield (
+        f"The lines that pages of one host share within a crawl were dropped, which took out "
+        f"{plural(report.boilerplate_characters or 0, 'character')}. Of the documents that reached this step, "
+        f"{report.share_alone_on_host:.1%} had no second page on their host, so they still have their menus."
+    )
+
+
+def _duplicates(report: Corpus) -> Iterator[str]:
+    rows = [
+        (
+            f"{each['documents']:,}",
+            f"{each['urls']:,}",
+            ", ".join(f"{_text(host)} {count:,}" for host, count in each["hosts"].items()),
+            _text(as_written(each["kept_url"])),
+        )
+        for each in report.largest_duplicate_sets
+    ]
+    if rows:
+        yield "## The largest sets of duplicates"
+        yield "Many different URLs of one host in one set can be different pages under one long menu."
+        yield _table(["documents", "different URLs", "largest hosts", "the one that was kept"], rows)
+
+
+def _how_split(report: Corpus, share: float | None) -> str:
+    if share is None:
+        return "All rows are in one split."
+    rows = report.by_split[VALIDATION]["documents"]
+    return (
+        f"Each registered domain is wholly in one split, by a hash of its name that gives {share * 100:g}% of "
+        f"all sites to `{VALIDATION}`. That came to {plural(rows, 'row')}, or {rows / report.documents_kept:.2%}."
+    )
 
 
 def _rebuild(name: str, filters: Sequence[str]) -> str:
@@ -84,12 +180,9 @@ def _rebuild(name: str, filters: Sequence[str]) -> str:
     )
 
 
-def _counts(noun: str, counts: Mapping[str, int], most: int) -> str:
-    ranked = list(counts.items())
-    rows = [(_text(name), f"{count:,}") for name, count in ranked[:most]]
-    if rest := ranked[most:]:
-        rows.append((f"{len(rest):,} more", f"{sum(count for _, count in rest):,}"))
-    return _table([noun, "documents"], rows)
+def _amounts(noun: str, amounts: Mapping[str, Mapping[str, int]]) -> str:
+    rows = [(_text(name), *(f"{each[unit]:,}" for unit in _AMOUNTS)) for name, each in amounts.items()]
+    return _table([noun, *_AMOUNTS], rows)
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

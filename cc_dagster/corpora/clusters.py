@@ -3,18 +3,17 @@
 from collections.abc import Callable, Iterable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cc_dagster.corpora.database import Database
-
-Numbers = NDArray[np.int64]
+from cc_dagster.corpora.reading import Numbers
 
 
 class Clusters:
     """A union-find over the documents' numbers. DuckDB finds the links, one column at a time."""
 
     def __init__(self, database: Database, documents: int, on_column: Callable[[], None]) -> None:
-        self._database, self._on_column = database, on_column
+        self._database = database
+        self._on_column = on_column
         self._parents = np.arange(documents, dtype=np.int64)
 
     def link(self, columns: Iterable[str], *, table: str = "documents", within_crawl: bool = False) -> None:
@@ -34,8 +33,17 @@ class Clusters:
         return self._parents
 
     def _join(self, left: Numbers, right: Numbers) -> None:
-        while (apart := self._parents[left] != self._parents[right]).any():
-            left, right = self._parents[left[apart]], self._parents[right[apart]]
+        while True:
+            apart = self._parents[left] != self._parents[right]
+            if not apart.any():
+                return
+            left = self._parents[left[apart]]
+            right = self._parents[right[apart]]
             np.minimum.at(self._parents, np.maximum(left, right), np.minimum(left, right))
-            while not np.array_equal(above := self._parents[self._parents], self._parents):
-                self._parents = above
+            self._flatten()
+
+    def _flatten(self) -> None:
+        above = self._parents[self._parents]
+        while not np.array_equal(above, self._parents):
+            self._parents = above
+            above = above[above]

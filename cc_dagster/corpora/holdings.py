@@ -17,7 +17,10 @@ from cc_dagster.store.base import Store
 from cc_dagster.store.layout import Layout
 from cc_dagster.store.targets import Kind, Target
 
-_WORK = re.compile(rf"{re.escape(RECORDS)}/([^/]+)/work/(verdicts-[0-9a-f]{{32}}|staged)/")
+_WORK = re.compile(
+    rf"{re.escape(RECORDS)}/([^/]+)/work/"
+    r"(begun\.json$|run-[0-9a-f]{32}-[a-z]+/|verdicts-[0-9a-f]{32}/|staged/)"
+)
 
 
 class CorpusVersion(Holding):
@@ -59,8 +62,9 @@ class CorpusVersion(Holding):
         self._versions.write(self._version, self.record)
 
     def records(self) -> Iterable[str]:
-        of_latest = [self._versions.sample, self._versions.latest_path] if self._is_latest() else []
-        return [*of_latest, self._versions.record_path(self._version)]
+        versions = self._versions
+        of_latest = [*versions.files_of_last_build(), versions.latest_path] if self._is_latest() else []
+        return [*of_latest, versions.record_path(self._version)]
 
     def made_from(self) -> Collection[Target]:
         return set(filter(None, map(target_of, self.record.built_from)))
@@ -86,7 +90,7 @@ class UnfinishedBuild(Holding):
         return ()
 
     def records(self) -> Iterable[str]:
-        return [self._versions.sample, *filter(_WORK.match, self.store.list(self.folder))]
+        return [*self._versions.files_of_last_build(), *filter(_WORK.match, self.store.list(self.folder))]
 
 
 def find_corpora(store: Store, layout: Layout = "tree", crawl: str | None = None) -> list[Holding]:

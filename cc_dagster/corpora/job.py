@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import time
+import uuid
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -19,7 +20,9 @@ from cc_dagster.corpora.lock import Lock
 from cc_dagster.corpora.minhash import ALGORITHM
 from cc_dagster.corpora.packs import DamagedPack
 from cc_dagster.corpora.reading import Input
-from cc_dagster.corpora.steps import Steps, check_name
+from cc_dagster.corpora.robots import RobotsFile, held_files
+from cc_dagster.corpora.stages import Stages
+from cc_dagster.corpora.steps import Steps, check_name, require_extra
 from cc_dagster.corpora.tasks import open_pool
 from cc_dagster.corpora.verdicts import check_where
 from cc_dagster.corpora.versions import Versions
@@ -64,19 +67,20 @@ class CorpusJob(Job[Corpus]):
 
     def reads(self, plan: Plan) -> Collection[Target]:
         files = (Input(*item) for item in plan.items)
-        return {Target("extract", file.crawl, file.subset, file.recipe) for file in files}
+        documents = {Target("extract", file.crawl, file.subset, file.recipe) for file in files}
+        return documents | {RobotsFile(*file).target for file in plan.options.get("robots_files", ())}
 
     async def plan(self, run: Run) -> Plan:
         inputs = await offload(self._choose_inputs, run.emit)
         if self.steps.where and not inputs.has_details:
             check_where(self.steps.where, details=False)
         exclusions = (await offload(self._read_exclusions, run.emit)).as_text()
-        steps = await offload(replace(self.steps, dedup="none").fingerprint)
         self._report = inputs.report(self.name)
         options = {
             "recipes": [recipe.record() for recipe in inputs.recipes.values()],
             "exclusions": exclusions,
-            "verdicts_key": hashlib.sha256((steps + exclusions).encode()).hexdigest()[:32],
+            "robots_files": await offload(self._find_robots_files, run),
+            "token": uuid.uuid4().hex,
             "steps": self._outline(),
         }
         return Plan(options, inputs.files)
@@ -87,7 +91,8 @@ class CorpusJob(Job[Corpus]):
     async def work(self, plan: Plan, run: Run) -> None:
         if plan.options["steps"] != self._outline():
             raise InputError(
-                "This run was planned with other steps or another version of rensa than this machine has. "
+                "This run was planned with other steps, or another version of cc-dagster or rensa, than "
+                " this machine has. "
                 "Give every worker the same code and packages, and re-execute all steps."
             )
         recipes = {record["hash"]: Recipe.from_record(record) for record in plan.options["recipes"]}
@@ -95,26 +100,28 @@ class CorpusJob(Job[Corpus]):
         self.has_details = inputs.has_details
         share = inputs.files[run.shard[0] :: run.shard[1]] if run.shard else inputs.files
         report = self._report = replace(inputs, files=share).report(self.name)
+        versions = Versions(self.store, self.name)
+        # A step that is re-executed keeps its plan, but may have other filters under the same names.
+        token = hashlib.sha256(f"{plan.options['token']} {run.id}".encode()).hexdigest()[:32]
+        await offload(self.store.prepare)
         with open_pool(self.store, self.settings, run.meter) as pool:
-            build = Build(
+            stages = Stages(
                 store=self.store,
-                inventory=Inventory(self.store, "tree", FINDERS),
-                versions=Versions(self.store, self.name),
                 inputs=inputs,
                 steps=self.steps,
                 exclusions=await offload(self._planned_exclusions, plan, run),
-                verdicts_key=plan.options["verdicts_key"],
+                robots_files=[RobotsFile(*file) for file in plan.options["robots_files"]],
+                work=f"{versions.work}/run-{token}",
                 pool=pool,
                 meter=run.meter,
-                emit=run.emit,
-                expected=self.lock,
             )
             if run.shard:
                 with contextlib.suppress(DamagedPack):  # the last step computes whatever is lacking
-                    await build.prepare(share)
-                report = replace(report, documents_hashed=build.hashed)
+                    await stages.run_shard(*run.shard)
+                report = replace(report, documents_hashed=stages.hashed)
             else:
-                report = await build.run()
+                inventory = Inventory(self.store, "tree", FINDERS)
+                report = await Build(stages, inventory, versions, self.lock, run.emit).run()
         self._report = replace(report, seconds=round(time.monotonic() - self._started, 3))
 
     def report(self) -> Corpus | None:
@@ -126,6 +133,16 @@ class CorpusJob(Job[Corpus]):
         if self.snapshots is not None:
             return snapshot_inputs(self.store, self.snapshots)
         return held_inputs(Inventory(self.store, "tree", FINDERS), self.crawls, self.recipes, emit)
+
+    def _find_robots_files(self, run: Run) -> list[RobotsFile]:
+        crawl = self.steps.opt_outs
+        if not crawl or self.lock:
+            return []
+        require_extra(["protego", "brotli", "w3lib"])
+        files = held_files(Inventory(self.store, "tree", FINDERS), crawl, run.emit)
+        if run.is_dry and not files:
+            run.emit(Notice(f"The destination holds no robots.txt of {crawl}. A build says how to get them."))
+        return files
 
     def _read_exclusions(self, emit: OnEvent) -> Exclusions:
         if self.lock:
@@ -145,4 +162,4 @@ class CorpusJob(Job[Corpus]):
         return Exclusions.from_text(plan.options["exclusions"])
 
     def _outline(self) -> list[object]:
-        return [self.steps.where, [*self.steps.filters], self.steps.dedup, ALGORITHM]
+        return [self.steps.where, [*self.steps.filters], self.steps.dedup, self.steps.optional(), ALGORITHM]

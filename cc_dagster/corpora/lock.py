@@ -2,6 +2,8 @@
 
 It is a zip archive. corpus.json has the version, the recipes and the steps, and documents.parquet a row for
 each source. Documents made from single pages add the list of those pages, under their folder's name.
+The steps that the first format lacked are in steps.parquet, so that only a lock file which needs them is
+refused by an earlier release. Its rows are the pages that a robots.txt closed.
 """
 
 import contextlib
@@ -10,7 +12,7 @@ import os
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
@@ -20,9 +22,8 @@ import pyarrow.compute as pc
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import printable
 from cc_dagster.corpora.inputs import Inputs
-from cc_dagster.corpora.minhash import ALGORITHM
+from cc_dagster.corpora.opt_outs import CLOSED_HASHES, RobotsVerdicts
 from cc_dagster.corpora.reading import Input
-from cc_dagster.corpora.steps import Steps
 from cc_dagster.corpora.versions import LOCK
 from cc_dagster.crawls.exclusions import Exclusions
 from cc_dagster.documents.recipe import Recipe
@@ -31,7 +32,10 @@ from cc_dagster.queries.snapshots import SUBSET, rows_for, stored_snapshots_of_p
 from cc_dagster.store.formats import Format
 
 _FORMAT = Format(version=1)
-_ABOUT, _DOCUMENTS = "corpus.json", "documents.parquet"
+_STEPS_FORMAT = Format(version=2)
+_ABOUT = "corpus.json"
+_DOCUMENTS = "documents.parquet"
+_STEPS = "steps.parquet"
 _SCHEMA = pa.schema({name: pa.int64() if name in ("size", "rows") else pa.string() for name in Input._fields})
 _REMEDY = "Use an unchanged corpus.lock from the folder of a corpus's version."
 
@@ -49,6 +53,9 @@ class Lock:
     dedup: str
     minhash: str
     written_by: Mapping[str, str]  # the versions of packages
+    optional_steps: Mapping[str, Any] = field(default_factory=dict)
+    boilerplate_rules: str | None = None
+    robots: RobotsVerdicts | None = None
 
     def to_bytes(self) -> bytes:
         plain = ("version", "where", "filters", "dedup", "minhash", "written_by")
@@ -59,12 +66,22 @@ class Lock:
         documents = pa.table([*zip(*self.inputs.files, strict=True)], schema=_SCHEMA)
         tables = {_DOCUMENTS: documents} | {f"{folder}.parquet": rows for folder, rows in self.pages.items()}
         members = {name: _FORMAT.to_parquet(table.schema, [table], {}) for name, table in tables.items()}
+        if self.optional_steps:
+            members[_STEPS] = self._steps_member()
         sink = io.BytesIO()
         with zipfile.ZipFile(sink, "w") as archive:
             for name, data in ({_ABOUT: _FORMAT.to_json(about)} | members).items():
                 undated = zipfile.ZipInfo(name)  # so that the same lock is the same bytes
                 archive.writestr(undated, data)
         return sink.getvalue()
+
+    def _steps_member(self) -> bytes:
+        about = {
+            "steps": self.optional_steps,
+            "boilerplate_rules": self.boilerplate_rules,
+            "without_record": self.robots and self.robots[1:],
+        }
+        return _STEPS_FORMAT.to_parquet(CLOSED_HASHES, [self.robots.closed] if self.robots else [], about)
 
 
 def read_lock(given: str | os.PathLike[str]) -> Lock:
@@ -79,38 +96,6 @@ def read_lock(given: str | os.PathLike[str]) -> Lock:
         raise InputError(f"Cannot read {name}: {error.strerror}. Name a local copy of the {LOCK}.") from None
     except (zipfile.BadZipFile, EOFError, RuntimeError, ValueError, LookupError, TypeError) as error:
         raise InputError(f"{name} is no lock file of a corpus ({printable(error)}). {_REMEDY}") from None
-
-
-def steps_of(lock: Lock, filters: Mapping[str, Any]) -> Steps:
-    """Raises InputError, before anything is downloaded, if the same rows cannot come out."""
-    lacking = [printable(name) for name in lock.filters if name not in filters]
-    if lacking:
-        named = ", ".join(f'"{name}": ...' for name in lacking)
-        raise InputError(
-            f"The corpus was built with filters, which a lock file cannot hold. Supply {', '.join(lacking)} "
-            f"from Python: cc_dagster.corpus(DEST, NAME, from_lock=LOCK, filters={{{named}}})."
-        )
-    extra = [name for name in filters if name not in lock.filters]
-    if extra:
-        raise InputError(f"The corpus was built without the filter {extra[0]}. Leave it out.")
-    if lock.minhash != ALGORITHM and (lock.dedup in ("near", "crawl") or len(lock.exclusions)):
-        raise InputError(
-            f"The corpus's duplicates were found by {printable(lock.minhash)}, and this machine has "
-            f"{ALGORITHM}. Install {_packages(lock)}."
-        )
-    return Steps(where=lock.where, filters={name: filters[name] for name in lock.filters}, dedup=lock.dedup)
-
-
-def other_version(lock: Lock, version: str) -> InputError:
-    filters = "Supply the very filters that it was built with, and use" if lock.filters else "Use"
-    return InputError(
-        f"The rebuilt corpus has the version {version}, and the lock file {printable(lock.version)}, so it "
-        f"was not written. {filters} {_packages(lock)}. The documents are kept."
-    )
-
-
-def _packages(lock: Lock) -> str:
-    return printable(" ".join(f"{name}=={version}" for name, version in lock.written_by.items()))
 
 
 def lists_of_pages(inventory: Inventory, inputs: Inputs, rebuilt: Lock | None) -> dict[str, pa.Table]:
@@ -141,6 +126,8 @@ def _pages_in_stored_locks(inventory: Inventory) -> Iterator[pa.Table]:
 
 def _parse(members: dict[str, bytes], name: str) -> Lock:
     about = _FORMAT.from_json(members.pop(_ABOUT), name) or {}
+    if _STEPS in members:
+        about |= _parse_steps(members.pop(_STEPS), name)
     tables = {
         member: pa.concat_tables(_FORMAT.from_parquet(data, name, _REMEDY)[0])
         for member, data in members.items()
@@ -150,3 +137,13 @@ def _parse(members: dict[str, bytes], name: str) -> Lock:
     recipes = {record["hash"]: Recipe.from_record(record) for record in about.pop("recipes")}
     exclusions = Exclusions.from_text(about.pop("exclusions"))
     return Lock(inputs=Inputs(files, recipes), pages=pages, exclusions=exclusions, **about)
+
+
+def _parse_steps(data: bytes, name: str) -> dict[str, Any]:
+    groups, about = _STEPS_FORMAT.from_parquet(data, name, _REMEDY, CLOSED_HASHES)
+    without_record = about["without_record"]
+    return {
+        "optional_steps": about["steps"],
+        "boilerplate_rules": about["boilerplate_rules"],
+        "robots": without_record and RobotsVerdicts(pa.concat_tables(groups), *without_record),
+    }

@@ -17,12 +17,14 @@ from rensa import RMinHash
 Hashes = NDArray[np.uint64]
 
 ALGORITHM = f"minhash1-rensa{RMinHash.ALGORITHM_VERSION}"
-BANDS, BAND_SIZE, GRAM = 14, 8, 5
+BANDS = 14
+BAND_SIZE = 8
+GRAM = 5
 MOST_CHARACTERS = 1 << 20  # of one text, which bounds memory
 
 _CHARACTERS_AT_ONCE = 1 << 16  # so that the arrays stay in the processor's cache
 _BASE = 0x9E3779B97F4A7C15
-_SPACELESS = [
+SPACELESS = [
     (0x0E00, 0x109F),  # Thai, Lao, Tibetan, Myanmar
     (0x1780, 0x17FF),  # Khmer
     (0x3040, 0x30FF),  # Hiragana, Katakana
@@ -46,7 +48,8 @@ def band_hashes(texts: Sequence[str]) -> Hashes:
         characters += len(text) + 1
         if characters >= _CHARACTERS_AT_ONCE or end == len(texts):
             bands[start:end] = _bands([each[:MOST_CHARACTERS] for each in texts[start:end]])
-            start, characters = end, 0
+            start = end
+            characters = 0
     return bands
 
 
@@ -69,7 +72,8 @@ def _bands(texts: Sequence[str]) -> Hashes:
 def _word_hashes(texts: Sequence[str]) -> tuple[Hashes, NDArray[np.int64]]:
     """The hash of each word of all the texts, and the number of words in each text."""
     letters = _alphabet().take(np.frombuffer(" ".join(["", *texts]).encode("utf-32-le"), "<u4"))
-    in_word, alone = letters != 0, letters >= _STANDS_ALONE
+    in_word = letters != 0
+    alone = letters >= _STANDS_ALONE
     starts = np.flatnonzero(in_word[1:] & (~in_word[:-1] | alone[:-1] | alone[1:])) + 1
     counts = np.diff(np.searchsorted(starts, np.cumsum([0, *(len(text) + 1 for text in texts)])))
     # The sum of letter * base ** position over a word, shifted back to position 0. Spaces add nothing.
@@ -82,7 +86,7 @@ def _word_hashes(texts: Sequence[str]) -> tuple[Hashes, NDArray[np.int64]]:
 def _alphabet() -> NDArray[np.uint32]:
     """For each code point, its lower case, or 0 if it is no part of a word."""
     letters = np.arange(0x110000, dtype=np.uint32)
-    for first, last in _SPACELESS:
+    for first, last in SPACELESS:
         letters[first : last + 1] |= _STANDS_ALONE
     letters[_EMOJI[0] : _EMOJI[1] + 1] = 0
     for code in range(0x10000):

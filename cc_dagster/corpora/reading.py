@@ -3,15 +3,20 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from cc_dagster.core.errors import IncompleteError
+from cc_dagster.corpora.packs import Covered
 from cc_dagster.documents.schema import has_details, schema_of, with_detail_columns
 from cc_dagster.store.base import Store
+
+Numbers = NDArray[np.int64]
+File = TypeVar("File", bound=Covered)
 
 BATCH_BYTES = 32 << 20  # of stored files
 _BATCH_FILES = 2000
@@ -48,18 +53,36 @@ def damaged_documents(store: Store, path: str, problem: str) -> IncompleteError:
     return error
 
 
-def in_batches(inputs: Sequence[Input], most_bytes: int = BATCH_BYTES) -> Iterator[list[Input]]:
+def in_batches(files: Sequence[File], most_bytes: int = BATCH_BYTES) -> Iterator[list[File]]:
     """Neighbours from one folder. Only a batch of one file can be larger than `most_bytes`."""
-    batch, size = list[Input](), 0
-    for file in inputs:
+    batch: list[File] = []
+    size = 0
+    for file in files:
         is_full = size + file.size > most_bytes or len(batch) == _BATCH_FILES
         if batch and (is_full or file.folder != batch[0].folder):
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
         batch.append(file)
         size += file.size
     if batch:
         yield batch
+
+
+def first_numbers(files: Sequence[Input]) -> Numbers:
+    """Documents are numbered in the order of their files. This has each file's first, and then the count."""
+    return np.cumsum([0, *(file.rows for file in files)], dtype=np.int64)
+
+
+def numbers_of(rows: pa.Table, firsts: Numbers) -> Numbers:
+    """For rows that have a `slot` and a `row`."""
+    numbers: Numbers = firsts[rows["slot"].to_numpy()] + rows["row"].to_numpy()
+    return numbers
+
+
+def with_texts(rows: pa.Table, texts: Sequence[str] | pa.ChunkedArray) -> pa.Table:
+    column = texts if isinstance(texts, pa.ChunkedArray) else pa.array(texts, pa.string())
+    return rows.set_column(rows.column_names.index("text"), "text", column)
 
 
 def open_files(store: Store, batch: Sequence[Input]) -> Iterator[pq.ParquetFile]:
@@ -84,18 +107,22 @@ def read_row_group(file: pq.ParquetFile, index: int, details: bool) -> pa.Table:
 
 def read_numbered(store: Store, batch: Sequence[Input], details: bool = False) -> Iterator[pa.Table]:
     """All rows in tables of some megabytes, with `slot`, their file's place in the batch, and `row`."""
-    held, size = list[pa.Table](), 0
+    held: list[pa.Table] = []
+    size = 0
     for slot, file in enumerate(open_files(store, batch)):
         first = 0
         for index in range(file.num_row_groups):
             rows = read_row_group(file, index, details)
-            numbers = np.arange(first, first := first + rows.num_rows, dtype=np.int32)
+            numbers = np.arange(first, first + rows.num_rows, dtype=np.int32)
+            first += rows.num_rows
             rows = rows.append_column("slot", pa.array(np.full_like(numbers, slot)))
             held.append(rows.append_column("row", pa.array(numbers)))
             # A table of a few rows takes far more memory than its values do.
-            if (size := size + rows.nbytes + _BYTES_OF_ANY_TABLE) >= _TABLE_BYTES:
+            size += rows.nbytes + _BYTES_OF_ANY_TABLE
+            if size >= _TABLE_BYTES:
                 yield pa.concat_tables(held).combine_chunks()
-                held, size = [], 0
+                held = []
+                size = 0
         if first != batch[slot].rows:
             raise damaged_documents(store, batch[slot].path, "has another number of rows than was recorded")
     if size:

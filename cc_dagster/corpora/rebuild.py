@@ -2,17 +2,22 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import pyarrow as pa
 
 from cc_dagster.core.concurrency import offload
+from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.reports.corpus import Corpus
+from cc_dagster.core.wording import printable
 from cc_dagster.corpora.job import CorpusJob
-from cc_dagster.corpora.lock import Lock, read_lock, steps_of
+from cc_dagster.corpora.libraries import require_same_rules
+from cc_dagster.corpora.lock import Lock, read_lock
 from cc_dagster.corpora.reading import Input
+from cc_dagster.corpora.steps import Steps, read_steps
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.documents.extraction import ExpectedRows, ExtractionJob, pages_extraction
 from cc_dagster.documents.holdings import DocumentsHolding
@@ -29,7 +34,8 @@ async def rebuild(
 ) -> Corpus:
     """`job` gives the destination, the name and the user's filters. The lock file gives the rest."""
     lock = await offload(read_lock, lock_file)
-    job = replace(job, steps=steps_of(lock, job.steps.filters), lock=lock)
+    job = replace(job, steps=_steps_of(lock, job.steps.filters), lock=lock)
+    require_same_rules(lock)
     for recipe in lock.inputs.recipes.values():
         if recipe.reads_html:
             recipe.as_installed()  # refuses a missing library before any download
@@ -56,6 +62,21 @@ async def rebuild(
             documents, _ = await offload(read_snapshot, job.store, "tree", version)
         job.paths.update(documents["path"].to_pylist())
     return await run_job(job, emit)
+
+
+def _steps_of(lock: Lock, filters: Mapping[str, Any]) -> Steps:
+    lacking = [printable(name) for name in lock.filters if name not in filters]
+    if lacking:
+        named = ", ".join(f'"{name}": ...' for name in lacking)
+        raise InputError(
+            f"The corpus was built with filters, which a lock file cannot hold. Supply {', '.join(lacking)} "
+            f"from Python: cc_dagster.corpus(DEST, NAME, from_lock=LOCK, filters={{{named}}})."
+        )
+    extra = [name for name in filters if name not in lock.filters]
+    if extra:
+        raise InputError(f"The corpus was built without the filter {extra[0]}. Leave it out.")
+    in_order = {name: filters[name] for name in lock.filters}
+    return read_steps(where=lock.where, filters=in_order, dedup=lock.dedup, **lock.optional_steps)
 
 
 def _are_held(store: Store, files: Sequence[Input]) -> bool:

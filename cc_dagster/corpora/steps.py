@@ -1,19 +1,44 @@
-"""What a user asks of a corpus: a condition, filters, and how far to look for duplicates."""
+"""What a user asks of a corpus: the steps between its documents and its rows."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from importlib.util import find_spec
 from typing import Any
 
 import cloudpickle
 
 from cc_dagster.core.errors import InputError
+from cc_dagster.core.given_values import as_texts
 from cc_dagster.core.wording import printable, suggestion
 from cc_dagster.corpora.fingerprint import fingerprint
+from cc_dagster.crawls.series import MAIN
 
-EXCLUDE, COPIES, WHERE = "excluded", "copies_of_excluded", "where"
-REPEATED, EXACT, NEAR = "repeated_records", "exact_duplicates", "near_duplicates"
+EXCLUDE = "excluded"
+COPIES = "copies_of_excluded"
+OPTED_OUT = "opted_out"
+OLDER = "older_captures"
+EMPTIED = "only_boilerplate"
+WHERE = "where"
+REPEATED = "repeated_records"
+EXACT = "exact_duplicates"
+NEAR = "near_duplicates"
+# Those whose opt-outs the makers of the model Apertus honoured.
+AI_AGENTS = (
+    "AI2Bot",
+    "Applebot-Extended",
+    "Bytespider",
+    "CCBot",
+    "ClaudeBot",
+    "cohere-training-data-crawler",
+    "Diffbot",
+    "Meta-ExternalAgent",
+    "Google-Extended",
+    "GPTBot",
+    "PanguBot",
+    "*",
+)
 DEDUP_MODES = {
     "near": "exact and near duplicates, across all crawls",
     "exact": "exact duplicates only, across all crawls",
@@ -22,15 +47,27 @@ DEDUP_MODES = {
 }
 _NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9_.-]{0,62}[A-Za-z0-9_])?")
 _NAME_RULE = "Use up to 64 letters, digits, dots, hyphens and underscores, starting with a letter or a digit."
+_VERSION = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.+-]{0,63}")
+_AGENT = re.compile(r"\*|[A-Za-z0-9][A-Za-z0-9_. /-]{0,99}")
+_SHARE = re.compile(r"([0-9]*\.?[0-9]+(?:e-[0-9]{1,2})?) ?(%?)")
+_BUILT_IN = (EXCLUDE, COPIES, OPTED_OUT, OLDER, EMPTIED, WHERE, REPEATED, EXACT, NEAR)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Steps:
-    """Making one raises InputError if a value cannot work. Only the SQL is checked later."""
+    """Making one raises InputError if a value cannot work. Only the SQL is checked later.
 
+    `read_steps` makes one from values as users write them.
+    """
+
+    opt_outs: str | None = None
+    opt_out_agents: Sequence[str] = AI_AGENTS
+    newest: bool = False
+    strip_boilerplate: bool = False
     where: str | None = None
     filters: Mapping[str, Any] = field(default_factory=dict)
     dedup: str = "near"
+    validation: float | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.dedup, str) or self.dedup not in DEDUP_MODES:
@@ -42,6 +79,9 @@ class Steps:
             raise InputError('--where needs an SQL condition, such as "length(text) > 500".')
         if not isinstance(self.filters, Mapping):
             raise InputError('Give each filter a name, as in filters={"short": drop_short_texts}.')
+        for name in ("newest", "strip_boilerplate"):
+            if not isinstance(getattr(self, name), bool):
+                raise InputError(f"{name} must be true or false, not '{printable(getattr(self, name))}'.")
         for name, check in self.filters.items():
             _check_filter(name, check)
 
@@ -50,8 +90,48 @@ class Steps:
         """The names of the steps that look at one document at a time, in order."""
         return [*([WHERE] if self.where else []), *self.filters]
 
+    @property
+    def judges_need_all_documents(self) -> bool:
+        """Whether what reaches them is known only after a look at all documents."""
+        return bool(self.opt_outs or self.newest or self.strip_boilerplate)
+
+    def optional(self) -> dict[str, Any]:
+        """Those of the later releases' steps that are on, as JSON values and as arguments of this class."""
+        values = {
+            name: getattr(self, name) for name in ("opt_outs", "newest", "strip_boilerplate", "validation")
+        }
+        values["opt_out_agents"] = self.opt_outs and list(self.opt_out_agents)
+        return {name: value for name, value in values.items() if value}
+
     def fingerprint(self) -> str:
-        return fingerprint([self.where, [*self.filters.items()], self.dedup])
+        """It can miss a change in a filter, so it serves only to mark a corpus as stale."""
+        return fingerprint([self.where, [*self.filters.items()], self.dedup, *self.optional().items()])
+
+
+def read_steps(
+    *,
+    opt_outs: object = None,
+    opt_out_agents: object = None,
+    filters: Mapping[str, Any] | None = None,
+    dedup: str | None = None,
+    validation: object = None,
+    **plain: Any,
+) -> Steps:
+    """None stands for a default. Raises InputError."""
+    if opt_out_agents is not None and opt_outs is None:
+        raise InputError("--opt-out-agents applies only to --opt-outs. Add that, with the id of a crawl.")
+    return Steps(
+        opt_outs=None if opt_outs is None else _read_crawl(opt_outs),
+        opt_out_agents=AI_AGENTS if opt_out_agents is None else _read_agents(opt_out_agents),
+        filters={} if filters is None else filters,
+        dedup="near" if dedup is None else dedup,
+        validation=None if validation is None else _read_share(validation),
+        **{name: value for name, value in plain.items() if value is not None},
+    )
+
+
+def has_version(filter_name: str) -> bool:
+    return "@" in filter_name
 
 
 def check_name(name: object, of_what: str = "a corpus") -> None:
@@ -59,27 +139,66 @@ def check_name(name: object, of_what: str = "a corpus") -> None:
         raise InputError(f"'{printable(name)}' cannot be the name of {of_what}. {_NAME_RULE}")
 
 
-def require_extra() -> None:
-    if not all(find_spec(package) for package in ("duckdb", "numpy", "rensa")):
-        raise InputError("Building a corpus needs the extra `corpus`. Run `pip install duckdb numpy rensa`.")
+def require_extra(packages: Sequence[str] = ("duckdb", "numpy", "rensa")) -> None:
+    if not all(find_spec(package) for package in packages):
+        raise InputError(
+            f"Building a corpus needs the extra `corpus`. Run `pip install {' '.join(packages)}`."
+        )
 
 
 def is_from_datatrove(check: object) -> bool:
     return any(kind.__module__.startswith("datatrove.") for kind in type(check).__mro__)
 
 
+def _read_crawl(given: object) -> str:
+    crawl = str(given).strip().upper()
+    if not MAIN.id_pattern.fullmatch(crawl):
+        raise InputError(
+            "--opt-outs needs the id of the one crawl whose robots.txt files count, such as CC-MAIN-2026-08, "
+            f"not '{printable(given)}'. `cc-dagster crawls` lists them. News has no such files."
+        )
+    return crawl
+
+
+def _read_agents(given: object) -> tuple[str, ...]:
+    agents = as_texts("opt_out_agents", given, commas=True)
+    wrong = [agent for agent in agents or [""] if not _AGENT.fullmatch(agent)]
+    if wrong:
+        raise InputError(
+            f"'{printable(wrong[0])}' is not the name of a crawler. Give --opt-out-agents names as robots.txt "
+            "has them, such as GPTBot,ClaudeBot."
+        )
+    return agents
+
+
+def _read_share(given: object) -> float:
+    found = _SHARE.fullmatch(str(given).strip())
+    share = float(Decimal(found[1]) / (100 if found[2] else 1)) if found else 0
+    if not 0 < share < 1:
+        raise InputError(
+            f"--validation needs a share above 0% and below 100%, such as 1% or 0.01, not '{printable(given)}'."
+        )
+    return share
+
+
 def _check_filter(name: str, check: Any) -> None:
-    check_name(name, "a filter")
-    if name in (EXCLUDE, COPIES, WHERE, REPEATED, EXACT, NEAR):
+    stem, _, version = str(name).partition("@")
+    check_name(stem if isinstance(name, str) else name, "a filter")
+    if has_version(name) and not _VERSION.fullmatch(version):
+        raise InputError(
+            f"'{printable(name)}' has no usable version. Write it like {stem}@3 or {stem}@2026-01."
+        )
+    if name in _BUILT_IN:
         raise InputError(f"'{name}' is the name of a built-in step. Give the filter another name.")
     if isinstance(check, type):
         raise InputError(f"The filter {name} is a class. Pass an instance: {check.__name__}().")
-    if not (hasattr(check, "filter_batch") if is_from_datatrove(check) else callable(check)):
+    is_datatrove_step = hasattr(check, "filter_batch") or hasattr(check, "format")
+    if not (is_datatrove_step if is_from_datatrove(check) else callable(check)):
         raise InputError(
             f"The filter {name} is a {type(check).__name__}. Pass a function from a Document to a reason or "
-            "None, or a filter from datatrove.pipeline.filters."
+            "None, or one of datatrove's filters or formatters."
         )
-    if is_from_datatrove(check) and check.exclusion_writer:
+    if is_from_datatrove(check) and getattr(check, "exclusion_writer", None):
         raise InputError(
             f"The filter {name} has an exclusion_writer, which would never be called. Leave it out: "
             "the corpus keeps a sample of what each filter dropped."

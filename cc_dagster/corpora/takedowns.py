@@ -15,7 +15,7 @@ from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.progress import Meter
 from cc_dagster.core.wording import plural
 from cc_dagster.corpora.inputs import Inputs
-from cc_dagster.corpora.picking import KeptRows
+from cc_dagster.corpora.picking import Excluded
 from cc_dagster.corpora.reading import BATCH_BYTES
 from cc_dagster.corpora.tasks import Task, TaskPool
 from cc_dagster.corpora.versions import Versions
@@ -39,7 +39,7 @@ class Search:
 
     inventory: Inventory
     inputs: Inputs
-    kept: KeptRows
+    excluded: Excluded
     exclusions: Exclusions
     version: str
     _unsearched: set[str] = field(default_factory=set)
@@ -54,7 +54,7 @@ class Search:
             batches = min(len(paths), 1 + sum(sizes.values()) // BATCH_BYTES)
             for batch in (paths[first::batches] for first in range(batches)):
                 size = sum(sizes[path] for path in batch)
-                tasks.append(Task(len(batch), size, (batch, self.exclusions, self.kept.copies)))
+                tasks.append(Task(len(batch), size, (batch, self.exclusions, self.excluded.records)))
                 owners.append(place)
         meter.begin("searching for excluded pages", sum(map(len, places.values())), "files")
         by_place = {place: Counter[str]() for place in places}
@@ -63,11 +63,9 @@ class Search:
             if not is_complete:
                 self._unsearched.add(place)
         counts = Counter({place: by_archive.total() for place, by_archive in by_place.items()})
-        for file, count in zip(self.inputs.files, self.kept.excluded_by_input.tolist(), strict=True):
+        for file, count in zip(self.inputs.files, self.excluded.by_input.tolist(), strict=True):
             counts[file.folder] += count
-        archives = await offload(
-            self._in_archives, [Counter(self.kept.excluded_by_archive), *by_place.values()]
-        )
+        archives = await offload(self._in_archives, [Counter(self.excluded.by_archive), *by_place.values()])
         if self._unsearched:
             emit(Notice(self._what_was_left_out()))
         location = self.inventory.store.location

@@ -9,15 +9,17 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from cc_dagster.core.files import move_into_place
+from cc_dagster.core.files import move_into_place, write_atomically
 from cc_dagster.inventory.holding import StoredFile
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.formats import Format
 
-CARD, LOCK = "README.md", "corpus.lock"
+CARD = "README.md"
+LOCK = "corpus.lock"
 RECORDS = f"{PRIVATE}/corpora"
 
 _FORMAT = Format(version=1)
+_LEDGER = re.compile(r"corpora/[^/]+/dropped-[0-9]{5}\.parquet")
 _RECORD = re.compile(rf"{re.escape(RECORDS)}/([^/]+)/([0-9a-f]{{64}})\.json")
 
 
@@ -49,14 +51,43 @@ class Versions:
     """One corpus in a destination. Methods block, and raise OSError."""
 
     def __init__(self, store: Store, name: str) -> None:
-        self._store, self.name = store, name
+        self._store = store
+        self.name = name
         self.sample = f"corpora/{name}/dropped-sample.jsonl"
+        self.robots_urls = f"corpora/{name}/robots-urls.txt"
         self.work = f"{RECORDS}/{name}/work"  # what a build needs until it has ended
         self.latest_path = f"{RECORDS}/{name}/latest.json"
         self.staging = store.scratch / "corpora" / name / "work" / "staged"
 
     def folder(self, version: str) -> str:
         return f"corpora/{self.name}/{version}"
+
+    def ledger_path(self, number: int) -> str:
+        return f"corpora/{self.name}/dropped-{number:05}.parquet"
+
+    def ledger_paths(self) -> list[str]:
+        return list(filter(_LEDGER.fullmatch, self._store.list(f"corpora/{self.name}")))
+
+    def files_of_last_build(self) -> list[str]:
+        """Those beside the versions, which each build replaces."""
+        return [self.sample, self.robots_urls, *self.ledger_paths()]
+
+    def mark_begun(self) -> None:
+        """So that `remove` finds those files, should this build end without a version."""
+        self._write(f"{self.work}/begun.json", {})
+
+    def write_robots_urls(self, data: bytes) -> Path:
+        """Returns a local file, which is what `pages` reads."""
+        self.mark_begun()
+        self._store.write(self.robots_urls, data)
+        if self._store.is_local:
+            return Path(self._store.location(self.robots_urls))
+        write_atomically(self._store.scratch / self.robots_urls, data)
+        return self._store.scratch / self.robots_urls
+
+    def clear_robots_urls(self) -> None:
+        self._store.delete([self.robots_urls])
+        (self._store.scratch / self.robots_urls).unlink(missing_ok=True)
 
     def record_path(self, version: str) -> str:
         return f"{RECORDS}/{self.name}/{version}.json"
@@ -93,7 +124,9 @@ class Versions:
 
         `record` lists the staged files in the order in which a bucket is to get them.
         """
-        store, folder, earlier = self._store, self.folder(version), self.read(version)
+        store = self._store
+        folder = self.folder(version)
+        earlier = self.read(version)
         present = store.list(folder)
         if not present:
             self.write(version, record)
@@ -115,6 +148,11 @@ class Versions:
             on_file()
         files = [sound.get(file.path, file) for file in record.files]
         return self.write(version, replace(record, files=files, is_published=True))
+
+    def clear_other_runs(self, own: str) -> None:
+        """What another run computed for itself is never used. `own` starts the paths that stay."""
+        left = self._store.list(self.work)
+        self._store.delete([path for path in left if "/work/run-" in path and not path.startswith(own)])
 
     def clear_work(self) -> None:
         """Edited texts and staged rows must not outlast the build, as a takedown would miss them."""

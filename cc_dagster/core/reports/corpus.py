@@ -18,17 +18,31 @@ class Corpus:
         bytes_read: The stored size of the documents files that went in.
         documents_hashed: Documents whose signatures this run had to compute.
         documents_kept: The rows of the corpus.
+        words: The words of those rows. In scripts without spaces, each character counts as one.
+        characters: Their characters.
         documents_dropped: The rows that all steps together dropped.
         dropped_by_step: The rows that each step dropped, in the order of the steps.
-        dropped_by_reason: For each filter, the rows by its most common reasons.
+        dropped_by_reason: For the opt-outs and each filter, the rows by its most common reasons.
         languages: The corpus's rows by their first language.
+        by_language: The "documents", "words" and "characters" of each first language.
+        by_split: The same for "train", and with `validation` for "validation".
         top_hosts: The rows of the corpus's 20 largest hosts.
+        largest_duplicate_sets: For each of up to ten, how many "documents" and different "urls" it had, its
+            "kept_url", and the documents of its three largest "hosts".
+        boilerplate_characters: The characters that `strip_boilerplate` took out. None without that step.
+        documents_alone_on_host: The documents in which it could find nothing, as their host had no second
+            page in their crawl.
+        share_alone_on_host: Their share of the documents that reached that step, from 0 to 1.
+        hosts_without_robots: The corpus's hosts for which `opt_outs` had no robots.txt record. None without
+            that step.
+        documents_without_robots: The rows that were therefore kept unchecked.
         data_version: The version, which is a digest of the rows alone.
         is_new: False if the destination already had this version.
         location: The version's folder, which `datasets.load_dataset` reads.
         locations: The absolute path or URL of each Parquet file, in order.
         bytes_stored: The size of those files.
         lock_file: The file from which `from_lock` rebuilds this version.
+        ledger_files: The Parquet files that have a row for each dropped document.
         sample_file: A sample of the rows that `where` and each filter dropped, if they dropped any.
         exclusion_lines: The lines of the exclusion files that name something.
         exclusion_lines_matched: Those that matched a document.
@@ -46,17 +60,28 @@ class Corpus:
     bytes_read: int
     documents_hashed: int = 0
     documents_kept: int = 0
+    words: int = 0
+    characters: int = 0
     documents_dropped: int = 0
     dropped_by_step: Mapping[str, int] = field(default_factory=dict)
     dropped_by_reason: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     languages: Mapping[str, int] = field(default_factory=dict)
+    by_language: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    by_split: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     top_hosts: Mapping[str, int] = field(default_factory=dict)
+    largest_duplicate_sets: Sequence[Mapping[str, Any]] = ()
+    boilerplate_characters: int | None = None
+    documents_alone_on_host: int | None = None
+    share_alone_on_host: float | None = None
+    hosts_without_robots: int | None = None
+    documents_without_robots: int | None = None
     data_version: str | None = None
     is_new: bool = False
     location: str | None = None
     locations: Sequence[str] = ()
     bytes_stored: int = 0
     lock_file: str | None = None
+    ledger_files: Sequence[str] = ()
     sample_file: str | None = None
     exclusion_lines: int = 0
     exclusion_lines_matched: int = 0
