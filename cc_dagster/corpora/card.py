@@ -67,7 +67,7 @@ def write_card(report: Corpus, lock: Lock, data_files: Mapping[str, Sequence[str
         _how_split(report, lock.optional_steps.get("validation")),
         _amounts("split", report.by_split),
         "## Languages",
-        "Words lie between spaces. In scripts without spaces, such as Chinese, each character counts as a word.",
+        "Words lie between spaces. In scripts without spaces, such as Chinese, each character counts as one.",
         _amounts("first language", report.by_language),
         "## Top hosts",
         _table(["host", "documents"], [(_text(host), f"{n:,}") for host, n in report.top_hosts.items()]),
@@ -117,7 +117,7 @@ def _opt_outs(report: Corpus, lock: Lock) -> Iterator[str]:
     hosts, documents = lock.robots[1:]
     if documents:
         yield (
-            f"**The coverage is partial.** There was no usable robots.txt record for {plural(hosts, 'host')}. "
+            f"**The coverage is partial.** There was no robots.txt record for {plural(hosts, 'host')}. "
             f"Their {plural(documents, 'document')} ({documents / report.documents_kept:.1%} of the corpus) "
             "were kept unchecked."
         )
@@ -139,7 +139,7 @@ def _boilerplate(report: Corpus) -> Iterator[str]:
     yield "## Boilerplate"
     yield (
         f"The lines that pages of one host share within a crawl were dropped, which took out "
-        f"{plural(report.boilerplate_characters or 0, 'character')}. Of the documents that reached this step, "
+        f"{plural(report.boilerplate_characters or 0, 'character')}. Of the documents at this step, "
         f"{report.share_alone_on_host:.1%} had no second page on their host, so they still have their menus."
     )
 
@@ -165,8 +165,9 @@ def _how_split(report: Corpus, share: float | None) -> str:
         return "All rows are in one split."
     rows = report.by_split[VALIDATION]["documents"]
     return (
-        f"Each registered domain is wholly in one split, by a hash of its name that gives {share * 100:g}% of "
-        f"all sites to `{VALIDATION}`. That came to {plural(rows, 'row')}, or {rows / report.documents_kept:.2%}."
+        f"Each registered domain is wholly in one split, by a hash of its name that gives {share * 100:g}% "
+        f"of all sites to `{VALIDATION}`. That came to {plural(rows, 'row')}, or "
+        f"{rows / report.documents_kept:.2%} of the corpus."
     )
 
 

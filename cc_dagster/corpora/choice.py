@@ -1,4 +1,4 @@
-"""One pass through the steps, in their order: from the inputs to the rows to write, and the account of them."""
+"""One pass through the steps in their order, which gives the rows to write and the account of them."""
 
 import contextlib
 import shutil
@@ -122,8 +122,8 @@ class _Pass:
         if not await offload(opt_outs.has_records, table):
             command = await offload(opt_outs.write_lacking, table, self._versions, str(crawl))
             raise InputError(
-                f"{table.store.root} holds no robots.txt record of {crawl}, so nothing was written. Get those "
-                f"of the corpus's hosts, and build again:\n  {command or 'No host is left to ask about.'}\n"
+                f"{table.store.root} holds no robots.txt record of {crawl}, so nothing was written. Get "
+                f"those of the corpus's hosts, and build again:\n  {command or 'No host is left.'}\n"
                 "If that finds none, the crawl did not visit these hosts: give --opt-outs another crawl."
             )
         folder = f"{self._stages.work}-questions"

@@ -64,7 +64,7 @@ def warnings(report: Corpus, steps: Steps, copies: Sequence[Crowd], sets: Sequen
     if not steps.strip_boilerplate:
         advice = "If they share only a menu, --strip-boilerplate keeps them apart."
     if copies:
-        yield f"One excluded page took many different URLs of one host as its copies: {_named(copies)}. {advice}"
+        yield f"One takedown removed many different URLs of one host as copies: {_named(copies)}. {advice}"
     if sets:
         yield f"One set of duplicates took many different URLs of one host: {_named(sets)}. {advice}"
     share = report.share_alone_on_host

@@ -70,8 +70,8 @@ def drop_repeated_records(table: DocumentTable) -> None:
     """Two recipes or two queries can both hold the same record. A copy with details is preferred."""
     table.drop(
         REPEATED,
-        f"""SELECT number, 'the same record', id FROM documents JOIN (
-                SELECT file_path, id, min(if(has_details, number, number + {table.count})) % {table.count} AS best
+        """SELECT number, 'the same record', id FROM documents JOIN (
+                SELECT file_path, id, coalesce(min(number) FILTER (has_details), min(number)) AS best
                 FROM documents GROUP BY file_path, id HAVING count(*) > 1
             ) USING (file_path, id) WHERE number != best""",
     )
@@ -88,7 +88,8 @@ def deduplicate(table: DocumentTable, mode: str) -> Sets:
     table.execute(
         """CREATE VIEW texts AS SELECT number, crawl, text_hash FROM documents
            UNION ALL SELECT number, crawl, edits.text_hash FROM documents JOIN edits USING (number)
-           UNION ALL SELECT number, crawl, unstripped.text_hash FROM documents JOIN unstripped USING (number)"""
+           UNION ALL
+           SELECT number, crawl, unstripped.text_hash FROM documents JOIN unstripped USING (number)"""
     )
     clusters.link(["text_hash"], table="texts", within_crawl=mode == "crawl")
     exact_roots = clusters.roots().copy()

@@ -86,7 +86,7 @@ class Filter:
         )
 
     def _forget_other_documents(self, document: Document) -> None:
-        """SamplerFilter and PIIFormatter carry state from one document to the next, which a worker decides."""
+        """SamplerFilter and PIIFormatter carry state over, so their rows would depend on the batches."""
         if self._seed is not None:
             draw = short_hash(f"{self.name.partition('@')[0]} {self._seed} {document.id}") >> 11
             self._check.uniform = lambda: draw / (1 << 53)
@@ -99,7 +99,8 @@ class Filter:
         advice = " If that changes any verdict, raise its version." if has_version(self.name) else ""
         return InputError(
             f"The filter {self.name} raised {type(error).__name__} on the document {printable(document.id)} "
-            f"(in {frame.name}, line {frame.lineno}): {printable(error)}. Fix the filter and run again.{advice}"
+            f"(in {frame.name}, line {frame.lineno}): {printable(error)}. "
+            f"Fix the filter and run again.{advice}"
         )
 
 

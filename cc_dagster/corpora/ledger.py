@@ -20,7 +20,8 @@ def write_ledger(table: DocumentTable, versions: Versions) -> list[str]:
     paths = []
     for number, first in enumerate(range(0, table.count, _DOCUMENTS_FOR_A_FILE)):
         rows = table.stream(
-            f"""SELECT id, url, name AS crawl, step, reason, kept_id FROM drops LEFT JOIN crawls ON crawl = rank
+            f"""SELECT id, url, name AS crawl, step, reason, kept_id
+                FROM drops LEFT JOIN crawls ON crawl = rank
                 WHERE number >= {first} AND number < {first + _DOCUMENTS_FOR_A_FILE} ORDER BY number""",
             _SCHEMA,
         )

@@ -64,7 +64,7 @@ def _other_causes(lock: Lock, rebuilt: Inputs) -> Iterator[str]:
     if lock.filters:
         yield "Supply the very filters that it was built with, and the libraries and models that they use."
     if lock.where:
-        yield f"The condition {printable(lock.where)} must give the same answers each time, as random() does not."
+        yield f"The condition {printable(lock.where)} must not use random() or now()."
         if "duckdb" not in lock.written_by:
             yield "The lock file does not name the version of DuckDB that applied it."
 

@@ -70,7 +70,7 @@ def has_records(table: DocumentTable) -> bool:
 
 
 def follow_redirects(table: DocumentTable) -> None:
-    """Fills the table `governed`, which has each document's `record`, or else the address that is `lacking`."""
+    """Fills the table `governed` with each document's `record`, or else the address that is `lacking`."""
     table.execute("CREATE TABLE starts (number BIGINT, start VARCHAR)")
     for rows in table.stream("SELECT number, url FROM documents", _NUMBERED_URLS):
         starts = pa.array(map(robots_address, rows["url"].to_pylist()), pa.string())
@@ -139,7 +139,8 @@ def find_opted_out(table: DocumentTable, closed: pa.Table) -> None:
 def count_without_record(table: DocumentTable) -> tuple[int, int]:
     """The hosts and the documents, among those that are left."""
     ((hosts, documents),) = table.execute(
-        "SELECT count(DISTINCT host), count(*) FROM documents JOIN governed USING (number) WHERE record IS NULL"
+        """SELECT count(DISTINCT host), count(*)
+           FROM documents JOIN governed USING (number) WHERE record IS NULL"""
     )
     return hosts, documents
 

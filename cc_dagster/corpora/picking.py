@@ -100,7 +100,8 @@ def drop_excluded(table: DocumentTable) -> Excluded:
     table.drop(COPIES, "SELECT number, 'a copy of an excluded page', NULL FROM copies")
     table.execute(
         """UPDATE drops SET url = NULL, crawl = NULL WHERE number IN (
-               SELECT number FROM excluded WHERE index_key IN (SELECT index_key FROM excluded WHERE NOT is_copy)
+               SELECT number FROM excluded
+               WHERE index_key IN (SELECT index_key FROM excluded WHERE NOT is_copy)
            )"""
     )
     numbers = table.columns("SELECT number FROM excluded ORDER BY number")["number"]

@@ -165,8 +165,8 @@ def _read_agents(given: object) -> tuple[str, ...]:
     wrong = [agent for agent in agents or [""] if not _AGENT.fullmatch(agent)]
     if wrong:
         raise InputError(
-            f"'{printable(wrong[0])}' is not the name of a crawler. Give --opt-out-agents names as robots.txt "
-            "has them, such as GPTBot,ClaudeBot."
+            f"'{printable(wrong[0])}' is not the name of a crawler. Give --opt-out-agents names as "
+            "robots.txt has them, such as GPTBot,ClaudeBot."
         )
     return agents
 
@@ -176,7 +176,7 @@ def _read_share(given: object) -> float:
     share = float(Decimal(found[1]) / (100 if found[2] else 1)) if found else 0
     if not 0 < share < 1:
         raise InputError(
-            f"--validation needs a share above 0% and below 100%, such as 1% or 0.01, not '{printable(given)}'."
+            f"--validation needs a share between 0% and 100%, such as 1% or 0.01, not '{printable(given)}'."
         )
     return share
 
