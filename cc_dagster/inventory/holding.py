@@ -1,5 +1,6 @@
 """A node of the graph: one stored thing, as the package that made it describes it."""
 
+import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping
@@ -17,6 +18,7 @@ MISSING = "the file is missing"
 LAST_RUN = "last-run.json"
 
 _LAST_RUN_FORMAT = Format(version=1)
+_DERIVED = re.compile(r"/(signatures|lines|verdicts|robots|feeds)/[^/]+/[0-9a-f]{32}\.(parquet|json)$")
 
 
 class StoredFile(NamedTuple):
@@ -153,6 +155,11 @@ class Holding(ABC):
 
     def replace_latest(self, retired: Collection[str], other: str | None) -> None:  # noqa: B027
         """If its latest snapshot is one of `retired`, make `other` the latest."""
+
+
+def derived_files(store: Store, folder: str) -> list[str]:
+    """What corpora and feeds derive from a holding lies among its records, and so goes with it."""
+    return list(filter(_DERIVED.search, store.list(f"{PRIVATE}/{folder}")))
 
 
 def read_last_run(store: Store, folder: str) -> LastRun | None:

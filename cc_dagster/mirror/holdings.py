@@ -9,7 +9,7 @@ from itertools import chain
 import pyarrow.compute as pc
 
 from cc_dagster.crawls.keys import CrawlSubset
-from cc_dagster.inventory.holding import Holding, Inspected, StoredFile, Summary
+from cc_dagster.inventory.holding import Holding, Inspected, StoredFile, Summary, derived_files
 from cc_dagster.inventory.status import ManifestStatus
 from cc_dagster.mirror.shard_gaps import shares_folder
 from cc_dagster.store.base import Store
@@ -49,7 +49,8 @@ class DownloadHolding(Holding):
 
     def records(self) -> Iterable[str]:
         shares = filter(_SHARE.search, self.store.list(shares_folder(self._crawl_subset)))
-        return [latest_path(self._crawl_subset), *shares, *self._manifest.stored_paths()]
+        derived = derived_files(self.store, self.folder)
+        return [*derived, latest_path(self._crawl_subset), *shares, *self._manifest.stored_paths()]
 
     def inspect(self) -> Inspected:
         table = self._manifest.read()

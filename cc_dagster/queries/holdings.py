@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from cc_dagster.inventory.holding import LAST_RUN, Holding, StoredFile, Summary
+from cc_dagster.inventory.holding import LAST_RUN, Holding, StoredFile, Summary, derived_files
 from cc_dagster.queries.folder import IN_FOLDER, QueryFolder, parse_rows
 from cc_dagster.queries.index_files import cache_folder
 from cc_dagster.store.base import PRIVATE, Store
@@ -58,6 +58,7 @@ class PagesHolding(Holding):
     def records(self) -> Iterator[str]:
         """The crawl's cached index goes too. Finished queries do not need it."""
         yield from self._parts_without_a_note()
+        yield from derived_files(self.store, self.folder)
         yield f"{self.folder}/query.txt"
         yield from filter(_CACHED.search, self.store.list(cache_folder(self._folder.crawl)))
         notes = filter(_NOTE.search, self.store.list(self._folder.private))

@@ -1,12 +1,14 @@
 import gzip
 import random
 import uuid
+from datetime import datetime
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 import cc_dagster as cc
+from cc_dagster.testing import make_snapshot
 from cc_dagster.testing.archives import make_keys
 
 OLD, NEW, NEWER = "CC-MAIN-2024-18", "CC-MAIN-2024-22", "CC-MAIN-2024-26"
@@ -54,12 +56,42 @@ def add_documents(origin, dest, crawl, *files, **filters):
     return cc.extract(publish(origin, crawl, *files), dest, settings=origin.settings(workers=1), **filters)
 
 
+def store_pages(dest, pages, crawl=NEW):
+    """Quicker than `add_documents`. `pages` maps each URL to its text, or to its columns."""
+    common = {"date": datetime.fromisoformat(_DATES[crawl])}
+    given = (page if isinstance(page, dict) else {"text": page} for page in pages.values())
+    rows = [
+        common | {"url": url, "id": record_id(crawl, url)} | page
+        for url, page in zip(pages, given, strict=True)
+    ]
+    make_snapshot(dest, rows, crawl=crawl)
+
+
 def rows(result):
     return pa.concat_tables(map(pq.read_table, result.locations)).to_pylist()
 
 
 def urls(result):
     return {row["url"] for row in rows(result)}
+
+
+def texts(result):
+    return {row["url"]: row["text"] for row in rows(result)}
+
+
+def ledger(result):
+    return pa.concat_tables(map(pq.read_table, result.ledger_files)).to_pylist()
+
+
+def card(result):
+    return Path(result.location, "README.md").read_text()
+
+
+def with_notices(dest, name="web", **options):
+    """The report, and all notices as one text."""
+    events = []
+    result = cc.corpus(dest, name, on_event=events.append, **options)
+    return result, "\n".join(event.message for event in events if isinstance(event, cc.Notice))
 
 
 def versions(dest, name):

@@ -69,7 +69,7 @@ def test_a_kill_at_any_step_leaves_no_partial_version_and_a_rerun_continues(held
             print(dest, step, file=killer.stdin, flush=True)
             if killer.stdout.readline() != "9\n":
                 break
-            for version in dest.glob("corpora/web/*"):
+            for version in dest.glob("corpora/web/*/"):
                 assert {path.relative_to(version) for path in version.rglob("*")} == files
             parts = {path.stat().st_ino for path in dest.rglob("part-*")}
             result = cc.corpus(dest, "web")
@@ -107,7 +107,7 @@ def test_a_rerun_filters_only_what_a_stopped_build_had_not(held, tmp_path):
         with log.open("a") as file:
             print(document.url, file=file)
 
-    options = {"filters": {"check": check}, "settings": cc.Settings(workers=1)}
+    options = {"filters": {"check@1": check}, "settings": cc.Settings(workers=1)}
     trap.touch()
     with pytest.raises(cc.InputError, match="stop"):
         cc.corpus(held, "web", **options)

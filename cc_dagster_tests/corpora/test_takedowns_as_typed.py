@@ -1,3 +1,4 @@
+import pyarrow as pa
 import pytest
 
 import cc_dagster as cc
@@ -27,6 +28,7 @@ GONE = [
     "https://www2.example.com/",
     "https://a.xxx/",
 ]
+EARLIER_COLUMNS = ["slot", "row", "id", "host", "url_hash", "text_hash", *signatures.BAND_COLUMNS]
 KEPT = ["https://example.org/shop?item=5", "https://example.net/forums", "https://example.com/"]
 
 
@@ -35,10 +37,11 @@ def test_every_page_goes_and_the_lock_file_rebuilds_that(origin, dest, tmp_path,
     add_documents(origin, dest, NEW, *({url: prose(url, 30) for url in some} for some in (KEPT, GONE)))
     settings, events = origin.settings(workers=1), []
     if not has_urls:
-        schema = signatures._SCHEMA
-        monkeypatch.setattr(signatures, "_SCHEMA", schema.remove(schema.get_field_index("url")))
-        store = open_store(dest)
-        signatures.sign(store, held_inputs(Inventory(store, "tree", FINDERS), None, (), print).files)
+        with monkeypatch.context() as patch:
+            patch.setattr(signatures, "_SCHEMA", pa.schema(map(signatures._SCHEMA.field, EARLIER_COLUMNS)))
+            patch.setattr(signatures, "signatures_folder", signatures.earlier_signatures_folder)
+            store = open_store(dest)
+            signatures.sign(store, held_inputs(Inventory(store, "tree", FINDERS), None, (), print).files, {})
     files = [tmp_path / "takedowns.txt", tmp_path / "blocklist.txt"]
     files[0].write_text(TAKEDOWNS, "utf-8")
     files[1].write_text("Blocked\nwww2.example.com\nxxx\nabsent.example\n")
