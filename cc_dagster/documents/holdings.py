@@ -1,6 +1,5 @@
 """The documents that a destination holds, recipe by recipe, as nodes of the inventory."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -16,16 +15,13 @@ from cc_dagster.documents.outputs import FILE_NAME, Outputs, folder_parts
 from cc_dagster.documents.recipe import Recipe
 from cc_dagster.documents.schema import FORMAT
 from cc_dagster.documents.stored_sites import SITES_FILE
-from cc_dagster.inventory.holding import LAST_RUN, Holding, StoredFile, Summary
+from cc_dagster.inventory.holding import LAST_RUN, Holding, StoredFile, Summary, derived_files
 from cc_dagster.queries.snapshots import SUBSET as PAGES_SUBSET
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.layout import Layout
 from cc_dagster.store.ledger import is_journal
 from cc_dagster.store.manifest import Manifest, rows_of
 from cc_dagster.store.targets import Target
-
-# What corpora and feeds derive from the documents lies among their records, and so goes with them.
-_DERIVED = re.compile(r"/(signatures|feeds)/[^/]+/[0-9a-f]{32}\.(parquet|json)$")
 
 
 class DocumentsFile(NamedTuple):
@@ -150,7 +146,7 @@ class DocumentsHolding(Holding):
         unrecorded = (item.path for item in self._outputs.items() if not item.row)
         return [
             *filter(self._names_itself, unrecorded),  # a killed run can leave a file that the index lacks
-            *filter(_DERIVED.search, self.store.list(private)),
+            *derived_files(self.store, self.folder),
             f"{private}/{LAST_RUN}",
             f"{private}/{SITES_FILE}",
             *self._outputs.index.stored_paths(),

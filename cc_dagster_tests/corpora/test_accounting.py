@@ -58,7 +58,9 @@ def test_whole_sites_go_to_one_side_and_stay_there(dest):
     for own in found.values():
         assert all((site in own) == (f"blog.{site}" in own) for site in sites)
         assert {host.rpartition(".")[2] for host in own} == {"uk", "io", "example", "1"}
-    assert sorted(host for host in found["validation"] if re.fullmatch(r"s\d+\.co\.uk", host)) == ["s10.co.uk"]
+    assert sorted(host for host in found["validation"] if re.fullmatch(r"s\d+\.co\.uk", host)) == [
+        "s10.co.uk"
+    ]
     count = len(found["validation"])
     assert result.by_split["validation"]["documents"] == count and f"came to {count} rows" in card(result)
     assert "  - split: validation\n    path:\n    - data/validation-00000-of-00001.parquet\n" in card(result)

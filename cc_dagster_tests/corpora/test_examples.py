@@ -32,9 +32,9 @@ def test_finewebs_filters_work_as_they_are_and_their_edits_are_kept(origin, dest
     command = [sys.executable, REPOSITORY / "examples" / "fineweb.py", dest]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     for line in (
-        "gopher_repetition dropped 1",
-        "gopher_quality dropped 1",
-        "c4 dropped 1 {'curly_bracket': 1}",
+        "gopher_repetition@1 dropped 1",
+        "gopher_quality@1 dropped 1",
+        "c4@1 dropped 1 {'curly_bracket': 1}",
     ):
         assert line in printed
     (part,) = dest.glob("corpora/fineweb/*/data/*")
