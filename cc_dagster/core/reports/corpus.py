@@ -69,7 +69,7 @@ class Corpus:
     by_language: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     by_split: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     top_hosts: Mapping[str, int] = field(default_factory=dict)
-    largest_duplicate_sets: Sequence[Mapping[str, Any]] = ()
+    largest_duplicate_sets: Sequence[dict[str, Any]] = ()
     boilerplate_characters: int | None = None
     documents_alone_on_host: int | None = None
     share_alone_on_host: float | None = None
