@@ -16,7 +16,7 @@ from cc_dagster.core.given_values import Files
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.settings import SPECS, Settings
 from cc_dagster.core.wording import printable, suggestion
-from cc_dagster.corpora.steps import Steps, require_extra
+from cc_dagster.corpora.steps import read_steps, require_extra
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.selection import Selection
 from cc_dagster.documents.extraction import (
@@ -316,10 +316,15 @@ class CommonCrawlResource(_WithSettings):
         documents: Sequence[Snapshot] = (),
         crawls: str | None = None,
         recipes: Sequence[str] = (),
-        exclude: str | os.PathLike[str] | None = None,
+        exclude: Files | None = None,
+        opt_outs: str | None = None,
+        opt_out_agents: str | Sequence[str] | None = None,
+        newest: bool = False,
+        strip_boilerplate: bool = False,
         where: str | None = None,
         filters: Mapping[str, Any] | None = None,
         dedup: str = "near",
+        validation: str | float | None = None,
         asset_key: dg.AssetKey | None = None,
     ) -> dg.MaterializeResult[Corpus]:
         """Build a deduplicated corpus from the destination's documents, as `cc_dagster.corpus` does.
@@ -330,10 +335,15 @@ class CommonCrawlResource(_WithSettings):
             documents: Snapshots of documents in this destination, such as inputs from upstream assets.
             crawls: Without `documents`, the crawls to read, such as "A,B" or "last:6". By default, all.
             recipes: Without `documents`, the hashes of the recipes to read, if there are several.
-            exclude: A file of domains, URLs and record ids to leave out.
+            exclude: One or several files of domains, URLs and record ids to leave out.
+            opt_outs: The crawl whose robots.txt files decide which pages are closed to AI crawlers.
+            opt_out_agents: The crawlers that count for `opt_outs`, in place of the usual twelve.
+            newest: Keep only the newest capture of each URL.
+            strip_boilerplate: Drop the lines that pages of one host share within a crawl.
             where: An SQL condition that each document must meet.
             filters: Filters by name, applied in order.
             dedup: "near", "crawl", "exact" or "none".
+            validation: The share of sites that go to a validation split, such as "1%".
             asset_key: The asset that this materializes. Only a multi-asset needs to say.
 
         Returns:
@@ -353,7 +363,16 @@ class CommonCrawlResource(_WithSettings):
                 store=step.store,
                 settings=step.settings,
                 name=name,
-                steps=Steps(where=where, filters=filters or {}, dedup=dedup),
+                steps=read_steps(
+                    opt_outs=opt_outs,
+                    opt_out_agents=opt_out_agents,
+                    newest=newest,
+                    strip_boilerplate=strip_boilerplate,
+                    where=where,
+                    filters=filters,
+                    dedup=dedup,
+                    validation=validation,
+                ),
                 snapshots=[snapshot.data_version for snapshot in snapshots] or None,
                 crawls=crawls if crawls is None or isinstance(crawls, str) else ",".join(crawls),
                 recipes=[recipes] if isinstance(recipes, str) else recipes,

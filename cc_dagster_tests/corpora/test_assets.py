@@ -69,9 +69,10 @@ def test_a_corpus_shows_its_steps_and_goes_stale_with_what_it_reads(origin, proj
 
 @pytest.mark.slow
 def test_a_pinned_corpus_in_shards_is_the_librarys(origin, project, held):  # noqa: F811
-    expected = cc.corpus(held, "library", crawls=OLD)
+    steps = {"newest": True, "strip_boilerplate": True, "validation": "50%"}
+    expected = cc.corpus(held, "library", crawls=OLD, **steps)
     publish_crawls(origin)
-    built = project(corpora={"web": {"crawls": [OLD]}}, shards=2)
+    built = project(corpora={"web": {"crawls": [OLD], **steps}}, shards=2)
     extract(built, NEW)
     assert f"is not materialized for {OLD}" in failure(built.run("web_corpus"))
     extract(built, OLD)
@@ -87,6 +88,8 @@ def test_a_pinned_corpus_in_shards_is_the_librarys(origin, project, held):  # no
         ({"crawls": [OLD, "2024-05"]}, "do not fit the assets documents"),
         ({"filters": {"mine": "no_such_module:check"}}, "Cannot import the filter"),
         ({"where": "txt > ''"}, "Cannot use the condition"),
+        ({"opt_outs": "latest"}, "id of the one crawl"),
+        ({"validation": 5}, "needs a share"),
         ({"documents": "wet"}, "wet"),
     ],
 )

@@ -12,12 +12,13 @@ from typing import Any
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.given_values import as_texts
 from cc_dagster.core.wording import plural, printable, suggestion
-from cc_dagster.corpora.steps import DEDUP_MODES, Steps, require_extra
+from cc_dagster.corpora.steps import DEDUP_MODES, Steps, read_steps, require_extra
 from cc_dagster.crawls.series import series_of
 from cc_dagster.orchestration.config import files_digest
 from cc_dagster.orchestration.partitions import crawl_of
 
-_KEYS = ("documents", "crawls", "exclude", "where", "filters", "dedup")
+_STEP_KEYS = ("opt_outs", "opt_out_agents", "newest", "strip_boilerplate", "where", "dedup", "validation")
+_KEYS = ("documents", "crawls", "exclude", "filters", *_STEP_KEYS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +67,7 @@ def corpus_spec(given: CorpusSpec | Mapping[str, Any] | None) -> CorpusSpec:
         crawls=() if last else tuple(sorted({crawl_of(crawl) for crawl in crawls})),
         last=int(last[1]) if last else None,
         exclude=tuple(os.path.abspath(os.path.expanduser(path)) for path in exclude),
-        steps=Steps(where=given.get("where"), filters=filters, dedup=given.get("dedup") or "near"),
+        steps=read_steps(filters=filters, **{key: given.get(key) for key in _STEP_KEYS}),
     )
     pinned = {name: spec.partitions_of(name) for name in spec.documents}
     if spec.crawls and not (all(pinned.values()) and len(set().union(*pinned.values())) == len(spec.crawls)):
@@ -85,11 +86,17 @@ def describe_corpus(spec: CorpusSpec) -> str:
     which = ", ".join(spec.crawls) or (
         f"the last {plural(spec.last, 'crawl')}" if spec.last else "every crawl"
     )
-    steps = [*(["the exclusion file"] if spec.exclude else []), *(f"`{name}`" for name in spec.steps.judges)]
+    optional = spec.steps.optional()
+    names = [key for key in ("opt_outs", "newest", "strip_boilerplate") if key in optional]
+    steps = ["the exclusion file"] if spec.exclude else []
+    steps += [f"`{name}`" for name in [*names, *spec.steps.judges]]
+    share = spec.steps.validation
     return (
         f"A training corpus from {which} of {' and '.join(spec.documents)}. It "
-        + (f"applies {' and '.join(steps)}, and then " if steps else "")
-        + f"removes {DEDUP_MODES[spec.steps.dedup]}. It downloads nothing."
+        + (f"applies {', '.join(steps)}, and then " if steps else "")
+        + f"removes {DEDUP_MODES[spec.steps.dedup]}. "
+        + (f"{share * 100:g}% of the sites go to a validation split. " if share else "")
+        + "It downloads nothing."
     )
 
 
