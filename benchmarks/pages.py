@@ -233,9 +233,22 @@ def look_ups(lab: Lab) -> None:
         origin.crawls.append(CRAWL)
         origin.fault_rule = lambda request: _DELAY
         # A first run compiles the bytecode, as pip does when it installs a package.
-        program = ["env", "-u", "PYTHONDONTWRITEBYTECODE", f"PYTHONPYCACHEPREFIX={lab.folder / 'bytecode'}"]
-        program += [*CC_DAGSTER, "get", "--base-url", origin.base_url, "--catalog-url", origin.catalog_url]
+        compiled = ["env", "-u", "PYTHONDONTWRITEBYTECODE", f"PYTHONPYCACHEPREFIX={lab.folder / 'bytecode'}"]
+        program = [
+            *compiled,
+            *CC_DAGSTER,
+            "get",
+            "--base-url",
+            origin.base_url,
+            "--catalog-url",
+            origin.catalog_url,
+        ]
         measure([*program, "--rate", 0, f"https://{hosts[0]}/about"], _new_folder(lab))
+        imports = [*compiled, sys.executable, "-c", "import aiohttp, pyarrow.compute, trafilatura"]
+        print_times(
+            {"imports alone": [measure(imports, _new_folder(lab)) for _ in range(lab.rounds)]},
+            "imports alone",
+        )
         for name, flags in (("no limit", ["--rate", 0]), ("default rate", [])):
             results: dict[str, list[Measure]] = defaultdict(list)
             requests = {}

@@ -104,7 +104,7 @@ def _plain_cells(file: UserFile, is_blocklist: bool = False) -> Iterator[Cell]:
             yield from (Cell(number, name) for name in names if not _OWN_MACHINE.fullmatch(name))
         elif text.startswith(("||", "@@")):
             yield _adblock_cell(number, text)
-        elif text.startswith("!") and (is_blocklist or not is_place(text.lstrip("! "))):
+        elif text.startswith("!") and (is_blocklist or not any(map(is_place, text.lstrip("!").split()))):
             continue  # a comment, unless it could be someone's mark on an urgent line
         elif not (is_blocklist and _ADBLOCK_TITLE.fullmatch(text)):
             yield Cell(number, text)

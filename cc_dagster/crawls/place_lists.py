@@ -28,7 +28,9 @@ MOST_NAMED = 20
 
 _MOST_TITLES = 5
 _BETWEEN_PLACES = re.compile(r"[\s,;|]+")
-_BEFORE_ANOTHER_URL = re.compile(r"[,;|](?=[\"'<]?(?:https?://|(?:[\w*-]+\.)+[a-z]{2,}/))", re.IGNORECASE)
+_BEFORE_ANOTHER_URL = re.compile(
+    r"[,;|](?=[\"'<]?(?:https?://|urn:uuid:|(?:[\w*-]+\.)+[a-z]{2,}/))", re.IGNORECASE
+)
 _HOME_PAGE = re.compile(r"[^)]*\)/")
 
 

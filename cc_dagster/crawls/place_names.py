@@ -22,7 +22,8 @@ from cc_dagster.crawls.surt import (
 if TYPE_CHECKING:
     from publicsuffixlist import PublicSuffixList
 
-PADDING = " \t\r\n\u00a0\u200b\ufeff\x1a,;\"'<>\u201c\u201d\u2018\u2019"
+_INVISIBLE = "\u00a0\u200b\u200e\u200f\u202a\u202b\u202c\u2060\u2066\u2067\u2068\u2069\ufeff\x1a"
+PADDING = _INVISIBLE + " \t\r\n,;\"'<>\u201c\u201d\u2018\u2019"
 HOST = re.compile(r"(?:[a-z0-9_-]{1,63}\.)+[a-z][a-z0-9-]{1,62}|(?:[0-9]{1,3}\.){3}[0-9]{1,3}")
 
 _MAY_END_A_URL = re.compile(r"[,;\"'>\u201d\u2019]{0,4}")
