@@ -14,6 +14,7 @@ import pytest
 
 import cc_dagster
 from cc_dagster.core.settings import SPECS
+from cc_dagster.testing import make_warc, make_wet
 from cc_dagster_tests.helpers import CRAWL, REPOSITORY, assert_mirrored, manifest, posix_only
 
 DOCS = REPOSITORY / "docs"
@@ -73,6 +74,39 @@ def test_web_graphs_and_contributed_lists(origin, run_page, tmp_path):
     run_page("lists.md")
     assert_mirrored(origin, tmp_path / "graphs", keys)
     assert_mirrored(origin, tmp_path / "contributed", ["contrib/example/a=1/b.gz"])
+
+
+@posix_only
+@pytest.mark.slow
+def test_the_common_jobs(origin, run_page, tmp_path):
+    story = "The harbour of the town was opened again this morning, after a long winter of repairs. " * 5
+    sites = ["example.org", "www.example.net", "other.example"]
+    for month in cc_dagster.list_crawls("CC-NEWS-last:2"):
+        (key,) = origin.add_crawl(month, "warc", files=1)
+        origin.put(key, make_warc(key, [{"url": f"https://{site}/{month}", "text": story} for site in sites]))
+    origin.add_indexed_crawl(CRAWL)
+    (key,) = origin.add_crawl(CRAWL, files=1)
+    pages = [
+        {"url": f"https://site{n // 3}.is/{n}", "language": "isl", "text": f"Forsíða\nSaga númer {n}."}
+        for n in range(120)
+    ]
+    origin.put(key, make_wet(key, [*pages, "An English page."]))
+
+    printed = run_page("common-jobs.md")
+
+    articles = re.findall(r"https://(\S+)/CC-NEWS", printed)
+    assert sorted(articles) == ["example.org", "example.org", "www.example.net", "www.example.net"]
+    site = duckdb.read_parquet(f"{tmp_path}/site/corpora/retrieval/*/data/*.parquet")
+    (text,) = site.filter("url = 'https://example.org/articles/1'").select("text").fetchone()
+    assert printed.rstrip().endswith(text[-40:].rstrip())
+    splits = [
+        duckdb.read_parquet(f"{tmp_path}/icelandic/corpora/isl/*/data/{split}-*").select("text").fetchall()
+        for split in ("train", "validation")
+    ]
+    assert all(splits)
+    assert sorted(text for split in splits for (text,) in split) == sorted(
+        f"Saga númer {n}." for n in range(120)
+    )
 
 
 def blocks_of(path):
