@@ -24,7 +24,7 @@ from cc_dagster.corpora.stages import Stages
 from cc_dagster.corpora.takedowns import Search
 from cc_dagster.corpora.tasks import Task
 from cc_dagster.corpora.versions import CARD, LOCK, Latest, VersionRecord, Versions
-from cc_dagster.corpora.writer import plan_data_files, read_back, write_data_file
+from cc_dagster.corpora.writer import read_back, write_data_file
 from cc_dagster.inventory.graph import Inventory
 from cc_dagster.inventory.holding import StoredFile
 
@@ -65,7 +65,7 @@ class Build:
         exclusions = self.stages.exclusions
         locked = self.expected.robots if self.expected else None
         choice = await choose_rows(self.stages, self.versions, locked, self.emit)
-        picks = choice.kept.digest
+        picks = choice.planned.digest
         latest = await offload(self.versions.latest)
         if latest and latest.picks == picks and await offload(self.versions.is_whole, latest.version):
             version = await offload(self._checked, latest.version)
@@ -90,13 +90,13 @@ class Build:
 
     async def _write(self, choice: Choice) -> tuple[str, bool]:
         """Returns the version, and whether it is new."""
-        staged = self.versions.staging / choice.kept.digest[:32]
+        staged = self.versions.staging / choice.planned.digest[:32]
         await offload(_clear_all_but, staged)
-        by_split = await offload(plan_data_files, self.inputs.files, choice.kept)
+        by_split = choice.planned.by_split
         planned = [file for files in by_split.values() for file in files]
         lacking = [file for file in planned if not (staged / file.name).exists()]
         self.meter.begin("writing", len(lacking), "files")
-        tasks = [Task(1, int(file.sizes.sum()), (file, staged, self.inputs.has_details)) for file in lacking]
+        tasks = [Task(1, file.size, (file, staged, self.inputs.has_details)) for file in lacking]
         await self.stages.pool.each(write_data_file, tasks)
         self.meter.begin("checking", len(planned), "files")
         paths = {split: [staged / file.name for file in files] for split, files in by_split.items()}

@@ -25,12 +25,12 @@ from cc_dagster.corpora.stages import Stages
 from cc_dagster.corpora.table import DocumentTable
 from cc_dagster.corpora.verdicts import Marks
 from cc_dagster.corpora.versions import Versions
-from cc_dagster.corpora.writer import sample_lines
+from cc_dagster.corpora.writer import Planned, plan_data_files, sample_lines
 
 
 @dataclass(frozen=True, kw_only=True)
 class Choice:
-    kept: picking.KeptRows
+    planned: Planned
     report: Corpus
     matched: picking.Matched
     excluded: picking.Excluded | None
@@ -96,14 +96,16 @@ class _Pass:
         await offload(duplicates.drop_repeated_records, table)
         sets = await offload(duplicates.deduplicate, table, steps.dedup)
         await offload(find_validation_hosts, table, steps.validation)
-        kept = await offload(picking.list_kept, table, steps.validation is not None, cuts, edits)
+        await offload(picking.list_kept, table)
+        folder = f"{self._stages.work}-planned"
+        planned = await offload(plan_data_files, table, steps.validation is not None, cuts, edits, folder)
 
         self._begin("writing the ledger", 1)
         robots = None if closed is None else await self._account_for_robots(closed)
         report = replace(await offload(self._account, cuts), largest_duplicate_sets=sets.largest)
         for warning in counts.warnings(report, steps, excluded.crowds if excluded else [], sets.crowds):
             self._emit(Notice(warning))
-        return Choice(kept=kept, report=report, matched=matched, excluded=excluded, robots=robots)
+        return Choice(planned=planned, report=report, matched=matched, excluded=excluded, robots=robots)
 
     async def _find_opted_out(self) -> pa.Table:
         """Returns the hashes of the URLs that a robots.txt closes."""

@@ -2,48 +2,62 @@
 
 from collections.abc import Callable, Iterable
 
-import numpy as np
-
 from cc_dagster.corpora.database import Database
-from cc_dagster.corpora.reading import Numbers
 
 
 class Clusters:
-    """A union-find over the documents' numbers. DuckDB finds the links, one column at a time."""
+    """A union-find over the documents' numbers, all in DuckDB, so that it can be larger than memory.
 
-    def __init__(self, database: Database, documents: int, on_column: Callable[[], None]) -> None:
+    A cluster's root is its lowest number. The table `parents` has the root of each other member.
+    A database has room for one of these at a time.
+    """
+
+    def __init__(self, database: Database, on_column: Callable[[], None]) -> None:
         self._database = database
         self._on_column = on_column
-        self._parents = np.arange(documents, dtype=np.int64)
+        database.execute("CREATE OR REPLACE TABLE parents (number BIGINT, root BIGINT)")
 
     def link(self, columns: Iterable[str], *, table: str = "documents", within_crawl: bool = False) -> None:
         """Join the rows of the table that have the same value in any of these columns."""
+        self._database.execute("CREATE TABLE links (high BIGINT, low BIGINT)")
         for column in columns:
             key = f"{column}, crawl" if within_crawl else column
-            links = self._database.execute(
-                f"""SELECT number, lowest FROM {table} JOIN (
+            self._database.execute(
+                f"""INSERT INTO links SELECT number, lowest FROM {table} JOIN (
                         SELECT {key}, min(number) AS lowest FROM {table} GROUP BY {key} HAVING count(*) > 1
                     ) USING ({key}) WHERE number > lowest"""
-            ).fetchnumpy()
-            self._join(np.asarray(links["number"]), np.asarray(links["lowest"]))
+            )
             self._on_column()
-
-    def roots(self) -> Numbers:
-        """For each document, the lowest number in its cluster."""
-        return self._parents
-
-    def _join(self, left: Numbers, right: Numbers) -> None:
-        while True:
-            apart = self._parents[left] != self._parents[right]
-            if not apart.any():
-                return
-            left = self._parents[left[apart]]
-            right = self._parents[right[apart]]
-            np.minimum.at(self._parents, np.maximum(left, right), np.minimum(left, right))
+        while self._links_between_roots():
+            self._database.execute("INSERT INTO parents SELECT high, min(low) FROM links GROUP BY high")
             self._flatten()
+        self._database.execute("DROP TABLE links")
+
+    def save_as(self, name: str) -> None:
+        """Makes a table with the `number` and `root` of each document that is not alone, roots included."""
+        self._database.execute(
+            f"CREATE TABLE {name} AS FROM parents UNION ALL SELECT DISTINCT root, root FROM parents"
+        )
+
+    def _links_between_roots(self) -> int:
+        """Moves the ends of each link to their roots. Returns how many links still join two clusters."""
+        return self._count(
+            """CREATE OR REPLACE TABLE links AS
+               SELECT DISTINCT greatest(one, other) AS high, least(one, other) AS low FROM (
+                   SELECT coalesce(of_high.root, high) AS one, coalesce(of_low.root, low) AS other FROM links
+                   LEFT JOIN parents AS of_high ON of_high.number = high
+                   LEFT JOIN parents AS of_low ON of_low.number = low
+               ) WHERE one != other"""
+        )
 
     def _flatten(self) -> None:
-        above = self._parents[self._parents]
-        while not np.array_equal(above, self._parents):
-            self._parents = above
-            above = above[above]
+        """Each round halves the longest way to a root."""
+        while self._count("SELECT count(*) FROM parents WHERE root IN (SELECT number FROM parents)"):
+            self._database.execute(
+                """CREATE OR REPLACE TABLE parents AS
+                   SELECT own.number, coalesce(above.root, own.root) AS root
+                   FROM parents AS own LEFT JOIN parents AS above ON above.number = own.root"""
+            )
+
+    def _count(self, statement: str) -> int:
+        return int(self._database.execute(statement).fetchall()[0][0])

@@ -2,11 +2,7 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-import pyarrow as pa
-
 from cc_dagster.corpora.clusters import Clusters
-from cc_dagster.corpora.reading import Numbers
 from cc_dagster.corpora.signatures import BAND_COLUMNS
 from cc_dagster.corpora.steps import EXACT, NEAR, REPEATED
 from cc_dagster.corpora.table import DocumentTable
@@ -37,20 +33,20 @@ def find_copies(table: DocumentTable) -> list[Crowd]:
 
     Both the whole and the stripped text of an excluded page count.
     """
-    pages = table.columns("SELECT number FROM documents WHERE is_excluded_page")["number"]
-    clusters = Clusters(table.database, table.count, table.on_step)
+    has_pages = table.execute("SELECT 1 FROM documents WHERE is_excluded_page LIMIT 1")
+    clusters = Clusters(table.database, table.on_step)
     columns = ["text_hash", *BAND_COLUMNS]
     listed = ", ".join(["number", *columns])
     table.execute(
         f"CREATE VIEW forms AS SELECT {listed} FROM documents UNION ALL SELECT {listed} FROM unstripped"
     )
-    clusters.link(columns if len(pages) else [], table="forms")
-    roots = clusters.roots()
-    members = np.flatnonzero(np.isin(roots, roots[pages]))
+    clusters.link(columns if has_pages else [], table="forms")
+    clusters.save_as("linked")
     table.execute(
-        """CREATE TABLE copies AS SELECT number, root FROM documents JOIN given USING (number)
-           WHERE NOT is_excluded_page AND NOT is_on_excluded_site""",
-        given=pa.table({"number": members, "root": roots[members]}),
+        """CREATE TABLE copies AS SELECT number, root FROM documents JOIN linked USING (number)
+           WHERE NOT is_excluded_page AND NOT is_on_excluded_site
+           AND root IN (SELECT root FROM linked JOIN documents USING (number) WHERE is_excluded_page);
+           DROP TABLE linked"""
     )
     return _crowds(table, "copies")
 
@@ -84,7 +80,7 @@ def deduplicate(table: DocumentTable, mode: str) -> Sets:
     table.execute("CREATE TABLE winners (number BIGINT, root BIGINT, duplicates BIGINT)")
     if mode == "none":
         return Sets([], [])
-    clusters = Clusters(table.database, table.count, table.on_step)
+    clusters = Clusters(table.database, table.on_step)
     table.execute(
         """CREATE VIEW texts AS SELECT number, crawl, text_hash FROM documents
            UNION ALL SELECT number, crawl, edits.text_hash FROM documents JOIN edits USING (number)
@@ -92,9 +88,10 @@ def deduplicate(table: DocumentTable, mode: str) -> Sets:
            SELECT number, crawl, unstripped.text_hash FROM documents JOIN unstripped USING (number)"""
     )
     clusters.link(["text_hash"], table="texts", within_crawl=mode == "crawl")
-    exact_roots = clusters.roots().copy()
+    clusters.save_as("exact_sets")
     clusters.link([] if mode == "exact" else BAND_COLUMNS, within_crawl=mode == "crawl")
-    _list_members(table, clusters.roots(), exact_roots)
+    clusters.save_as("sets")
+    _list_members(table)
     table.execute(
         """INSERT INTO winners SELECT any_value(number) FILTER (rank = 1), root, count(*) - 1
            FROM members GROUP BY root"""
@@ -106,15 +103,16 @@ def deduplicate(table: DocumentTable, mode: str) -> Sets:
     return sets
 
 
-def _list_members(table: DocumentTable, roots: Numbers, exact_roots: Numbers) -> None:
-    numbers = np.flatnonzero(np.bincount(roots, minlength=len(roots))[roots] > 1)
+def _list_members(table: DocumentTable) -> None:
     table.execute(
         f"""CREATE TABLE members AS
-            SELECT number, root, row_number() OVER whole AS rank, first_value(id) OVER whole AS newest,
-                   row_number() OVER (PARTITION BY exact_root ORDER BY {_NEWEST_FIRST}) AS exact_rank
-            FROM documents JOIN given USING (number)
-            WINDOW whole AS (PARTITION BY root ORDER BY {_NEWEST_FIRST})""",
-        given=pa.table({"number": numbers, "root": roots[numbers], "exact_root": exact_roots[numbers]}),
+            SELECT number, sets.root,
+                   row_number() OVER whole AS rank, first_value(id) OVER whole AS newest,
+                   row_number() OVER same_text AS exact_rank
+            FROM documents JOIN sets USING (number) LEFT JOIN exact_sets USING (number)
+            WINDOW whole AS (PARTITION BY sets.root ORDER BY {_NEWEST_FIRST}),
+                   same_text AS (PARTITION BY coalesce(exact_sets.root, number) ORDER BY {_NEWEST_FIRST});
+            DROP TABLE sets; DROP TABLE exact_sets"""
     )
 
 

@@ -1,6 +1,5 @@
 """The steps that decide which documents a corpus keeps, from their signatures and verdicts alone."""
 
-import hashlib
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,7 +17,7 @@ from cc_dagster.corpora.table import DocumentTable
 from cc_dagster.crawls.exclusions import Exclusions
 
 _RECORDS = pa.schema({"id": pa.string(), "file_path": pa.string(), "offset": pa.int64()})
-_NEW_TEXTS = pa.schema({"number": pa.int64(), "text_hash": pa.binary()})
+_NUMBERS = pa.schema({"number": pa.int64()})
 
 
 class Matched(NamedTuple):
@@ -34,22 +33,6 @@ class Excluded:
     by_archive: dict[str, int]  # by the key of Common Crawl's file
     by_input: Numbers
     crowds: list[Crowd]
-
-
-class Split(NamedTuple):
-    """`numbers` are its documents in the corpus's order, and `duplicates` and `sizes` go with them."""
-
-    numbers: Numbers
-    duplicates: Numbers
-    sizes: Numbers
-
-
-@dataclass(frozen=True, kw_only=True)
-class KeptRows:
-    splits: dict[str | None, Split]  # under None if the corpus is not split
-    digest: str  # equal digests mean equal rows
-    cuts: Coverage
-    edits: Coverage  # the verdicts that hold a new text
 
 
 def load_documents(
@@ -104,14 +87,16 @@ def drop_excluded(table: DocumentTable) -> Excluded:
                WHERE index_key IN (SELECT index_key FROM excluded WHERE NOT is_copy)
            )"""
     )
-    numbers = table.columns("SELECT number FROM excluded ORDER BY number")["number"]
+    by_input = np.zeros(len(table.files), np.int64)
+    for rows in table.stream("SELECT number FROM excluded", _NUMBERS):
+        np.add.at(by_input, np.searchsorted(table.firsts, rows["number"].to_numpy(), side="right") - 1, 1)
     records = table.columns('SELECT id, file_path, "offset" FROM excluded WHERE is_copy OR is_excluded_page')
     return Excluded(
         records=pa.table(records, _RECORDS),
         by_archive=dict(
             table.execute("SELECT file_path, count(DISTINCT id) FROM excluded GROUP BY file_path")
         ),
-        by_input=np.diff(np.searchsorted(numbers, table.firsts)),
+        by_input=by_input,
         crowds=crowds,
     )
 
@@ -144,7 +129,7 @@ def apply_verdicts(table: DocumentTable, verdicts: Coverage, steps: Steps) -> Co
     return {sha256: verdicts[sha256] for sha256 in hashes}
 
 
-def list_kept(table: DocumentTable, is_split: bool, cuts: Coverage, edits: Coverage) -> KeptRows:
+def list_kept(table: DocumentTable) -> None:
     """Makes the view `kept`, which has the corpus's rows as they will be written."""
     measures = ", ".join(f"coalesce(edits.{name}, documents.{name}) AS {name}" for name in MEASURES.names)
     table.execute(
@@ -155,26 +140,3 @@ def list_kept(table: DocumentTable, is_split: bool, cuts: Coverage, edits: Cover
             FROM documents LEFT JOIN edits USING (number) LEFT JOIN winners USING (number)
             LEFT JOIN validation_hosts ON documents.host = validation_hosts.host"""
     )
-    splits: dict[str | None, Split] = {None: _split(table, TRAIN)}
-    if is_split:
-        splits = {TRAIN: splits[None], VALIDATION: _split(table, VALIDATION)}
-    digest = hashlib.sha256("".join(file.sha256 for file in table.files).encode())
-    for name, split in splits.items():
-        digest.update(f"{name} {len(split.numbers)}".encode())
-        digest.update(split.numbers.tobytes() + split.duplicates.tobytes())
-    for rows in table.stream(
-        """SELECT number, text_hash FROM kept
-           WHERE number IN (SELECT number FROM edits UNION SELECT number FROM unstripped) ORDER BY number""",
-        _NEW_TEXTS,
-    ):
-        for number, text_hash in zip(*rows.to_pydict().values(), strict=True):
-            digest.update(number.to_bytes(8, "little") + text_hash)
-    return KeptRows(splits=splits, digest=digest.hexdigest(), cuts=cuts, edits=edits)
-
-
-def _split(table: DocumentTable, name: str) -> Split:
-    columns = table.columns(
-        f"""SELECT number, duplicates, size FROM kept WHERE split = '{name}'
-            ORDER BY crawl, file_path, "offset", id"""
-    )
-    return Split(*(np.asarray(column, np.int64) for column in columns.values()))

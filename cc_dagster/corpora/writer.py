@@ -16,19 +16,15 @@ import pyarrow.parquet as pq
 from cc_dagster.core.concurrency import stop_check
 from cc_dagster.core.files import move_into_place
 from cc_dagster.corpora.counts import Dropped
-from cc_dagster.corpora.packs import Coverage, Pack, part_for, read_pack
-from cc_dagster.corpora.picking import KeptRows, Split
+from cc_dagster.corpora.final_rows import RowReader
+from cc_dagster.corpora.packs import Coverage, Pack, part_for, read_pack, write_pack
 from cc_dagster.corpora.reading import (
     Input,
     Numbers,
     first_numbers,
-    in_batches,
-    open_files,
-    read_row_group,
-    with_texts,
 )
-from cc_dagster.corpora.stripping import with_cuts
-from cc_dagster.crawls.exclusions import hosts_of
+from cc_dagster.corpora.splits import TRAIN, VALIDATION
+from cc_dagster.corpora.table import DocumentTable
 from cc_dagster.documents.digest import RowDigest
 from cc_dagster.documents.schema import DETAILS, SCHEMA as DOCUMENT_SCHEMA
 from cc_dagster.store.base import Store
@@ -44,7 +40,8 @@ PART_BYTES = 512 << 20  # of rows, before compression
 _ROW_GROUP_BYTES = 32 << 20
 _BYTES_BESIDE_TEXT = 300
 _SAMPLE_CHARACTERS = 2000
-_TABLES_AT_ONCE = 500
+_PLANNED_ROWS = pa.schema(dict.fromkeys(["number", "duplicates", "size"], pa.int64()))
+_NEW_TEXTS = pa.schema({"number": pa.int64(), "text_hash": pa.binary()})
 _REPEATING_COLUMNS = ["language", "languages.list.element", "file_path", "crawl", "duplicates"]
 
 
@@ -53,43 +50,80 @@ def corpus_schema(details: bool) -> pa.Schema:
 
 
 class DataFile(NamedTuple):
-    """One file to write. `numbers` count the documents of `inputs`, which are only those that it needs."""
+    """One file to write. `rows` has `_PLANNED_ROWS`, whose numbers count only the documents of `inputs`."""
 
     name: str
     inputs: list[Input]
     cuts: Coverage
     edits: Coverage
-    numbers: Numbers
-    duplicates: Numbers
-    sizes: Numbers
+    rows: Pack
+    size: int
 
 
-def plan_data_files(inputs: Sequence[Input], kept: KeptRows) -> dict[str | None, list[DataFile]]:
-    """By split."""
-    return {name: list(_plan(inputs, kept, name or "part", split)) for name, split in kept.splits.items()}
+class Planned(NamedTuple):
+    by_split: dict[str | None, list[DataFile]]  # under None if the corpus is not split
+    digest: str  # equal digests mean equal rows
 
 
-def _plan(inputs: Sequence[Input], kept: KeptRows, stem: str, split: Split) -> Iterator[DataFile]:
-    firsts = first_numbers(inputs)
-    spans = _spans(split.sizes, PART_BYTES)
-    for index, span in enumerate(spans):
-        owners = np.searchsorted(firsts, split.numbers[span], side="right") - 1
-        needed, places = np.unique(owners, return_inverse=True)
-        own = [inputs[at] for at in needed]
-        yield DataFile(
-            f"data/{stem}-{index:05d}-of-{len(spans):05d}.parquet",
-            own,
-            part_for(kept.cuts, own),
-            part_for(kept.edits, own),
-            split.numbers[span] - firsts[owners] + first_numbers(own)[places],
-            split.duplicates[span],
-            split.sizes[span],
-        )
+def plan_data_files(
+    table: DocumentTable, is_split: bool, cuts: Coverage, edits: Coverage, folder: str
+) -> Planned:
+    """Cuts the view `kept` into files. Their rows go to `folder`, so only one file's are ever in memory."""
+    digest = hashlib.sha256("".join(file.sha256 for file in table.files).encode())
+    by_split: dict[str | None, list[DataFile]] = {}
+    for split in [TRAIN, VALIDATION] if is_split else [None]:
+        files = []
+        for rows in _rows_of_each_file(table, split or TRAIN):
+            digest.update(f"{split} {rows.num_rows}".encode())
+            digest.update(rows["number"].to_numpy().tobytes() + rows["duplicates"].to_numpy().tobytes())
+            files.append(_plan_file(table, rows, cuts, edits, folder))
+            table.on_step()
+        by_split[split] = [
+            file._replace(name=f"data/{split or 'part'}-{index:05d}-of-{len(files):05d}.parquet")
+            for index, file in enumerate(files)
+        ]
+    for rows in table.stream(
+        """SELECT number, text_hash FROM kept
+           WHERE number IN (SELECT number FROM edits UNION SELECT number FROM unstripped) ORDER BY number""",
+        _NEW_TEXTS,
+    ):
+        for number, text_hash in zip(*rows.to_pydict().values(), strict=True):
+            digest.update(number.to_bytes(8, "little") + text_hash)
+    return Planned(by_split, digest.hexdigest())
+
+
+def _rows_of_each_file(table: DocumentTable, split: str) -> Iterator[pa.Table]:
+    query = f"""SELECT number, duplicates, size FROM kept WHERE split = '{split}'
+                ORDER BY crawl, file_path, "offset", id"""
+
+    def pieces() -> Iterator[tuple[int, pa.Table]]:
+        before = 0
+        for rows in table.stream(query, _PLANNED_ROWS):
+            ends = before + np.cumsum(rows["size"].to_numpy() + _BYTES_BESIDE_TEXT)
+            before = int(ends[-1])
+            groups = ends // PART_BYTES
+            yield from ((groups[span.start], rows[span]) for span in _spans(groups))
+
+    for _, own in itertools.groupby(pieces(), lambda piece: piece[0]):
+        yield pa.concat_tables(rows for _, rows in own)
+
+
+def _plan_file(
+    table: DocumentTable, rows: pa.Table, cuts: Coverage, edits: Coverage, folder: str
+) -> DataFile:
+    numbers = rows["number"].to_numpy()
+    owners = np.searchsorted(table.firsts, numbers, side="right") - 1
+    needed, places = np.unique(owners, return_inverse=True)
+    own = [table.files[at] for at in needed]
+    rows = rows.set_column(0, "number", [numbers - table.firsts[owners] + first_numbers(own)[places]])
+    pack = write_pack(table.store, folder, [], _PLANNED_ROWS, [rows.combine_chunks()], {})
+    return DataFile("", own, part_for(cuts, own), part_for(edits, own), pack, pc.sum(rows["size"]).as_py())
 
 
 def write_data_file(store: Store, planned: DataFile, folder: Path, details: bool) -> None:
     """The file appears in the local folder once it is whole. This runs in a worker."""
-    reader = _RowReader(store, planned.inputs, planned.cuts, planned.edits, details)
+    numbers, duplicates, sizes = (column.to_numpy() for column in read_pack(store, planned.rows).columns)
+    reader = RowReader(store, planned.inputs, planned.cuts, planned.edits, details)
     schema = corpus_schema(details)
     temporary = folder.parent / f"{uuid.uuid4().hex}.tmp"
     try:
@@ -102,9 +136,9 @@ def write_data_file(store: Store, planned: DataFile, folder: Path, details: bool
             write_statistics=["date", "language", "crawl", "duplicates"],
             write_page_checksum=True,
         ) as file:
-            for span in _spans(planned.sizes, _ROW_GROUP_BYTES):
-                rows = reader.take(planned.numbers[span])
-                rows = rows.append_column("duplicates", [planned.duplicates[span]])
+            for span in _spans(np.cumsum(sizes + _BYTES_BESIDE_TEXT) // _ROW_GROUP_BYTES):
+                rows = reader.take(numbers[span])
+                rows = rows.append_column("duplicates", [duplicates[span]])
                 file.write_table(rows.select(schema.names))
         move_into_place(temporary, folder / planned.name)
     finally:
@@ -139,7 +173,7 @@ def _digest_of(files: Sequence[Path], on_file: Callable[[], None]) -> str:
 
 def sample_lines(store: Store, inputs: Sequence[Input], sample: Sequence[Dropped], cuts: Coverage) -> bytes:
     """The sample of dropped rows as JSON lines, with the start of each text."""
-    rows = _RowReader(store, inputs, cuts, {}).take(np.array([each.number for each in sample])).to_pylist()
+    rows = RowReader(store, inputs, cuts, {}).take(np.array([each.number for each in sample])).to_pylist()
     lines = (
         {"step": dropped.step, "reason": dropped.reason}
         | {name: row[name] for name in ("url", "id", "crawl", "language")}
@@ -149,84 +183,7 @@ def sample_lines(store: Store, inputs: Sequence[Input], sample: Sequence[Dropped
     return "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines).encode()
 
 
-def _spans(sizes: Numbers, most_bytes: int) -> list[slice]:
-    groups = np.cumsum(sizes + _BYTES_BESIDE_TEXT) // most_bytes
-    bounds = [0, *(np.flatnonzero(np.diff(groups)) + 1), len(sizes)]
+def _spans(groups: Numbers) -> list[slice]:
+    """The runs of equal values."""
+    bounds = [0, *(np.flatnonzero(np.diff(groups)) + 1), len(groups)]
     return [slice(start, end) for start, end in itertools.pairwise(bounds) if end > start]
-
-
-class _Changes:
-    """One column of the cuts or of the edits. It keeps the last pack, which the next call may need."""
-
-    def __init__(self, store: Store, coverage: Coverage, column: str) -> None:
-        self._store = store
-        self._coverage = coverage
-        self._column = column
-        self._last: dict[Pack, pa.Table] = {}
-
-    def of(self, source: Input, wanted: Numbers) -> pa.ChunkedArray | None:
-        """A value or null for each of these rows of the file."""
-        slot = self._coverage.get(source.sha256)
-        if not slot:
-            return None
-        if slot.pack not in self._last:
-            self._last = {slot.pack: read_pack(self._store, slot.pack).select(["slot", "row", self._column])}
-        own = self._last[slot.pack].filter(pc.field("slot") == slot.number)
-        return own[self._column].take(pc.index_in(wanted.astype(np.int32), own["row"]))
-
-
-class _RowReader:
-    """Documents by their numbers. It keeps the last file, which the next call may need."""
-
-    def __init__(
-        self, store: Store, inputs: Sequence[Input], cuts: Coverage, edits: Coverage, details: bool = False
-    ) -> None:
-        self._store = store
-        self._inputs = inputs
-        self._cuts = _Changes(store, cuts, "cut")
-        self._edits = _Changes(store, edits, "text")
-        self._details = details
-        self._firsts = first_numbers(inputs)
-        self._last_file: dict[Input, pq.ParquetFile] = {}
-
-    def take(self, numbers: Numbers) -> pa.Table:
-        ascending = np.sort(numbers)
-        bounds = np.searchsorted(ascending, self._firsts)
-        wanted = {
-            self._inputs[at]: ascending[bounds[at] : bounds[at + 1]] - self._firsts[at]
-            for at in np.flatnonzero(np.diff(bounds)).tolist()
-        }
-        pieces = (self._rows(source, file, wanted[source]) for source, file in self._open([*wanted]))
-        # A table of a few rows takes far more memory than its values do, so they are joined as they come.
-        bundles = iter(lambda: list(itertools.islice(pieces, _TABLES_AT_ONCE)), [])
-        rows = pa.concat_tables([pa.concat_tables(bundle).combine_chunks() for bundle in bundles])
-        if not np.array_equal(ascending, numbers):  # single pages are stored in the order of their arrival
-            rows = rows.take(np.searchsorted(ascending, numbers))
-        return rows.append_column("host", hosts_of(rows["url"].to_pylist()))
-
-    def _open(self, inputs: list[Input]) -> Iterator[tuple[Input, pq.ParquetFile]]:
-        if inputs[0] in self._last_file:
-            yield inputs[0], self._last_file[inputs.pop(0)]
-        for batch in in_batches(inputs):
-            for source, file in zip(batch, open_files(self._store, batch), strict=True):
-                self._last_file = {source: file}
-                yield source, file
-
-    def _rows(self, source: Input, file: pq.ParquetFile, wanted: Numbers) -> pa.Table:
-        pieces = []
-        first = 0
-        for index in range(file.num_row_groups):
-            end = first + file.metadata.row_group(index).num_rows
-            here = wanted[wanted.searchsorted(first) : wanted.searchsorted(end)]
-            if len(here):
-                group = read_row_group(file, index, self._details)
-                pieces.append(group if len(here) == end - first else group.take(here - first))
-            first = end
-        rows = pa.concat_tables(pieces)
-        cuts = self._cuts.of(source, wanted)
-        if cuts is not None:
-            rows = with_cuts(rows, cuts)
-        edits = self._edits.of(source, wanted)
-        if edits is not None:
-            rows = with_texts(rows, pc.coalesce(edits, rows["text"]))
-        return rows.append_column("crawl", pa.repeat(source.crawl, rows.num_rows))

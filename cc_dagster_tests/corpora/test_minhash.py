@@ -63,5 +63,8 @@ def test_a_chain_of_links_is_one_cluster():
         database.register(
             "documents", pa.table({"number": numbers, "a": place // 2, "b": (place + 1) // 2 + cut})
         )
-        (clusters := Clusters(database, 2000, lambda: None)).link(["a", "b"])
-    assert clusters.roots()[numbers].tolist() == [min(numbers[:1500])] * 1500 + [min(numbers[1500:])] * 500
+        clusters = Clusters(database, lambda: None)
+        clusters.link(["a", "b"])
+        clusters.save_as("sets")
+        roots = dict(database.execute("FROM sets").fetchall())
+    assert [roots[number] for number in numbers] == [min(numbers[:1500])] * 1500 + [min(numbers[1500:])] * 500
