@@ -5,12 +5,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import corpus, downloads, extraction, large_destination, pages, quality, simulation
+from benchmarks import corpus, downloads, extraction, large_destination, pages, quality, scale, simulation
 from benchmarks.sandbox import Lab, enter_sandbox
 
 WORK = {
     "small": downloads.small_files,
     "large": downloads.large_files,
+    "link": downloads.shaped_link,
     "faults": downloads.half_refused,
     "tiny": downloads.tiny_files,
     "memory": downloads.memory_by_file_size,
@@ -26,7 +27,9 @@ WORK = {
     "get": pages.look_ups,
     "dedup": corpus.beside_datatrove,
     "copies": corpus.planted_copies,
-    "million": corpus.million_documents,
+    "million": scale.many_documents,
+    "files": scale.many_files,
+    "takedown": scale.one_more_takedown,
     "simulation": simulation.compare_strategies,
 }
 
@@ -41,7 +44,8 @@ parser.add_argument(
     help="the folder of real pages for html and quality; see docs/benchmarks.md",
 )
 arguments = parser.parse_args()
-if unknown := set(arguments.work) - set(WORK):
+unknown = set(arguments.work) - set(WORK)
+if unknown:
     parser.error(f"no benchmark {', '.join(unknown)}; choose from {', '.join(WORK)}")
 
 enter_sandbox([sys.executable, "-m", "benchmarks", *sys.argv[1:]])

@@ -84,7 +84,8 @@ class Run:
         return measure(self._command, self.folder, limit)
 
     def check_and_remove(self, sha256: str) -> None:
-        if wrong := [key for key in self._keys if sha256_of(self.output / key) != sha256]:
+        wrong = [key for key in self._keys if sha256_of(self.output / key) != sha256]
+        if wrong:
             sys.exit(f"{self._command} stored wrong bytes for {wrong[0]}")
         shutil.rmtree(self.folder)
 

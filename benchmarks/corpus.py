@@ -1,4 +1,4 @@
-"""The benchmarks of corpora: speed beside datatrove, planted copies, and a million documents."""
+"""The benchmarks of corpora: speed beside datatrove, and planted copies."""
 
 import contextlib
 import gzip
@@ -16,9 +16,10 @@ from pathlib import Path
 
 import psutil
 import pyarrow.dataset
+import pyarrow.parquet as pq
 
 import cc_dagster as cc
-from benchmarks.clients import CC_DAGSTER, OURS, Measure, measure, median, print_times
+from benchmarks.clients import CC_DAGSTER, OURS, Measure, measure, print_times
 from benchmarks.sandbox import Lab
 from cc_dagster.core.workers import default_workers
 from cc_dagster.testing import StandIn
@@ -49,11 +50,11 @@ for number, (steps, tasks) in enumerate(stages):
 """
 
 
-class _Writer:
+class TextGenerator:
     """Generates texts from 50,000 made-up words, whose frequencies follow Zipf's law."""
 
-    def __init__(self) -> None:
-        self.rng = rng = random.Random(0)
+    def __init__(self, seed: int = 0) -> None:
+        self.rng = rng = random.Random(seed)
         words = ["".join(rng.choices(string.ascii_lowercase, k=rng.randint(2, 9))) for _ in range(50_000)]
         self._pool = [word for rank, word in enumerate(words, 10) for _ in range(1 + 50_000 // rank)]
 
@@ -108,15 +109,15 @@ def _record(number: int, words: Sequence[str]) -> bytes:
     ).encode()
 
 
-def _build(destination: Path) -> Measure:
+def build_anew(destination: Path) -> Measure:
     """From nothing but the documents, with no signature kept."""
     kept = [*destination.glob(".cc-dagster/documents/*/*/*/signatures"), *destination.glob("**/corpora")]
     for folder in kept:
         shutil.rmtree(folder)
-    return _measure_all_processes([*CC_DAGSTER, "corpus", destination, "bench"], destination.parent)
+    return measure_all_processes([*CC_DAGSTER, "corpus", destination, "bench"], destination.parent)
 
 
-def _measure_all_processes(command: Sequence[object], folder: Path) -> Measure:
+def measure_all_processes(command: Sequence[object], folder: Path) -> Measure:
     """The peak is that of the sum over the command's processes, looked at 20 times a second."""
     others, peak = set(psutil.Process().children(recursive=True)), 0
     with ThreadPoolExecutor(1) as thread:
@@ -128,6 +129,10 @@ def _measure_all_processes(command: Sequence[object], folder: Path) -> Measure:
     return replace(running.result(), peak_mb=max(peak / 1e6, running.result().peak_mb))
 
 
+def kept_count(destination: Path) -> int:
+    return sum(pq.read_metadata(path).num_rows for path in destination.glob("corpora/bench/*/data/*.parquet"))
+
+
 def _kept_numbers(folder: Path) -> list[int]:
     files = [str(path) for path in folder.glob("corpora/bench/*/data/*.parquet")]
     urls = pyarrow.dataset.dataset(files).to_table(["url"])["url"].to_pylist()
@@ -137,16 +142,16 @@ def _kept_numbers(folder: Path) -> list[int]:
 def beside_datatrove(lab: Lab) -> None:
     """MinHash deduplication of 6,000 documents of 200 to 800 words, from Parquet to Parquet, on all cores"""
     folder = lab.folder / "runs" / "beside"
-    destination = _extracted(folder / "dest", _Writer().with_copies(6000, 200, 800), 8, 750)
+    destination = _extracted(folder / "dest", TextGenerator().with_copies(6000, 200, 800), 8, 750)
     (script := folder / "with_datatrove.py").write_text(_DATATROVE)
     theirs = [sys.executable, script, destination / "documents", folder / "datatrove", default_workers()]
     results = defaultdict(list)
     for _ in range(lab.rounds):
         shutil.rmtree(folder / "datatrove", ignore_errors=True)
-        results[OURS].append(_build(destination))
-        results["datatrove"].append(_measure_all_processes(theirs, folder))
+        results[OURS].append(build_anew(destination))
+        results["datatrove"].append(measure_all_processes(theirs, folder))
     kept = (
-        len(_kept_numbers(destination)),
+        kept_count(destination),
         pyarrow.dataset.dataset(folder / "datatrove" / "data").count_rows(),
     )
     print(f"documents kept, of 4,200 that are no copies: {OURS} {kept[0]:,}, datatrove {kept[1]:,}")
@@ -157,22 +162,10 @@ def beside_datatrove(lab: Lab) -> None:
 
 def planted_copies(lab: Lab) -> None:
     """5,000 pairs of documents in each of two ranges of Jaccard similarity, and how many were merged"""
-    writer, ranges = _Writer(), [(0.9, 0.92), (0.27, 0.3)]
+    writer, ranges = TextGenerator(), [(0.9, 0.92), (0.27, 0.3)]
     texts = (text for bounds in ranges for _ in range(_PAIRS) for text in writer.pair(*bounds))
-    _build(destination := _extracted(lab.folder / "runs" / "planted" / "dest", texts, 4, _PAIRS))
+    build_anew(destination := _extracted(lab.folder / "runs" / "planted" / "dest", texts, 4, _PAIRS))
     left = Counter(number // 2 for number in _kept_numbers(destination))
     for index, (lowest, highest) in enumerate(ranges):
         merged = sum(left[pair] < 2 for pair in range(index * _PAIRS, (index + 1) * _PAIRS))
         print(f"similarity {lowest} to {highest}: {merged:,} merged, {merged / _PAIRS:.2%}")
-
-
-def million_documents(lab: Lab) -> None:
-    """A corpus from 100,000 and from 1,000,000 documents of 50 to 150 words, three in ten of them copies"""
-    results = {}
-    for count in (100_000, 1_000_000):
-        texts = _Writer().with_copies(count, 50, 150)
-        destination = _extracted(lab.folder / "runs" / str(count) / "dest", texts, count // 10_000, 10_000)
-        results[f"{count:,}"] = [_build(destination) for _ in range(lab.rounds)]
-        print(f"{len(_kept_numbers(destination)):,} of {count:,} kept", flush=True)
-    print_times(results, "100,000")
-    print(f"{1_000_000 / median(results['1,000,000']):,.0f} documents a second")

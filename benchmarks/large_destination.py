@@ -1,4 +1,4 @@
-"""The memory and time that jobs need in a destination with many documents files."""
+"""The memory that an extraction needs beside the finished sources of a whole crawl."""
 
 import hashlib
 import json
@@ -7,7 +7,7 @@ import random
 import sys
 from pathlib import Path
 
-from benchmarks.clients import CC_DAGSTER, measure, print_times
+from benchmarks.clients import CC_DAGSTER, measure
 from benchmarks.sandbox import Lab
 from cc_dagster import Selection, extract
 from cc_dagster.crawls.keys import CrawlSubset
@@ -19,13 +19,6 @@ from cc_dagster.store.manifest import Manifest, Row
 from cc_dagster.testing import StandIn, make_wet
 
 _FINISHED = 100_000
-_FILES_IN_A_CRAWL = 10_000
-_FIRST_BATCH = """
-import sys
-from cc_dagster import Feed
-with Feed(sys.argv[1], sys.argv[2]).read(limit=100) as batch:
-    assert len(batch.locations) == 100
-"""
 _WET = CrawlSubset("CC-MAIN-2099-01", "wet")
 
 
@@ -34,7 +27,7 @@ def one_more_source(lab: Lab) -> None:
     folder = lab.folder / "runs" / "large"
     folder.mkdir(parents=True)
     destination = folder / "out"
-    keys = _keys(_WET.crawl, _FINISHED + 1)
+    keys = keys_of_a_crawl(_WET.crawl, _FINISHED + 1)
     first, *finished, last = keys
     with StandIn() as origin:
         for key in (first, last):
@@ -53,38 +46,7 @@ def one_more_source(lab: Lab) -> None:
             print(f"{name:24} {result.seconds:7.2f} s  peak {result.peak_mb:4.0f} MB", flush=True)
 
 
-def many_files(lab: Lab) -> None:
-    """`status` and a feed's first batch, with 20,000 and 200,000 documents files in crawls of 10,000"""
-    folder = lab.folder / "runs" / "many"
-    folder.mkdir(parents=True)
-    destination = folder / "out"
-    statuses = {}
-    batches = {}
-    for number in range(1, 21):
-        _add_finished_crawl(destination, CrawlSubset(f"CC-MAIN-2099-{number:02}", "wet"))
-        if number not in (2, 20):
-            continue
-        size = f"{number * _FILES_IN_A_CRAWL:,}"
-        status = [*CC_DAGSTER, "status", destination, "--check"]
-        statuses[size] = [measure(status, folder) for _ in range(lab.rounds)]
-        feed = [sys.executable, "-c", _FIRST_BATCH, destination]
-        batches[size] = [measure([*feed, f"reader-{number}-{n}"], folder) for n in range(lab.rounds)]
-    for name, results in (("status", statuses), ("first batch", batches)):
-        print(name)
-        print_times(results, "20,000")
-
-
-def _add_finished_crawl(destination: Path, crawl_subset: CrawlSubset) -> None:
-    keys = _keys(crawl_subset.crawl, _FILES_IN_A_CRAWL)
-    with StandIn() as origin:
-        origin.put(keys[0], make_wet(keys[0]))
-        origin.put_list(*crawl_subset, keys)
-        options = {"selection": Selection(limit=1), "discard_sources": True, "settings": origin.settings()}
-        recipe = extract(*crawl_subset, destination, **options).recipe
-    _record_as_finished(Outputs(open_store(destination), crawl_subset, recipe), keys[1:])
-
-
-def _keys(crawl: str, count: int) -> list[str]:
+def keys_of_a_crawl(crawl: str, count: int) -> list[str]:
     """As in a real crawl: segments of 1,000 files, begun three hours apart."""
     return [
         f"crawl-data/{crawl}/segments/{1715971057216 + n // 1000}.{n // 1000}/wet/"

@@ -55,7 +55,8 @@ class _World:
         heapq.heapify(events)
         while events:
             self.now, _, worker = heapq.heappop(events)
-            if (pause := next(worker, None)) is not None:
+            pause = next(worker, None)
+            if pause is not None:
                 heapq.heappush(events, (self.now + pause, next(order), worker))
         return self
 
@@ -97,7 +98,8 @@ class _World:
             if self.strategy == OURS:
                 delay = min(delay, short_waits.delay(drawn, errors, sleepers=client.sleepers, now=self.now))
             slept = self.now - started
-            if (left := delay - slept) < 1e-9:
+            left = delay - slept
+            if left < 1e-9:
                 short_waits.waited(drawn, slept)
                 return False
             if client.pace.last_success > started and should_wake(
