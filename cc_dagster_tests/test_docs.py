@@ -97,7 +97,7 @@ def test_the_common_jobs(origin, run_page, tmp_path):
     articles = re.findall(r"https://(\S+)/CC-NEWS", printed)
     assert sorted(articles) == ["example.org", "example.org", "www.example.net", "www.example.net"]
     site = duckdb.read_parquet(f"{tmp_path}/site/corpora/retrieval/*/data/*.parquet")
-    (text,) = site.filter("url = 'https://example.org/articles/1'").select("text").fetchone()
+    ((text,),) = site.filter("url = 'https://example.org/articles/1'").select("text").fetchall()
     assert printed.rstrip().endswith(text[-40:].rstrip())
     splits = [
         duckdb.read_parquet(f"{tmp_path}/icelandic/corpora/isl/*/data/{split}-*").select("text").fetchall()
