@@ -11,7 +11,9 @@ from cc_dagster.documents.extractors.structure import parse_quickly_within_bound
 # resiliparse takes most texts of exactly three bytes, such as a minus sign or "på", for an icon, and drops
 # them. So they are padded with a noncharacter, which is taken out again afterwards.
 _PADDING = "\ufdd0"
-_SHORT_TEXT = re.compile(r">\s*+(?!<)((?:[^\s<>&]|&#?\w{1,32};?){1,2}+)(?=\s*+(</a>|<|\Z))")
+_SHORT_TEXT = re.compile(
+    r">\s*+(?=[^<]?(?:[^\x00-\x7f]|&(?!nbsp;\s*<)))((?:[^\s<>&]|&#?\w{1,32};?){1,2}+)(?=\s*+(</a>|<|\Z))"
+)
 _PILCROW = "¶"
 
 
