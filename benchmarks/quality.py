@@ -113,7 +113,7 @@ def beside_the_libraries(lab: "Lab") -> None:
 
 
 def _print_details(pages: Sequence[Page]) -> None:
-    ours = [our_document(page, "fast", details=True) for page in pages]
+    ours = [our_document(page, "main", details=True) for page in pages]
     theirs = [trafilatura.extract_metadata(page.html, page.right["url"], extensive=False) for page in pages]
     print("--details:", dict(score_details(pages, [(found.title, found.published) for found in ours])))
     print("trafilatura:", dict(score_details(pages, [(found.title, found.date) for found in theirs])))

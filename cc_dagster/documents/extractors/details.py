@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from urllib.parse import urlsplit
 
+from lxml import etree
 from lxml.html import HtmlElement
 from trafilatura.metadata import extract_metadata
 
@@ -16,6 +17,7 @@ from cc_dagster.documents.text import BAD_RECORD_ERRORS
 
 _SEPARATOR = re.compile(r"(?:\s[|•·»:\u2013\u2014-]{1,2}|:)\s")
 _NOAI = re.compile(r"(?<![\w-])noai(?![\w-])", re.IGNORECASE)
+_HEADLINES = etree.XPath("//h1[ancestor::article or ancestor::main]")  # any other may be a logo
 _LONGEST_LINE = 1000
 _NOT_A_LETTER = re.compile(r"[\W_]+")
 
@@ -67,7 +69,7 @@ def _without_site(title: str, tree: HtmlElement, site_names: Iterable[str]) -> s
     """trafilatura takes a site's name off a title's end. This takes it off the start too."""
     names = set(map(_letters, site_names)) - {""}
     if _letters(title) in names:
-        headlines = (_one_line(element.text_content()) or "" for element in tree.iter("h1"))
+        headlines = (_one_line(element.text_content()) or "" for element in _HEADLINES(tree))
         whole = tree.findtext("head/title") or title
         title = next((text for text in headlines if text and _letters(text) not in names), whole)
     first, *rest = _SEPARATOR.split(title, maxsplit=1)
