@@ -8,6 +8,7 @@ from cc_dagster.core.errors import CommonCrawlError
 from cc_dagster.core.settings import state_dir
 from cc_dagster.launcher.demo_data import CRAWLS, TAKEN_DOWN_SITE, fill
 from cc_dagster.launcher.deployment import Deployment, Say, lineage_page, lock_folder, stop_leftover
+from cc_dagster.orchestration.partitions import add_crawls
 from cc_dagster.testing import StandIn
 
 TAKEDOWNS = "takedowns.txt"  # in the state folder
@@ -39,7 +40,7 @@ def run_demo(port: int | None, say: Say) -> None:
         }
         module = "cc_dagster.launcher.demo_definitions"
         with Deployment(folder / "home", module, environment, port, say) as deployment:
-            deployment.instance.add_crawls(CRAWLS)
+            add_crawls(deployment.instance.dagster, CRAWLS)
             fill(origin)
             deployment.wait_until_it_answers()
             say("This demo's data is generated, not Common Crawl's, and its origin fails on purpose.")

@@ -4,7 +4,9 @@ import os
 
 import dagster as dg
 
-from cc_dagster.launcher.demo import CRAWLS, lacking_extras
+from cc_dagster.core.settings import state_dir
+from cc_dagster.launcher.demo import TAKEDOWNS, lacking_extras
+from cc_dagster.launcher.demo_data import CRAWLS, QUERIED_SITE, SITES
 from cc_dagster.orchestration.factory import build_definitions
 from cc_dagster.orchestration.resource import CommonCrawlResource
 
@@ -22,15 +24,33 @@ def _build() -> dg.Definitions:
         catalog_url=os.environ["CC_DAGSTER_CATALOG_URL"],
     )
     lacking = lacking_extras()
+    query = {
+        "domains": QUERIED_SITE,
+        "urls": [f"https://{site}/robots.txt" for site in SITES],  # for the corpus's opt-outs
+        "status": "any",
+        "extract": "html" not in lacking,
+    }
+    corpus = {
+        "documents": ["documents"] if "html" in lacking else ["documents", "example_documents"],
+        "crawls": CRAWLS,
+        "exclude": state_dir() / TAKEDOWNS,
+        "opt_outs": CRAWLS[-1],
+        "newest": True,
+        "strip_boilerplate": True,
+        "where": "length(text) > 100",
+        "validation": "20%",
+    }
     built = build_definitions(
         resource=resource,
         selection={"sample": 10},
         group_name="demo_generated_data",
         automation=True,
-        queries={"example": {"domains": "example.org", "extract": "html" not in lacking}},
-        corpora={} if "corpus" in lacking else {"demo": {"crawls": CRAWLS}},
+        queries={"example": query},
+        corpora={} if "corpus" in lacking else {"demo": corpus},
     )
-    return built.map_asset_specs(func=_labelled)
+    # A process for each step would take longer to start than the step takes.
+    in_one_process = dg.Definitions(executor=dg.in_process_executor)
+    return dg.Definitions.merge(built.map_asset_specs(func=_labelled), in_one_process)
 
 
 defs = _build()

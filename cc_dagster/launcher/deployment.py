@@ -9,6 +9,7 @@ import urllib.request
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import filelock
 
@@ -71,7 +72,7 @@ def stop_leftover(home: Path) -> None:
 
 
 class Deployment:
-    """`dagster dev` on one home. It is ready once entered."""
+    """`dagster dev` on one home. Entering starts it, and does not wait for it."""
 
     def __init__(
         self, home: Path, module: str, environment: Mapping[str, str], port: int | None, say: Say
@@ -92,7 +93,6 @@ class Deployment:
             self._prepare_home(cleanup)
             self._start()
             cleanup.callback(self._stop)
-            self.wait(until=lambda: self.graphql("{ version }"))
             self._cleanup = cleanup.pop_all()
         return self
 
@@ -120,9 +120,12 @@ class Deployment:
             return json.load(reply)["data"]
         return None
 
+    def wait_until_it_answers(self) -> None:
+        self.wait(until=lambda: self.graphql("{ version }"))
+
     def wait_for_crawls(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
-        self.wait(until=lambda: self.instance.partition_keys(CRAWLS) or time.monotonic() > deadline)
+        self.wait(until=lambda: self.instance.dagster.get_dynamic_partitions(CRAWLS) or time.monotonic() > deadline)
 
     def wait(self, until: Callable[[], object] | None = None) -> None:
         """Without `until`, waits for Ctrl-C."""
@@ -155,6 +158,10 @@ class Deployment:
         finally:
             self._dagster.kill()
         self.instance.finish_cancelling(announced, _STOPPED)
+
+
+def lineage_page(selection: str = "") -> str:
+    return f"/asset-groups/{quote(selection, safe='')}".rstrip("/")
 
 
 def _choose_port(wanted: int | None) -> int:

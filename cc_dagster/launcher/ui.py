@@ -19,7 +19,7 @@ from cc_dagster.core.wording import printable, redact
 from cc_dagster.corpora.steps import require_extra
 from cc_dagster.crawls.ids import SHIPPED_CRAWLS
 from cc_dagster.documents.extraction import recipe_for_pages
-from cc_dagster.launcher.deployment import Deployment, Say, lock_folder
+from cc_dagster.launcher.deployment import Deployment, Say, lineage_page, lock_folder
 from cc_dagster.orchestration.assets.pages import pages_spec
 from cc_dagster.orchestration.component import definitions_of
 from cc_dagster.orchestration.ready_made import (
@@ -54,6 +54,7 @@ def run_ui(port: int | None, say: Say, query: Query | None = None, config: str |
     home = local_path(os.environ.get("DAGSTER_HOME") or default_home)
     environment = {**os.environ, CONFIG_VARIABLE: "", FLAGS_VARIABLE: "", **pipeline.environment}
     with lock_folder(home), Deployment(home, "cc_dagster.definitions", environment, port, say) as deployment:
+        deployment.wait_until_it_answers()
         for note in pipeline.notes:
             say(note)
         if pipeline.has_shards and not deployment.instance.limits_pools_by_run():
@@ -135,5 +136,3 @@ def _absent_files(attributes: dict[str, Any], folder: Path) -> Iterator[str]:
                     yield f"Warning: {printable(full)} does not exist, so the runs that read it will fail."
 
 
-def lineage_page(selection: str = "") -> str:
-    return f"/asset-groups/{quote(selection, safe='')}".rstrip("/")

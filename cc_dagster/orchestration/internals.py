@@ -108,7 +108,7 @@ class LocalInstance:
     """What the launcher does to the instance in a Dagster home."""
 
     def __init__(self, instance: dg.DagsterInstance, location: str) -> None:
-        self._instance = instance
+        self.dagster = instance
         self._location = location
 
     @classmethod
@@ -118,17 +118,17 @@ class LocalInstance:
             yield cls(instance, location)
 
     def limit_pool_unless_set(self, name: str, limit: int) -> None:
-        storage = self._instance.event_log_storage
+        storage = self.dagster.event_log_storage
         if all(pool.name != name or pool.from_default for pool in storage.get_pool_limits()):
             storage.set_concurrency_slots(name, limit)
 
     def fail_unfinished_runs(self, message: str) -> None:
         for run in self._unfinished_runs():
-            self._instance.report_run_failed(run, message)
+            self.dagster.report_run_failed(run, message)
 
     def free_slots_of_ended_runs(self, seconds_ago: float) -> None:
         """Dagster does this only if dagster.yaml says so, and until then a killed run keeps its pool."""
-        storage = self._instance.event_log_storage
+        storage = self.dagster.event_log_storage
         try:
             holders = list(storage.get_concurrency_run_ids())
         except Exception:  # a database that is away for a moment must not stop the UI
@@ -140,33 +140,30 @@ class LocalInstance:
                 storage.free_concurrency_slots_for_run(record.dagster_run.run_id)
 
     def limits_pools_by_run(self) -> bool:
-        granularity = self._instance.get_concurrency_config().pool_config.pool_granularity
+        granularity = self.dagster.get_concurrency_config().pool_config.pool_granularity
         return granularity is not None and granularity.value == "run"
-
-    def partition_keys(self, name: str) -> list[str]:
-        return list(self._instance.get_dynamic_partitions(name))
 
     def announce_cancelling(self, message: str) -> list[dg.DagsterRun]:
         runs = self._unfinished_runs()
         for run in runs:
-            self._instance.report_run_canceling(run, message)
+            self.dagster.report_run_canceling(run, message)
         return runs
 
     def finish_cancelling(self, announced: list[dg.DagsterRun], message: str) -> None:
         """Leaves the message as the last line of each run's log, below Dagster's stack traces."""
         for run in announced:
-            now = self._instance.get_run_by_id(run.run_id)
+            now = self.dagster.get_run_by_id(run.run_id)
             if now and now.status == _Status.CANCELED:
-                self._instance.report_engine_event(message, now)
+                self.dagster.report_engine_event(message, now)
         for run in self._unfinished_runs():
-            self._instance.report_run_canceled(run, message)
+            self.dagster.report_run_canceled(run, message)
 
     def _unfinished_runs(self) -> list[dg.DagsterRun]:
         return [record.dagster_run for record in self._own_runs(dg.RunsFilter(statuses=_UNFINISHED))]
 
     def _own_runs(self, wanted: dg.RunsFilter) -> Iterator[dg.RunRecord]:
         """Those of our code location alone: the user may have other code in the same home."""
-        for record in self._instance.get_run_records(wanted):
+        for record in self.dagster.get_run_records(wanted):
             origin = record.dagster_run.remote_job_origin
             if origin and origin.location_name == self._location:
                 yield record

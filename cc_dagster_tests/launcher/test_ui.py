@@ -172,7 +172,12 @@ def test_a_backfill_from_the_browser(origin, dest, home, tmp_path, page):
         assert "[click](http://127.0.0.1:9/) **bold**" in shown("failures")
         assert page.get_by_role("link", name="click", exact=True).count() == 0
         instance.event_log_storage.set_concurrency_slots("common_crawl", 3)
-    with ui(tmp_path), dg.DagsterInstance.get() as instance:
+    config = tmp_path / "pipeline.yaml"
+    config.write_text("queries: {first: {domains: example.org}}")
+    with ui(tmp_path, "--config", config) as url, dg.DagsterInstance.get() as instance:
+        config.write_text("queries: {second: {domains: example.org}}")
+        graphql(url, 'mutation { reloadRepositoryLocation(repositoryLocationName: "cc_dagster") { __typename } }')
+        assert "second_pages" in str(graphql(url, "{ assetNodes { assetKey { path } } }"))
         assert {pool.name: pool.limit for pool in instance.event_log_storage.get_pool_limits()} == {
             "common_crawl": 3,
             "common_crawl_extraction": 1,
@@ -184,6 +189,8 @@ def test_terminate_kill_and_resume(origin, dest, home, tmp_path):
     keys = origin.add_crawl(CRAWL, files=12)
     origin.put(keys[0], noise(400_000))
     origin.script(keys[0], *[Fault(stall_after=100_000)] * 2)
+    settings = "telemetry: {enabled: false}\n"  # with which Dagster frees no slot of a killed run
+    (home / "dagster.yaml").write_text(settings)
     everything = "ops: {common_crawl__wet: {config: {sample: null}}}"
     with ui(tmp_path) as url, dg.DagsterInstance.get() as instance:
         wait_for_partitions(instance, 1)
@@ -215,6 +222,7 @@ def test_terminate_kill_and_resume(origin, dest, home, tmp_path):
         assert messages.endswith("Re-execute this run to resume.") and "unexpectedly" not in messages
     assert ranges(origin, keys[0]) == [None, "bytes=100000-", "bytes=200000-"]
     assert_mirrored(origin, dest, keys)
+    assert (home / "dagster.yaml").read_text() == settings
 
 
 def test_a_restart_stops_what_a_killed_ui_left_running(origin, home, tmp_path):
@@ -246,10 +254,14 @@ def test_the_demo_runs_from_a_wheel_and_touches_nothing_real(origin, dest, home,
         ui(tmp_path, "--demo"),
         dg.DagsterInstance.from_config(str(state_dir() / "demo" / "home")) as instance,
     ):
-        assert instance.fetch_materializations(WET, 1).records  # before the address is printed
-        assert {record.dagster_run.status for record in finished(instance, 6)} == {Status.SUCCESS}
-        for name in ("example_documents", "demo_corpus"):
-            assert instance.get_latest_materialization_event(dg.AssetKey(["common_crawl", name]))
+        corpus = dg.AssetKey(["common_crawl", "demo_corpus"])
+        event = wait_for(lambda: instance.get_latest_materialization_event(corpus), PATIENCE)
+        built = values(event.asset_materialization)
+        steps = "excluded opted_out older_captures where exact_duplicates near_duplicates".split()
+        assert all(built[f"dropped/{step}"] for step in steps) and built["boilerplate_characters"]
+        assert built["corpus"]["by_split"].keys() == {"train", "validation"}
+        assert built["documents"].keys() == {"documents", "example_documents"}
+        assert {record.dagster_run.status for record in finished(instance, 4)} == {Status.SUCCESS}
         runs = [
             values(record.asset_materialization) for record in instance.fetch_materializations(WET, 9).records
         ]
@@ -259,7 +271,7 @@ def test_the_demo_runs_from_a_wheel_and_touches_nothing_real(origin, dest, home,
         }
     assert (
         sum(bool(snapshot.recipe) for snapshot in status(state_dir() / "demo" / "generated-data").snapshots)
-        == 4
+        == 6
     )
     assert "generated" in (tmp_path / "ui.log").read_text()
     assert (origin.requests, dest.exists(), list(home.iterdir())) == ([], False, [])

@@ -6,28 +6,41 @@ from xml.etree import ElementTree
 
 from cc_dagster import Report
 from cc_dagster.jobs.history import History, Point
-from cc_dagster.orchestration.metadata.chart import chart_markdown
+from cc_dagster.orchestration.metadata.chart import chart_markdown, outcomes_markdown
 from cc_dagster.orchestration.metadata.values import counts_table
 from cc_dagster_tests.orchestration.conftest import DOCUMENTS, WET, rows
 
 
 def read_chart(markdown):
-    """The heights of the bars of throughput and of retries, and the labels."""
-    svg = ElementTree.fromstring(base64.b64decode(markdown.split("base64,")[1][:-1]))
-    speeds, retries = (
-        [int(height) for height in re.findall(r"V(\d+)h", path.get("d"))]
-        for path in svg.findall(".//{*}path")
-    )
+    """The heights of the bars of throughput, the columns that have a mark for retries, and the labels."""
+    svg = svg_of(markdown)
+    bars, marks = (path.get("d") for path in svg.findall(".//{*}path"))
+    speeds = [int(height) for height in re.findall(r"V(\d+)h", bars)]
+    retries = [int(column) for column in re.findall(r"M(\d+)", marks)]
     return speeds, retries, [text.text for text in svg.findall("{*}text")]
 
 
+def svg_of(markdown):
+    assert len(markdown) < 1000  # or it is behind a click
+    svg = ElementTree.fromstring(base64.b64decode(markdown.split("base64,")[1][:-1]))
+    assert "background" not in svg.get("style", "")
+    return svg
+
+
 def test_the_chart_shows_when_the_run_slowed_and_retried():
-    speeds, retries, labels = read_chart(
-        chart_markdown([Point(0, 0, 0), Point(5, 50_000, 0), Point(20, 80_000, 6)])
-    )
+    points = [Point(0, 0, 0), Point(5, 50_000, 0), Point(15, 70_000, 5), Point(20, 80_000, 6)]
+    speeds, retries, labels = read_chart(chart_markdown(points))
     assert speeds == [50] * 5 + [10] * 15
-    assert retries == [0] * 5 + [25] * 15
+    assert retries == [10, 17]
     assert labels[:2] == ["peak 10.0 kB/s", "retries: 6"]
+    assert read_chart(chart_markdown([Point(0, 0, 0), Point(1, 500, 2)]))[1] == [10]
+
+
+def test_the_chart_of_a_corpus_accounts_for_every_row_however_many_causes_it_has():
+    causes = [(f"filter: <b>reason</b> {number}", number) for number in range(40)]
+    lines = svg_of(outcomes_markdown(1000, causes)).find(".//{*}pre").text.splitlines()
+    assert (lines[0], lines[-2]) == ("1,000 kept", "39 filter: <b>reason</b> 39")
+    assert sum(int(line.split()[0]) for line in lines[1:]) == sum(range(40))
 
 
 def test_the_chart_of_a_week_is_small_enough_to_show_without_a_click():

@@ -139,7 +139,8 @@ class CorpusInputs:
             event = instance.get_latest_materialization_event(key)
             last = event.asset_materialization if event else None
             if not last or (last.tags or {}).get(_DATA_VERSION_TAG) != version:
-                yield dg.AssetMaterialization(key, changes or None, tags={_DATA_VERSION_TAG: version})
+                summary = {"summary": changes or f"{self.name}_corpus is built from this state."}
+                yield dg.AssetMaterialization(key, metadata=summary, tags={_DATA_VERSION_TAG: version})
 
     def _held(self, instance: dg.DagsterInstance, store: Store) -> dict[str, _Partitions]:
         """The materializations to read, by asset and partition. Those removed since do not count."""

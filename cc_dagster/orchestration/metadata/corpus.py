@@ -1,13 +1,15 @@
 """The report of a corpus as metadata."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import dagster as dg
 
 from cc_dagster.core.reports.corpus import Corpus
-from cc_dagster.core.wording import human_size, plural
+from cc_dagster.core.wording import as_written, human_size, plural, printable
 from cc_dagster.jobs.job import Job
+from cc_dagster.orchestration.metadata.chart import outcomes_markdown
+from cc_dagster.orchestration.metadata.corpus_previews import corpus_previews
 from cc_dagster.orchestration.metadata.presenter import Completed, Presenter
 from cc_dagster.orchestration.metadata.values import (
     Metadata,
@@ -25,6 +27,9 @@ def _stats(result: Corpus) -> Metadata:
         "dropped_by_step": table(columns, list(_steps(result))),
         "crawls": ", ".join(result.crawls),
         "languages": counts_table("language", "documents", result.languages),
+        **_sizes("by_split", "split", result.by_split),
+        **_sizes("by_language", "language", result.by_language),
+        **_duplicate_sets(result),
         "top_hosts": counts_table("host", "documents", result.top_hosts),
         **unmatched_exclusions(result.exclusions_unmatched),
         **numbers(result.as_dict()),
@@ -40,12 +45,41 @@ def _steps(result: Corpus) -> Iterator[tuple[str, int, int, str]]:
         yield step, count, left, reasons
 
 
+def _causes(result: Corpus) -> Iterator[tuple[str, int]]:
+    """Each step by its reasons, which a report has only for some steps, and only the most common."""
+    for step, count in result.dropped_by_step.items():
+        reasons = {name: n for name, n in result.dropped_by_reason.get(step, {}).items() if name != step}
+        yield from ((f"{step}: {reason}", n) for reason, n in reasons.items())
+        yield step, count - sum(reasons.values())
+
+
+def _sizes(key: str, noun: str, sizes: Mapping[str, Mapping[str, int]]) -> Metadata:
+    units = ("documents", "words", "characters")
+    rows = [(printable(name, 60), *(counts[unit] for unit in units)) for name, counts in sizes.items()]
+    largest = sorted(rows, key=lambda row: row[1], reverse=True)[:20]
+    return {key: table({noun: "string", **dict.fromkeys(units, "int")}, largest)} if rows else {}
+
+
+def _duplicate_sets(result: Corpus) -> Metadata:
+    columns = {"documents": "int", "urls": "int", "kept": "string", "hosts": "string"}
+    rows = [
+        (one["documents"], one["urls"], as_written(one["kept_url"] or ""), printable(", ".join(one["hosts"])))
+        for one in result.largest_duplicate_sets
+    ]
+    return {"largest_duplicate_sets": table(columns, rows)} if rows else {}
+
+
 def _completed(job: Job[Any], result: Corpus) -> Completed:
     from cc_dagster.corpora.job import CorpusJob  # these need the extra `corpus`
     from cc_dagster.corpora.writer import corpus_schema
 
     paths = {name: getattr(result, name) for name in ("location", "lock_file", "sample_file")}
-    metadata: Metadata = {}
+    assert isinstance(job, CorpusJob)
+    schema = column_schema(corpus_schema(job.has_details))
+    metadata: Metadata = {
+        "chart": dg.MetadataValue.md(outcomes_markdown(result.documents_kept, list(_causes(result)))),
+        **corpus_previews(job.store, result, job.input_paths),
+    }
     if result.still_held:
         metadata["still_held"] = table(
             {"folder": "string", "excluded pages": "int"}, [*result.still_held.items()]
@@ -58,7 +92,9 @@ def _completed(job: Job[Any], result: Corpus) -> Completed:
         "destination": dg.MetadataValue.path(job.store.root),
         "corpus": dg.MetadataValue.json(result.as_dict()),
         "dagster/row_count": result.documents_kept,
-        "dagster/column_schema": column_schema(corpus_schema(isinstance(job, CorpusJob) and job.has_details)),
+        "columns": dg.MetadataValue.table_schema(schema),
+        # As a schema, this key would put the columns at the top of the page, and the chart off the screen.
+        "dagster/column_schema": dg.MetadataValue.table([], schema),
     }
     return Completed(
         summary=f"{result.documents_kept:,} of {plural(result.documents_read, 'document')} kept, "

@@ -152,11 +152,11 @@ def documents_preview(store: Store, files: pa.Table, version: str) -> dg.TableMe
             ) from None
     if not any(row.get("title") for row in rows):
         columns = [name for name in columns if name != "title"]
-    shortened = [row | {name: _beginning(row.get(name) or "") for name in ("title", "text")} for row in rows]
+    shortened = [row | {name: beginning_of(row.get(name) or "") for name in ("title", "text")} for row in rows]
     return table(
         dict.fromkeys(columns, "string"), [tuple(row[name] for name in columns) for row in shortened]
     )
 
 
-def _beginning(text: str) -> str:
+def beginning_of(text: str) -> str:
     return " ".join(text[:_PREVIEW_CHARACTERS].split()) + ("..." if len(text) > _PREVIEW_CHARACTERS else "")

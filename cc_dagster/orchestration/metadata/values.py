@@ -26,6 +26,7 @@ _LEADING_KEYS = (
     "filters",
     "chart",
     "preview",
+    "dropped_preview",
 )
 
 
