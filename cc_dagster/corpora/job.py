@@ -57,7 +57,8 @@ class CorpusJob(Job[Corpus]):
         check_name(self.name)
         if self.steps.where:
             check_where(self.steps.where)
-        self.has_details = False  # known once it has worked
+        self.has_details = False  # known once it has worked, as the paths are
+        self.input_paths: Sequence[str] = ()
         self._report: Corpus | None = None
         self._exclusions: Exclusions | None = None
         self._started = time.monotonic()
@@ -98,6 +99,7 @@ class CorpusJob(Job[Corpus]):
         recipes = {record["hash"]: Recipe.from_record(record) for record in plan.options["recipes"]}
         inputs = Inputs([item if isinstance(item, Input) else Input(*item) for item in plan.items], recipes)
         self.has_details = inputs.has_details
+        self.input_paths = [file.path for file in inputs.files]
         share = inputs.files[run.shard[0] :: run.shard[1]] if run.shard else inputs.files
         report = self._report = replace(inputs, files=share).report(self.name)
         versions = Versions(self.store, self.name)

@@ -20,7 +20,9 @@ SITES = [f"{place}-{kind}.example" for place, kind in itertools.product(_PLACES,
 _OPTED_OUT_SITES = ("valley-news.example", "river-library.example")
 _WET_FILES = 40
 _PAGES_IN_A_FILE = 40
-_WHO = "The ferryman,A teacher,Our neighbour,The baker,An old friend,The council,A visitor,The choir".split(",")
+_WHO = "The ferryman,A teacher,Our neighbour,The baker,An old friend,The council,A visitor,The choir".split(
+    ","
+)
 _DID = "repaired,painted,described,found,measured,photographed,sold,remembered,opened,borrowed".split(",")
 _WHAT = "a wooden bridge,the clock tower,seven maps,the apple orchard,a red boat,the night train".split(",")
 _WHEN = "before dawn,last winter,after the storm,on market day,in early May,during the festival".split(",")
@@ -55,9 +57,18 @@ def _wet_pages(key: str) -> Iterator[dict[str, str]]:
         site = rng.choice(SITES)
         url = f"https://{site}/articles/{rng.randrange(200)}"
         syndicated = _article(f"syndicated {rng.randrange(20)}")
-        bodies = [_article(url), syndicated, f"{syndicated} From {url}.", f"Photo {rng.randrange(10**6)}.", ""]
+        bodies = [
+            _article(url),
+            syndicated,
+            f"{syndicated} From {url}.",
+            f"Photo {rng.randrange(10**6)}.",
+            "",
+        ]
         body = rng.choices(bodies, [76, 8, 6, 6, 4])[0]
-        yield {"url": url, "text": f"{site}\nHome | Archive | About us | Sign in\n{body}\nAll rights reserved."}
+        yield {
+            "url": url,
+            "text": f"{site}\nHome | Archive | About us | Sign in\n{body}\nAll rights reserved.",
+        }
 
 
 def _indexed_pages(crawl: str) -> Iterator[Page]:

@@ -125,7 +125,9 @@ class Deployment:
 
     def wait_for_crawls(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
-        self.wait(until=lambda: self.instance.dagster.get_dynamic_partitions(CRAWLS) or time.monotonic() > deadline)
+        self.wait(
+            until=lambda: self.instance.dagster.get_dynamic_partitions(CRAWLS) or time.monotonic() > deadline
+        )
 
     def wait(self, until: Callable[[], object] | None = None) -> None:
         """Without `until`, waits for Ctrl-C."""

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import dagster as dg
 import platformdirs
@@ -134,5 +133,3 @@ def _absent_files(attributes: dict[str, Any], folder: Path) -> Iterator[str]:
                 full = folder / os.path.expanduser(path)
                 if not (full.exists() or local_path(path).exists()):
                     yield f"Warning: {printable(full)} does not exist, so the runs that read it will fail."
-
-

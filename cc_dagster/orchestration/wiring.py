@@ -97,7 +97,10 @@ class Wiring:
                 f"`documents` to some of: {', '.join(offered) or 'none, until wet or a query is added'}."
             )
 
-        inputs = CorpusInputs(self._namespace, name, spec, [offered[each] for each in spec.documents])
+        with_robots = [one for one in self.products if one.kind == "pages" or one.subset == "robotstxt"]
+        inputs = CorpusInputs(
+            self._namespace, name, spec, [offered[each] for each in spec.documents], with_robots
+        )
         marked = {query.name for corpus in self.corpora for query in corpus.queries}
         self.assets += [query.marker_spec() for query in inputs.queries if query.name not in marked]
         self.assets += corpus_assets(self._namespace, inputs, self._options)

@@ -176,7 +176,9 @@ def test_a_backfill_from_the_browser(origin, dest, home, tmp_path, page):
     config.write_text("queries: {first: {domains: example.org}}")
     with ui(tmp_path, "--config", config) as url, dg.DagsterInstance.get() as instance:
         config.write_text("queries: {second: {domains: example.org}}")
-        graphql(url, 'mutation { reloadRepositoryLocation(repositoryLocationName: "cc_dagster") { __typename } }')
+        graphql(
+            url, 'mutation { reloadRepositoryLocation(repositoryLocationName: "cc_dagster") { __typename } }'
+        )
         assert "second_pages" in str(graphql(url, "{ assetNodes { assetKey { path } } }"))
         assert {pool.name: pool.limit for pool in instance.event_log_storage.get_pool_limits()} == {
             "common_crawl": 3,

@@ -60,6 +60,7 @@ class CorpusInputs:
     name: str
     spec: CorpusSpec
     documents: Sequence[DocumentsAsset]
+    with_robots: Sequence[Product]  # the assets that can hold the robots.txt records for `opt_outs`
 
     @property
     def asset(self) -> dg.AssetKey:
@@ -84,7 +85,7 @@ class CorpusInputs:
     def choose(self, instance: dg.DagsterInstance, store: Store) -> CorpusChoice:
         """Raises InputError, with what to do first, unless a build now would be what the definitions say."""
         held = self._held(instance, store)
-        choice = CorpusChoice(self._versions(held, store), [*self.spec.exclude], [])
+        choice = CorpusChoice(self._versions(instance, held, store), [*self.spec.exclude], [])
         for source in self.documents:
             partitions = held[source.product.name]
             self._require_partitions(instance, source.product, partitions)
@@ -117,7 +118,7 @@ class CorpusInputs:
         built = next(history_of(instance, self.asset, None), None)
         if not built:
             return
-        versions = self._versions(self._held(instance, store), store)
+        versions = self._versions(instance, self._held(instance, store), store)
         changes = " ".join(_changes(built.metadata, versions))
         if (
             changes or "input_values" in built.metadata
@@ -165,13 +166,18 @@ class CorpusInputs:
             held[source.name] = dict(sorted(partitions.items()))
         return held
 
-    def _versions(self, held: Mapping[str, _Partitions], store: Store) -> InputVersions:
+    def _versions(
+        self, instance: dg.DagsterInstance, held: Mapping[str, _Partitions], store: Store
+    ) -> InputVersions:
+        crawl = self.spec.steps.opt_outs
+        robots = [latest_materialization(instance, one.asset, crawl) for one in self.with_robots if crawl]
         lists = [path for one in self.documents for path in one.options.lists]
         return {
             "steps": self.spec.fingerprint(),
             "documents": {name: {key: each[key].version for key in each} for name, each in held.items()},
             "destination": store.root,
             "queries": {query.name: query.version() for query in self.queries},
+            "robots": sorted(made["data_version"] for made in robots if made),
             "filters": short_digest(self.spec.steps.fingerprint()),
             "lists": {path: files_digest([path]) for path in (*self.spec.exclude, *lists)},
         }
@@ -232,6 +238,8 @@ def _changes(built: Mapping[str, Any], now: InputVersions) -> Iterator[str]:
         yield "The corpus's steps or the code of its filters have changed."
     elif then["steps"] != now["steps"] and not lists:
         yield "The corpus's steps or its exclusion files have changed."
+    if then["robots"] != now["robots"]:
+        yield "The files that hold robots.txt records for the opt-outs have changed."
     if then["destination"] != now["destination"]:
         yield f"The destination is now {now['destination']}."
     for name in sorted({*then["documents"], *now["documents"]}):

@@ -64,7 +64,9 @@ def outcomes_markdown(kept: int, dropped: Sequence[tuple[str, int]]) -> str:
 
 def _outcome_bars(rows: Sequence[tuple[str, int]]) -> str:
     most = max(count for _, count in rows) or 1
-    bars = [f"M200 {20 * at + 10}h-{max(1, count * _LONGEST_BAR // most)}" for at, (_, count) in enumerate(rows)]
+    bars = [
+        f"M200 {20 * at + 10}h-{max(1, count * _LONGEST_BAR // most)}" for at, (_, count) in enumerate(rows)
+    ]
     labels = "\n".join(html.escape(f"{count:,} {printable(name, 36)}") for name, count in rows)
     body = (
         f'<g stroke-width="14"><path stroke="#3a7" d="{bars[0]}"/>'

@@ -152,7 +152,9 @@ def documents_preview(store: Store, files: pa.Table, version: str) -> dg.TableMe
             ) from None
     if not any(row.get("title") for row in rows):
         columns = [name for name in columns if name != "title"]
-    shortened = [row | {name: beginning_of(row.get(name) or "") for name in ("title", "text")} for row in rows]
+    shortened = [
+        row | {name: beginning_of(row.get(name) or "") for name in ("title", "text")} for row in rows
+    ]
     return table(
         dict.fromkeys(columns, "string"), [tuple(row[name] for name in columns) for row in shortened]
     )
