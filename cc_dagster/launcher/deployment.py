@@ -24,6 +24,7 @@ Say = Callable[[str], None]
 LOCATION = "cc_dagster"
 _PID_FILE = "cc-dagster-ui.pid"
 _START_SECONDS = 180
+_SLOW_START_SECONDS = 10
 _STOPPED = "`cc-dagster ui` was stopped. Re-execute this run to resume."
 _SECONDS_FOR_STEPS_TO_STOP = 5  # a step that outlives its run notices that within two
 _INSTANCE_SETTINGS = """\
@@ -86,6 +87,7 @@ class Deployment:
         self._log = home / "cc-dagster-ui.log"
         self.url = f"http://127.0.0.1:{self._port}"
         self._cleanup = contextlib.ExitStack()
+        self._slow_after = time.monotonic() + _SLOW_START_SECONDS
 
     def __enter__(self) -> "Deployment":
         self._say(f"Starting Dagster. Its history and log are in {self._home}")
@@ -121,7 +123,15 @@ class Deployment:
         return None
 
     def wait_until_it_answers(self) -> None:
+        self.wait(until=lambda: self._is_listening() or time.monotonic() > self._slow_after)
+        if not self._is_listening():
+            self._say(f"Dagster is still starting. Its address will be {self.url}")
         self.wait(until=lambda: self.graphql("{ version }"))
+
+    def _is_listening(self) -> bool:
+        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self._port), 1):
+            return True
+        return False
 
     def wait_for_crawls(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds

@@ -55,9 +55,9 @@ def _causes(result: Corpus) -> Iterator[tuple[str, int]]:
 
 def _sizes(key: str, noun: str, sizes: Mapping[str, Mapping[str, int]]) -> Metadata:
     units = ("documents", "words", "characters")
-    rows = [(printable(name, 60), *(counts[unit] for unit in units)) for name, counts in sizes.items()]
-    largest = sorted(rows, key=lambda row: row[1], reverse=True)[:20]
-    return {key: table({noun: "string", **dict.fromkeys(units, "int")}, largest)} if rows else {}
+    largest = sorted(sizes, key=lambda name: -sizes[name]["documents"])[:20]
+    rows = [(printable(name, 60), *(sizes[name][unit] for unit in units)) for name in largest]
+    return {key: table({noun: "string", **dict.fromkeys(units, "int")}, rows)} if rows else {}
 
 
 def _duplicate_sets(result: Corpus) -> Metadata:
