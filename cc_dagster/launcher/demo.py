@@ -50,8 +50,8 @@ def run_demo(port: int | None, say: Say) -> None:
             say(f"Runs for three crawls will fill the graph, and {folder / 'generated-data'}.")
             if "corpus" not in lacking:
                 say(f"The corpus comes last. Add a site to {takedowns}, and it is built again.")
-            selection = "" if "corpus" in lacking else '+key:"common_crawl/demo_corpus"'
-            say(f"Open {deployment.url}{lineage_page(selection)}  (Ctrl-C stops)")
+            page = lineage_page("documents" if "corpus" in lacking else "demo_corpus", "upstream")
+            say(f"Open {deployment.url}{page}  (Ctrl-C stops)")
             _start_backfill(deployment, [] if "html" in lacking else ["example_documents"])
             deployment.wait()
 

@@ -9,7 +9,6 @@ import urllib.request
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import filelock
 
@@ -172,8 +171,8 @@ class Deployment:
         self.instance.finish_cancelling(announced, _STOPPED)
 
 
-def lineage_page(selection: str = "") -> str:
-    return f"/asset-groups/{quote(selection, safe='')}".rstrip("/")
+def lineage_page(asset: str, direction: str) -> str:
+    return f"/assets/common_crawl/{asset}?view=lineage&lineageScope={direction}"
 
 
 def _choose_port(wanted: int | None) -> int:

@@ -96,7 +96,7 @@ def from_flags(query: Query | None) -> Pipeline:
     then = f", and then {name}_documents and {name}_corpus" if "corpora" in arguments else ""
     notes.append(f"The query is: {query}. Materialize {name}_pages for a crawl{then}.")
     environment[FLAGS_VARIABLE] = json.dumps(arguments)
-    return Pipeline(environment, notes, lineage_page(f'+key:"common_crawl/{name}_pages"+'))
+    return Pipeline(environment, notes, lineage_page(f"{name}_pages", "downstream"))
 
 
 def from_config(given: str) -> Pipeline:
@@ -118,7 +118,7 @@ def from_config(given: str) -> Pipeline:
     notes.append(f"Materializing takes data from {origin} into {destination_of(resource).root}.")
     notes.append(f"After you edit {path.name} or its lists, press Reload definitions.")
     return Pipeline(
-        {CONFIG_VARIABLE: str(path)}, list(dict.fromkeys(notes)), lineage_page(), component.shards > 1
+        {CONFIG_VARIABLE: str(path)}, list(dict.fromkeys(notes)), "/asset-groups", component.shards > 1
     )
 
 

@@ -62,7 +62,11 @@ def test_a_corpus_shows_its_steps_and_goes_stale_with_what_it_reads(origin, proj
     shown = rows(found["preview"]) + rows(found["dropped_preview"])
     assert all(text for _, text, _ in shown) and not any("old.example" in url for _, _, url in shown)
     causes = {cause for cause, _, _ in rows(found["dropped_preview"])}
-    assert causes == {"short: too_short", "exact_duplicates", "near_duplicates"}
+    assert causes == {
+        "short: too_short",
+        "exact_duplicates: the same text",
+        "near_duplicates: nearly the same text",
+    }
     assert not is_stale(built)
 
     extract(built, NEWER)

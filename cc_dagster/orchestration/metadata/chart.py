@@ -15,7 +15,7 @@ from cc_dagster.jobs.history import Point
 _LONGEST_SHOWN = 999
 _COLUMNS = 20
 _HEIGHT = 50
-_LONGEST_BAR = 200
+_LONGEST_BAR = 130
 _TEXT_STYLE = ' style="font:12px Arial;fill:#888"'
 
 
@@ -65,16 +65,17 @@ def outcomes_markdown(kept: int, dropped: Sequence[tuple[str, int]]) -> str:
 def _outcome_bars(rows: Sequence[tuple[str, int]]) -> str:
     most = max(count for _, count in rows) or 1
     bars = [
-        f"M200 {20 * at + 10}h-{max(1, count * _LONGEST_BAR // most)}" for at, (_, count) in enumerate(rows)
+        f"M{_LONGEST_BAR} {20 * at + 10}h-{max(1, count * _LONGEST_BAR // most)}"
+        for at, (_, count) in enumerate(rows)
     ]
     labels = "\n".join(html.escape(f"{count:,} {printable(name, 36)}") for name, count in rows)
     body = (
         f'<g stroke-width="14"><path stroke="#3a7" d="{bars[0]}"/>'
         f'<path stroke="#c70" d="{"".join(bars[1:])}"/></g>'
-        '<foreignObject x="208" width="312" height="100%"><pre xmlns="http://www.w3.org/1999/xhtml" '
+        '<foreignObject x="138" width="312" height="100%"><pre xmlns="http://www.w3.org/1999/xhtml" '
         f'style="margin:0;font:13px/20px Arial;color:#888">{labels}</pre></foreignObject>'
     )
-    return _image("Kept and dropped", 520, 20 * len(rows), body, style="")
+    return _image("Kept and dropped", 450, 20 * len(rows), body, style="")
 
 
 def _image(name: str, width: int, height: int, body: str, style: str = _TEXT_STYLE) -> str:
