@@ -1,5 +1,8 @@
 """The `search` and `get` commands."""
 
+import contextlib
+import gc
+import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -81,7 +84,7 @@ def get(url: str, **options: Any) -> None:
       cc-dagster get https://example.org/about --crawl last:12
       cc-dagster get example.org/report.pdf --raw > report.pdf
     """
-    with reporting(options) as display:
+    with _starting_quickly(), reporting(options) as display:
         if options["raw"] and options["as_json"]:
             raise InputError("JSON cannot hold the body's bytes. Leave out --raw or --json.")
         own = {name: options[name] for name in ("crawl", "status", "extractor", "raw")}
@@ -97,6 +100,18 @@ def get(url: str, **options: Any) -> None:
     else:
         text = page.body.decode(errors="replace") if page.text is None else page.text
         click.echo(_CONTROLS.sub(_escaped, text.replace("\r\n", "\n")).encode(errors="replace"))
+
+
+@contextlib.contextmanager
+def _starting_quickly() -> Iterator[None]:
+    """A look-up is mostly imports. Collecting their objects, and numpy's threads, would add a fifth."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _escaped(control: re.Match[str]) -> str:
