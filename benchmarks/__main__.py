@@ -26,6 +26,7 @@ WORK = {
     "index": pages.index_requests,
     "get": pages.look_ups,
     "dedup": corpus.beside_datatrove,
+    "boilerplate": quality.without_boilerplate,
     "copies": corpus.planted_copies,
     "million": scale.many_documents,
     "files": scale.many_files,
@@ -41,7 +42,7 @@ parser.add_argument(
     "--real-pages",
     type=Path,
     default=Path("../shared/data/real-pages"),
-    help="the folder of real pages for html and quality; see docs/benchmarks.md",
+    help="the folder of real pages for html, quality and boilerplate; see docs/benchmarks.md",
 )
 arguments = parser.parse_args()
 unknown = set(arguments.work) - set(WORK)

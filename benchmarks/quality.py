@@ -13,16 +13,20 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import urlsplit
 
+import pyarrow.parquet as pq
 import trafilatura
 from resiliparse.extract.html2text import extract_plain_text
 
+from cc_dagster import corpus
 from cc_dagster.documents.document import Document
 from cc_dagster.documents.extractors import names
 from cc_dagster.documents.page_reader import PageReader
 from cc_dagster.documents.payloads import decode
 from cc_dagster.documents.records import read_records
 from cc_dagster.documents.responses import Response, responses_in
+from cc_dagster.testing import make_snapshot
 
 if TYPE_CHECKING:
     from benchmarks.sandbox import Lab
@@ -117,3 +121,26 @@ def _print_details(pages: Sequence[Page]) -> None:
     theirs = [trafilatura.extract_metadata(page.html, page.right["url"], extensive=False) for page in pages]
     print("--details:", dict(score_details(pages, [(found.title, found.published) for found in ours])))
     print("trafilatura:", dict(score_details(pages, [(found.title, found.date) for found in theirs])))
+
+
+def boilerplate_scores(folder: Path, destination: Path, **steps: Any) -> tuple[float, float]:
+    """The F1 of a corpus of the pages' whole texts: of those that share a host with another, and of all."""
+    with gzip.open(folder / "sites-whole.json.gz") as file:
+        whole = json.load(file)
+    with gzip.open(folder / "sites.jsonl.gz") as lines:
+        right = {line["url"]: line["text"] for line in map(json.loads, lines)}
+    make_snapshot(destination, [{"url": url, "text": text} for url, text in whole.items()])
+    rows = pq.read_table(corpus(destination, "sites", **{"dedup": "none"} | steps).locations[0])
+    kept = dict(zip(rows["url"].to_pylist(), rows["text"].to_pylist(), strict=True))
+    scores = {url: f1(kept.get(url, ""), right[url]) for url in whole}
+    hosts = Counter(urlsplit(url).hostname for url in whole)
+    paired = [score for url, score in scores.items() if hosts[urlsplit(url).hostname] > 1]
+    return statistics.mean(paired), statistics.mean(scores.values())
+
+
+def without_boilerplate(lab: "Lab") -> None:
+    """The F1 by words of real pages' whole text, as WET has it, with and without --strip-boilerplate"""
+    print("| steps | F1, pages that share a host | F1, all pages |\n|---|---|---|")
+    for steps in ({}, {"strip_boilerplate": True}, {"strip_boilerplate": True, "dedup": "near"}):
+        paired, every = boilerplate_scores(lab.real_pages, lab.folder / "runs" / "boilerplate", **steps)
+        print(f"| {steps or 'none'} | {paired:.3f} | {every:.3f} |")

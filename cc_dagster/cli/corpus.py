@@ -73,7 +73,13 @@ def _at_most_once(context: click.Context, parameter: click.Parameter, values: tu
     help="near: exact and near duplicates across crawls (the default). crawl: within each crawl. "
     "exact: identical texts only. none: keep all.",
 )
-@click.option("--validation", metavar="SHARE", help="Put this share of sites, such as 1%, in a second split.")
+@click.option(
+    "--validation",
+    multiple=True,
+    callback=_at_most_once,
+    metavar="SHARE",
+    help="Put this share of sites, such as 1%, in a second split.",
+)
 @click.option(
     "--from", "from_lock", metavar="LOCK", help="Download and rebuild the version of this lock file."
 )

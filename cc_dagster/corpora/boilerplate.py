@@ -46,21 +46,21 @@ def distinct_lines(text: str) -> list[str]:
 def lines_to_cut(text: str, shared: Mapping[str, Sharing], host_pages: int) -> list[int]:
     """The numbers of the lines, from 0. `shared` has those of `distinct_lines` that another page has too."""
     texts = [line.strip() for line in text.split("\n")]
-    lines = [
-        _Line(number, len(line.encode()), line.endswith(_SENTENCE_ENDS), shared.get(line))
-        for number, line in enumerate(texts)
-        if _WORD.search(line)
-    ]
-    kept = {line.number for line in _passages(lines, host_pages)}
-    is_cut = {line.number: bool(line.sharing) and line.number not in kept for line in lines}
-    if not any(is_cut.values()):
-        return []
-    return _with_wordless_lines(texts, is_cut)
+    is_cut = {number: line in shared for number, line in enumerate(texts) if _WORD.search(line)}
+    if any(sharing.is_owner for sharing in shared.values()):
+        lines = [_described(number, texts[number], shared) for number in is_cut]
+        is_cut.update((line.number, False) for line in _passages(lines, host_pages))
+    cut = [number for number in is_cut if is_cut[number]]
+    return _with_wordless_lines(texts, is_cut) if cut and len(is_cut) < len(texts) else cut
 
 
 def without_lines(text: str, numbers: Collection[int]) -> str:
     cut = set(numbers)
     return "\n".join(line for number, line in enumerate(text.split("\n")) if number not in cut)
+
+
+def _described(number: int, line: str, shared: Mapping[str, Sharing]) -> _Line:
+    return _Line(number, len(line.encode()), line.endswith(_SENTENCE_ENDS), shared.get(line))
 
 
 def _passages(lines: Sequence[_Line], host_pages: int) -> Iterator[_Line]:

@@ -1,5 +1,6 @@
 """One build of a corpus: the choice of rows, the files, and the version."""
 
+import contextlib
 import hashlib
 import shutil
 from collections.abc import Mapping, Sequence
@@ -7,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cc_dagster.core.concurrency import hold_lock, offload
-from cc_dagster.core.errors import IncompleteError
+from cc_dagster.core.errors import IncompleteError, InputError
 from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.files import file_sha256, write_atomically
 from cc_dagster.core.reports.corpus import Corpus
@@ -16,7 +17,7 @@ from cc_dagster.corpora.boilerplate import RULES
 from cc_dagster.corpora.card import write_card
 from cc_dagster.corpora.choice import Choice, choose_rows
 from cc_dagster.corpora.libraries import deciding_libraries, other_version
-from cc_dagster.corpora.lock import Lock, lists_of_pages
+from cc_dagster.corpora.lock import Lock, lists_of_pages, read_lock
 from cc_dagster.corpora.minhash import ALGORITHM
 from cc_dagster.corpora.packs import DamagedPack
 from cc_dagster.corpora.splits import TRAIN
@@ -78,6 +79,13 @@ class Build:
         await offload(self.versions.clear_work)
         if latest and latest.exclusions and not len(exclusions) and not self.expected:
             self.emit(Notice("The last build of this corpus had an exclusion file, and this one has none."))
+        if not is_new and not await offload(self._is_described, version, choice):
+            self.emit(
+                Notice(
+                    "An earlier build arrived at the same rows, so the card and the lock file still give its "
+                    "steps and its coverage of robots.txt. For new ones, build under another name."
+                )
+            )
         report = choice.report
         if choice.excluded:
             search = Search(self.inventory, self.inputs, choice.excluded, exclusions, version)
@@ -142,6 +150,15 @@ class Build:
             built_from=self.inputs.folders,
         )
         self.versions.publish(version, staged, record, self.meter.advance)
+
+    def _is_described(self, version: str, choice: Choice) -> bool:
+        """Whether the version's lock file has this build's optional steps. `verify` finds a damaged one."""
+        path = f"{self.versions.folder(version)}/{LOCK}"
+        with contextlib.suppress(InputError), self.store.local_copy(path) as file:
+            lock = read_lock(file)
+            is_as_covered = (lock.robots and lock.robots[1:]) == (choice.robots and choice.robots[1:])
+            return is_as_covered and lock.optional_steps == self.stages.steps.optional()
+        return True
 
     def _checked(self, version: str) -> str:
         if self.expected and version != self.expected.version:

@@ -4,7 +4,9 @@ Workers hash each page's lines, DuckDB finds those that pages share, and workers
 A stripped text is never stored. Whoever needs it applies the cut to the document.
 """
 
+import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import pyarrow as pa
 
@@ -36,6 +38,7 @@ _SHARED = pa.schema(
         "is_owner": pa.bool_(),
     }
 )
+_OF_ANOTHER_OWNER = Sharing(0, 0, is_owner=False)  # the rules ask no more of most lines
 
 
 def lines_folder(documents_folder: str) -> str:
@@ -117,13 +120,13 @@ def cut_lines(store: Store, batch: Sequence[Input], shared: Coverage, folder: st
 
     def cuts(rows: pa.Table) -> pa.Table:
         numbers = numbers_of(rows, firsts)
-        starts = sharing_numbers.searchsorted(numbers).tolist()
-        ends = sharing_numbers.searchsorted(numbers, side="right").tolist()
+        start = sharing_numbers.searchsorted(numbers[0]) if len(numbers) else 0
+        bounds = (sharing_numbers.searchsorted(numbers, side="right") - start).tolist()
+        some = sharings.slice(start, bounds[-1] if bounds else 0)
+        values = list(zip(*(some[name].to_numpy().tolist() for name in _SHARED.names), strict=True))
         texts = rows["text"].to_pylist()
-        found = [
-            _cut_of(text, sharings.slice(start, end - start))
-            for text, start, end in zip(texts, starts, ends, strict=True)
-        ]
+        spans = itertools.pairwise([0, *bounds])
+        found = [_cut_of(text, values[first:end]) for text, (first, end) in zip(texts, spans, strict=True)]
         texts = [without_lines(text, cut) for text, cut in zip(texts, found, strict=True) if cut]
         places = rows.select(_PLACE.names).filter(pa.array(map(bool, found), pa.bool_()))
         own = {"slot": places["slot"], "row": places["row"], "cut": list(filter(None, found))}
@@ -132,13 +135,16 @@ def cut_lines(store: Store, batch: Sequence[Input], shared: Coverage, folder: st
     write_pack(store, folder, batch, _CUTS, map(cuts, read_numbered(store, batch)), {})
 
 
-def _cut_of(text: str, sharings: pa.Table) -> list[int]:
-    if not sharings.num_rows:
+def _cut_of(text: str, sharings: Sequence[tuple[Any, ...]]) -> list[int]:
+    """`sharings` are the document's rows of `_SHARED`."""
+    if not sharings:
         return []
     lines = distinct_lines(text)
-    columns = [sharings[name].to_numpy().tolist() for name in ("position", "pages", "page_group", "is_owner")]
-    shared = {lines[position]: Sharing(*sharing) for position, *sharing in zip(*columns, strict=True)}
-    return lines_to_cut(text, shared, sharings["host_pages"][0].as_py())
+    shared = {
+        lines[position]: Sharing(pages, group, is_owner) if is_owner else _OF_ANOTHER_OWNER
+        for position, _, pages, group, is_owner in sharings
+    }
+    return lines_to_cut(text, shared, host_pages=sharings[0][1])
 
 
 def with_cuts(rows: pa.Table, cuts: pa.ChunkedArray) -> pa.Table:

@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 import cc_dagster as cc
+from cc_dagster.corpora.tasks import TaskPool
 from cc_dagster.testing import StandIn
 from cc_dagster_tests.corpora.helpers import NEW, OLD, nearly, prose, publish
 
@@ -48,3 +49,10 @@ def _extracted(tmp_path_factory):
 def held(_extracted, dest):
     """A destination that holds the documents of CRAWLS."""
     return shutil.copytree(_extracted, dest)
+
+
+@pytest.fixture
+def without_workers(monkeypatch):
+    """Small filters then run in a thread, which saves a second for each build."""
+    each = TaskPool.each
+    monkeypatch.setattr(TaskPool, "each", lambda pool, function, tasks, **_: each(pool, function, tasks))

@@ -1,13 +1,9 @@
-import gzip
 import json
-import statistics
-from collections import Counter
-from urllib.parse import urlsplit
 
 import pytest
 
 import cc_dagster as cc
-from benchmarks.quality import f1
+from benchmarks.quality import boilerplate_scores
 from cc_dagster_tests.corpora.helpers import (
     NEW,
     OLD,
@@ -133,13 +129,6 @@ def test_symbols_stay_with_their_text_and_an_emptied_page_is_accounted_for(dest)
         assert json.load(sample)["text"] == "b\n}"
 
 
+@pytest.mark.slow
 def test_real_pages_come_closer_to_their_right_text(real_data, dest):
-    with gzip.open(real_data / "real-pages" / "sites-whole.json.gz") as file:
-        whole = json.load(file)
-    with gzip.open(real_data / "real-pages" / "sites.jsonl.gz") as lines:
-        right = {line["url"]: line["text"] for line in map(json.loads, lines)}
-    hosts = Counter(urlsplit(url).hostname for url in whole)
-    paired = [url for url in whole if hosts[urlsplit(url).hostname] > 1]
-    store_pages(dest, whole)
-    kept = texts(cc.corpus(dest, "web", strip_boilerplate=True, dedup="none"))
-    assert statistics.mean(f1(kept.get(url, ""), right[url]) for url in paired) >= 0.74
+    assert boilerplate_scores(real_data / "real-pages", dest, strip_boilerplate=True)[0] >= 0.74

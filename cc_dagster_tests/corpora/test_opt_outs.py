@@ -140,7 +140,7 @@ def test_a_record_is_parsed_once_and_goes_with_its_download(origin, dest, monkey
     assert not [path for path in dest.rglob("*") if path.is_file() and "/robots/" in path.as_posix()]
 
 
-def test_a_page_can_opt_out_by_itself_and_no_filter_sees_it(origin, dest):
+def test_a_page_can_opt_out_by_itself_and_no_filter_sees_it(origin, dest, without_workers):
     signals = {
         "https://a.example/no": ["noai", "tdm"],
         "https://a.example/yes": [],
@@ -157,6 +157,7 @@ def test_a_page_can_opt_out_by_itself_and_no_filter_sees_it(origin, dest):
         ("https://a.example/no", "the page: noai, tdm")
     ]
     assert cc.corpus(dest, "web").documents_kept == 3
+    assert "the card and the lock file still give its steps" in with_notices(dest, newest=True)[1]
 
 
 def advised_command(dest, **options):

@@ -43,6 +43,7 @@ def edited_lock(lock, copy, change):
     return copy
 
 
+@pytest.mark.slow
 def test_a_lock_file_rebuilds_all_steps_and_damaged_packs_are_made_again(origin, dest, tmp_path):
     add_sites(origin, dest)
     first = cc.corpus(dest, "web", **STEPS)
@@ -74,7 +75,7 @@ def test_a_rebuild_that_differs_names_only_the_libraries_that_differ(held, tmp_p
 
 
 @pytest.mark.slow
-def test_a_wrong_filter_under_the_right_name_does_not_spoil_the_next_rebuild(held):
+def test_a_wrong_filter_under_the_right_name_does_not_spoil_the_next_rebuild(held, without_workers):
     def build(check, **options):
         return cc.corpus(held, "web", filters={"short@1": check}, settings=ONE_WORKER, **options)
 

@@ -27,7 +27,7 @@ def seen(log):
     return found
 
 
-def test_a_resumed_build_asks_a_filter_without_a_version_again(held, tmp_path):
+def test_a_resumed_build_asks_a_filter_without_a_version_again(held, tmp_path, without_workers):
     trap = tmp_path / "trap"
     least = np.array([10_000])
 
@@ -45,7 +45,7 @@ def test_a_resumed_build_asks_a_filter_without_a_version_again(held, tmp_path):
     assert cc.corpus(held, "web", **options).documents_kept == 13
 
 
-def test_a_versioned_filter_sees_each_text_once(dest, tmp_path):
+def test_a_versioned_filter_sees_each_text_once(dest, tmp_path, without_workers):
     log = tmp_path / "log"
     takedowns = tmp_path / "takedowns.txt"
     takedowns.write_text("b.example")
