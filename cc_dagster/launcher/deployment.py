@@ -172,7 +172,7 @@ class Deployment:
 
 
 def lineage_page(asset: str, direction: str) -> str:
-    return f"/assets/common_crawl/{asset}?view=lineage&lineageScope={direction}"
+    return f"/assets/common_crawl/{asset}?view=lineage&lineageScope={direction}&lineageDepth=2"
 
 
 def _choose_port(wanted: int | None) -> int:
