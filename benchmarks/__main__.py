@@ -21,6 +21,7 @@ WORK = {
     "quality": quality.beside_the_libraries,
     "finished": large_destination.one_more_source,
     "pages": pages.beside_cdx_toolkit,
+    "paced": pages.at_default_rates,
     "records": pages.records_a_second,
     "hits": pages.a_million_hits,
     "index": pages.index_requests,

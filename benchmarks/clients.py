@@ -101,6 +101,13 @@ def median(results: Sequence[Measure], field: str = "seconds") -> float:
     return statistics.median(getattr(result, field) for result in results)
 
 
+def print_start(peer: str, start: Measure, runs: Sequence[Measure]) -> None:
+    """`start` is a run with next to no work. A comparison is fair only if that is a small share."""
+    share = start.seconds / median(runs)
+    warning = "" if share < 0.1 else ", which is too much for a fair comparison"
+    print(f"{peer} starts in {start.seconds:.2f} s, {share:.1%} of its time{warning}", flush=True)
+
+
 def print_times(results: Mapping[str, Sequence[Measure]], reference: str) -> None:
     for client, runs in results.items():
         times = [run.seconds for run in runs]

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.clients import CLIENTS, OFFICIAL, OURS, Measure, Run, median, print_times
-from benchmarks.floor import print_floor
+from benchmarks.floor import measure_floor, print_floor
 from benchmarks.sandbox import Lab, limited_link
 from cc_dagster.testing import Fault, Request, StandIn
 
@@ -46,12 +46,13 @@ def small_files(lab: Lab) -> None:
 def large_files(lab: Lab) -> None:
     """10 files of 400 MB"""
     keys, sha256 = lab.publish("large", 10, noise(400_000_000))
-    results = defaultdict(list)
+    results, floors = defaultdict(list), []
     for _ in range(lab.rounds):
+        floors.append(measure_floor(lab, keys))
         for client in CLIENTS:
             results[client].append(Run(lab, client, keys).once(sha256))
     print_times(results, OFFICIAL)
-    print_floor(lab, keys)
+    print_floor(floors, median(results[OURS]))
 
 
 def shaped_link(lab: Lab) -> None:

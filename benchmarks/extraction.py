@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pyarrow.dataset
 
-from benchmarks.clients import CC_DAGSTER, OURS, Measure, Run, measure, median, print_times
+from benchmarks.clients import CC_DAGSTER, OURS, Measure, Run, measure, median, print_start, print_times
 from benchmarks.quality import SETS, read_pages
 from benchmarks.sandbox import Lab
 from cc_dagster import fetch
@@ -22,7 +22,7 @@ from cc_dagster.core.workers import default_workers
 from cc_dagster.testing import StandIn, make_wet
 
 _WET_SIZE = 65_000_000
-_FILES = 4
+_FILES = 8
 _CRAWL = "CC-MAIN-2099-01"
 _DATATROVE = """
 import sys
@@ -32,10 +32,10 @@ from datatrove.pipeline.readers import WarcReader
 from datatrove.pipeline.writers import ParquetWriter
 
 if __name__ == "__main__":
-    source, output, logs, cores, subset = sys.argv[1:]
+    source, output, logs, cores, subset, limit = sys.argv[1:]
     extractors = [Trafilatura(timeout=10, deduplicate=False)] if subset == "warc" else []
-    steps = [WarcReader(source), *extractors, ParquetWriter(output)]
-    LocalPipelineExecutor(steps, tasks=int(cores), workers=int(cores), logging_dir=logs).run()
+    steps = [WarcReader(source, limit=int(limit)), *extractors, ParquetWriter(output)]
+    LocalPipelineExecutor(steps, tasks=int(cores), logging_dir=logs, start_method="fork").run()
 """
 
 
@@ -43,6 +43,11 @@ def _model(wet: Path | None) -> list[bytes]:
     """The records of a WET file, of which the first is its warcinfo."""
     plain = gzip.decompress(wet.read_bytes() if wet else make_wet("model", 500))
     return re.split(rb"(?<=\r\n\r\n)(?=WARC/1\.0\r\n)", plain)
+
+
+def _with_type(record: bytes, mime: str) -> bytes:
+    """datatrove runs libmagic on each record that states no type. Real WET records state none."""
+    return record.replace(b"\r\n", f"\r\nWARC-Identified-Payload-Type: {mime}\r\n".encode(), 1)
 
 
 def wet_like(model: Path | None) -> Iterator[bytes]:
@@ -59,7 +64,8 @@ def wet_like(model: Path | None) -> Iterator[bytes]:
                 str(uuid.UUID(int=rng.getrandbits(128))).encode(),
                 head,
             )
-            size += len(member := gzip.compress(head + b"\r\n\r\n" + text.translate(cipher), 6))
+            member = gzip.compress(_with_type(head, "text/plain") + b"\r\n\r\n" + text.translate(cipher), 6)
+            size += len(member)
             yield member
 
 
@@ -76,15 +82,14 @@ def gzip_fallback(lab: Lab) -> None:
 
 
 def wet_to_parquet(lab: Lab) -> None:
-    """4 WET files of 65 MB to Parquet, on all cores"""
+    """8 WET files of 65 MB to Parquet, on all cores"""
     run = Run(lab, OURS, lab.publish("wet", _FILES, wet_like(lab.wet))[0])
     run.go()
     results = _race(lab, run.folder, run.output, "wet", {OURS: []})
     our_texts, their_texts = _fingerprints(run.output / "documents"), _fingerprints(run.folder / "datatrove")
-    # datatrove drops the texts that libmagic does not call text/plain.
-    if not their_texts or their_texts - our_texts:
-        sys.exit("datatrove wrote documents that cc-dagster did not.")
-    print(f"documents: {OURS} {our_texts.total():,}, datatrove {their_texts.total():,}, all among ours")
+    if not their_texts or their_texts != our_texts:
+        sys.exit("The two wrote different documents.")
+    print(f"both wrote the same {our_texts.total():,} documents")
     print_times(results, OURS)
 
 
@@ -93,9 +98,7 @@ def html_to_parquet(lab: Lab) -> None:
     folder = lab.folder / "runs" / "html"
     folder.mkdir(parents=True)
     records = [page.record for name in SETS for page in read_pages(lab.real_pages, name)]
-    # Common Crawl's records state their type, which spares datatrove a run of libmagic on each.
-    stated = b"\r\nWARC-Identified-Payload-Type: text/html\r\n"
-    archive = b"".join(gzip.compress(record.replace(b"\r\n", stated, 1), 6) for record in records)
+    archive = b"".join(gzip.compress(_with_type(record, "text/html"), 6) for record in records)
     with StandIn() as origin:
         keys = origin.add_crawl(_CRAWL, "warc", files=default_workers())
         for key in keys:
@@ -118,11 +121,14 @@ def _race(
 
     `flags` has the name and the flags of each run of ours.
     """
-    (script := folder / "with_datatrove.py").write_text(_DATATROVE)
+    script = folder / "with_datatrove.py"
+    script.write_text(_DATATROVE)
     theirs, logs, sources = folder / "datatrove", folder / "logs", destination / "crawl-data"
+    datatrove = [sys.executable, script, sources, theirs, logs, default_workers(), subset]
+    start = measure([*datatrove, 1], folder)
     commands = {
         **{name: [*CC_DAGSTER, "extract", _CRAWL, subset, destination, *own] for name, own in flags.items()},
-        "datatrove": [sys.executable, script, sources, theirs, logs, default_workers(), subset],
+        "datatrove": [*datatrove, -1],
     }
     results = defaultdict(list)
     for _ in range(lab.rounds):
@@ -131,6 +137,7 @@ def _race(
         for name, command in commands.items():
             os.sync()
             results[name].append(measure(command, folder))
+    print_start("datatrove", start, results["datatrove"])
     return results
 
 

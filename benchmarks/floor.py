@@ -4,20 +4,22 @@ import contextlib
 import hashlib
 import http.client
 import os
+import statistics
 import time
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
 from benchmarks.sandbox import HOST, Lab
 
 _BLOCK_SIZE = 1 << 18  # small enough to stay in the processor's cache from one step to the next
 
 
-def print_floor(lab: Lab, keys: Sequence[str]) -> None:
-    """Downloads the keys one after another through one reused buffer, and times each step."""
-    spent: Counter[str] = Counter()
+def measure_floor(lab: Lab, keys: Sequence[str]) -> dict[str, float]:
+    """Downloads the keys one after another through one reused buffer. Gives the CPU time of each step."""
+    spent: dict[str, float] = defaultdict(float)
     buffer, server_before = memoryview(bytearray(_BLOCK_SIZE)), lab.server_cpu_seconds()
-    (folder := lab.folder / "runs").mkdir(exist_ok=True)
+    folder = lab.folder / "runs"
+    folder.mkdir(exist_ok=True)
 
     @contextlib.contextmanager
     def timed(step: str) -> Iterator[None]:
@@ -44,10 +46,18 @@ def print_floor(lab: Lab, keys: Sequence[str]) -> None:
                     os.fsync(file.fileno())
     for path in folder.glob("floor-*"):
         path.unlink()
-    server, cores = lab.server_cpu_seconds() - server_before, len(os.sched_getaffinity(0))
-    steps = ", ".join(f"{step} {seconds:.1f}" for step, seconds in spent.items())
+    return spent | {"nginx": lab.server_cpu_seconds() - server_before}
+
+
+def print_floor(rounds: Sequence[Mapping[str, float]], our_seconds: float) -> None:
+    cores = len(os.sched_getaffinity(0))
+    floors = [sum(spent.values()) / cores for spent in rounds]
+    steps = ", ".join(
+        f"{step} {statistics.median(spent[step] for spent in rounds):.1f}" for step in rounds[0]
+    )
+    floor = statistics.median(floors)
     print(
-        f"{'floor':24} CPU {spent.total():.1f} s ({steps}). With nginx's {server:.1f} s, "
-        f"that fills {cores} cores for {(spent.total() + server) / cores:.2f} s",
+        f"{'floor':24} {floor:7.2f} s ({min(floors):.2f} to {max(floors):.2f})  on {cores} cores, "
+        f"from the CPU seconds of {steps}. Ours is {our_seconds / floor:.2f}x that.",
         flush=True,
     )

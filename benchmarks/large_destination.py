@@ -5,9 +5,10 @@ import json
 import os
 import random
 import sys
+from collections import defaultdict
 from pathlib import Path
 
-from benchmarks.clients import CC_DAGSTER, measure
+from benchmarks.clients import CC_DAGSTER, measure, print_times
 from benchmarks.sandbox import Lab
 from cc_dagster import Selection, extract
 from cc_dagster.crawls.keys import CrawlSubset
@@ -29,6 +30,7 @@ def one_more_source(lab: Lab) -> None:
     destination = folder / "out"
     keys = keys_of_a_crawl(_WET.crawl, _FINISHED + 1)
     first, *finished, last = keys
+    results = defaultdict(list)
     with StandIn() as origin:
         for key in (first, last):
             origin.put(key, make_wet(key))
@@ -37,13 +39,15 @@ def one_more_source(lab: Lab) -> None:
         outputs = Outputs(open_store(destination), _WET, extract(*_WET, destination, **options).recipe)
         _record_as_finished(outputs, finished)
         new_file = destination / outputs.path(Source(last, hashlib.sha256(origin.get(last)).hexdigest()))
-        for name, flags in (("downloading as it goes", ["--discard-sources"]), ("from its snapshot", [])):
+        ways = [("downloading as it goes", ["--discard-sources"]), ("from its snapshot", [])]
+        for name, flags in ways * lab.rounds:
             new_file.unlink(missing_ok=True)
             command = [*CC_DAGSTER, "extract", *_WET, destination, *flags, "--base-url", origin.base_url]
-            result = measure(command, folder)
+            results[name].append(measure(command, folder))
             if f"1 extracted, {_FINISHED:,} already done" not in (folder / "log").read_text():
                 sys.exit(f"The run did something else:\n{(folder / 'log').read_text()[-2000:]}")
-            print(f"{name:24} {result.seconds:7.2f} s  peak {result.peak_mb:4.0f} MB", flush=True)
+    print_times(results, "from its snapshot")
+    print(f"highest peak: {max(run.peak_mb for runs in results.values() for run in runs):.0f} MB")
 
 
 def keys_of_a_crawl(crawl: str, count: int) -> list[str]:

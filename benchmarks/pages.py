@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from warcio import ArchiveIterator
 
-from benchmarks.clients import CC_DAGSTER, OURS, Measure, measure, median, print_times
+from benchmarks.clients import CC_DAGSTER, OURS, Measure, measure, median, print_start, print_times
 from benchmarks.sandbox import URL, Lab
 from cc_dagster.testing import Fault, Page, StandIn
 from cc_dagster.testing.indexes import Row, cdx_line, make_warcs
@@ -26,6 +27,7 @@ CRAWL = "CC-MAIN-2099-01"
 TOOLKIT = "cdx_toolkit"
 
 _BARE = "bare aiohttp loop"
+_TOOLKIT_INTERVAL = 0.55  # its default for data.commoncrawl.org, which it knows by name
 _DELAY = Fault(delay=0.02)
 _LINES_IN_A_BLOCK = 3000
 _PADDING = random.Random(0).randbytes(60_000).hex()  # keeps two hits too far apart to share a range
@@ -51,10 +53,11 @@ def _new_folder(lab: Lab) -> Path:
     return Path(tempfile.mkdtemp(dir=lab.folder / "runs"))
 
 
-def _run(lab: Lab, expected: int, *flags: object) -> tuple[Measure, dict[str, Any]]:
+def _run(lab: Lab, expected: int, *flags: object, paced: bool = False) -> tuple[Measure, dict[str, Any]]:
     """One query in a new destination, and its report."""
     folder = _new_folder(lab)
-    result = measure([*CC_DAGSTER, "pages", CRAWL, folder / "out", "--rate", 0, "--json", *flags], folder)
+    rate = [] if paced else ["--rate", 0]
+    result = measure([*CC_DAGSTER, "pages", CRAWL, folder / "out", *rate, "--json", *flags], folder)
     report = json.loads(next(line for line in (folder / "log").open() if line.startswith("{")))
     stored = sum(pq.read_metadata(path).num_rows for path in folder.glob("out/pages/*/*/*.parquet"))
     if stored != expected or report["wrong_digests"]:
@@ -67,20 +70,17 @@ def beside_cdx_toolkit(lab: Lab) -> None:
     """1,200 pages of 20 kB scattered over 240 WARCs, with no pacing and 20 ms added to each reply"""
     count, results, requests = 1200, defaultdict(list), {}
     with StandIn() as origin:
-        rows = origin.add_indexed_crawl(
-            CRAWL, _scattered(count, 20_000), files=240, block_lines=_LINES_IN_A_BLOCK, group_rows=10_000
-        )
-        origin.put("index", "".join(_served_line(row) for row in rows if row["content_languages"]).encode())
-        origin.fault_rule = lambda request: _DELAY
-        query = "--domain", "example.org", "--mime", "text/html", "--base-url", origin.base_url
+        hits, query = _add_scattered(origin, count)
+        start = _toolkit(lab, origin, hits[:1])
         for _ in range(lab.rounds):
             for name in (TOOLKIT, OURS, f"{OURS}, several"):
                 origin.several_ranges = "several" in name
                 origin.requests.clear()
                 results[name].append(
-                    _toolkit(lab, origin, count) if name == TOOLKIT else _run(lab, count, *query)[0]
+                    _toolkit(lab, origin, hits) if name == TOOLKIT else _run(lab, count, *query)[0]
                 )
                 requests[name] = sum(request.key.startswith("crawl-data/") for request in origin.requests)
+    print_start(TOOLKIT, start, results[TOOLKIT])
     print_times(results, TOOLKIT)
     for name, runs in results.items():
         print(
@@ -89,24 +89,50 @@ def beside_cdx_toolkit(lab: Lab) -> None:
         )
 
 
+def at_default_rates(lab: Lab) -> None:
+    """200 pages of 20 kB, one request each, at each tool's default rate and with 20 ms added to each reply"""
+    count, rounds = 200, range(lab.rounds)
+    with StandIn() as origin, ThreadPoolExecutor(2 * lab.rounds) as pool:  # they mostly sleep
+        hits, query = _add_scattered(origin, count)
+        origin.several_ranges = False
+        started = {
+            TOOLKIT: pool.map(lambda _: _toolkit(lab, origin, hits, _TOOLKIT_INTERVAL), rounds),
+            OURS: pool.map(lambda _: _run(lab, count, *query, paced=True)[0], rounds),
+        }
+        results = {name: list(measures) for name, measures in started.items()}
+    print_times(results, OURS)
+
+
+def _add_scattered(origin: StandIn, count: int) -> tuple[list[Row], list[str]]:
+    """Five pages in each WARC. Gives their rows, and the flags of our query for them."""
+    rows = origin.add_indexed_crawl(
+        CRAWL, _scattered(count, 20_000), files=count // 5, block_lines=_LINES_IN_A_BLOCK, group_rows=10_000
+    )
+    origin.fault_rule = lambda request: _DELAY
+    hits = [row for row in rows if row["content_languages"]]
+    return hits, ["--domain", "example.org", "--mime", "text/html", "--base-url", origin.base_url]
+
+
 def _served_line(row: Row) -> str:
     key, time, fields = cdx_line(CRAWL, row).split(" ", 2)
     return json.dumps({"urlkey": key, "timestamp": time, **json.loads(fields)}) + "\n"
 
 
-def _toolkit(lab: Lab, origin: StandIn, expected: int) -> Measure:
+def _toolkit(lab: Lab, origin: StandIn, hits: Sequence[Row], interval: float = 0) -> Measure:
     """It needs an index server, so one key plays that: all hits, and then the 400 that ends the pages."""
     folder = _new_folder(lab)
-    origin.script("index", _DELAY, Fault(status=400))
-    program = ["env", "CDXT_DEFAULT_MIN_RETRY_INTERVAL=0", f"CDXT_CACHE_DIR={folder}"]
-    program += [Path(sys.executable).with_name("cdxt"), "--source", f"{origin.base_url}index", "warc"]
+    index = f"index-{folder.name}"
+    origin.put(index, "".join(map(_served_line, hits)).encode())
+    origin.script(index, _DELAY, Fault(status=400))
+    program = ["env", f"CDXT_DEFAULT_MIN_RETRY_INTERVAL={interval}", f"CDXT_CACHE_DIR={folder}"]
+    program += [Path(sys.executable).with_name("cdxt"), "--source", origin.base_url + index, "warc"]
     program += ["--warc-download-prefix", origin.base_url.rstrip("/"), "--prefix", folder / "out"]
     result, stored = measure([*program, "example.org/*"], folder), 0
     for path in folder.glob("out*.warc.gz"):
         with path.open("rb") as file:
             stored += sum(record.rec_type == "response" for record in ArchiveIterator(file))
-    if stored != expected:
-        sys.exit(f"{TOOLKIT} stored {stored} pages, not {expected}")
+    if stored != len(hits):
+        sys.exit(f"{TOOLKIT} stored {stored} pages, not {len(hits)}")
     shutil.rmtree(folder)
     return result
 
@@ -119,7 +145,8 @@ def _serve_warcs(lab: Lab, pages: Sequence[Page], count: int) -> tuple[list[str]
         f"CC-MAIN-20990101000000-20990101030000-{n:05}.warc.gz"
         for n in range(count)
     ]
-    (served := lab.folder / "served").mkdir(exist_ok=True)
+    served = lab.folder / "served"
+    served.mkdir(exist_ok=True)
     (served / "warc").write_bytes(*warcs.values())
     for key in keys:
         (served / key).parent.mkdir(parents=True, exist_ok=True)
@@ -129,7 +156,8 @@ def _serve_warcs(lab: Lab, pages: Sequence[Page], count: int) -> tuple[list[str]
 
 def _serve_index(lab: Lab, lines: Iterable[str], other_blocks: int = 0) -> int:
     """Sorted CDX lines of example.org, amid other blocks that only cluster.idx has. Returns its size."""
-    (folder := lab.folder / f"served/cc-index/collections/{CRAWL}/indexes").mkdir(parents=True)
+    folder = lab.folder / f"served/cc-index/collections/{CRAWL}/indexes"
+    folder.mkdir(parents=True)
     lines, before = iter(lines), other_blocks * 3 // 4
 
     def others(ending: str, count: int) -> Iterator[str]:
@@ -152,16 +180,19 @@ def records_a_second(lab: Lab) -> None:
     """10,000 scattered pages of 20 kB from nginx with TLS, with no rate limit and no delay"""
     keys, rows = _serve_warcs(lab, _scattered(20, 20_000), 500)
     _serve_index(lab, (cdx_line(CRAWL, row | {"warc_filename": key}) for row in rows for key in keys))
-    runs, query = {}, ("--domain", "example.org", "--mime", "text/html")
-    for name, setting in (("single ranges", "max_ranges 1;"), ("several ranges", "")):
-        lab.serve(setting)
-        runs[name] = [_run(lab, 10_000, *query) for _ in range(lab.rounds)]
-    results = {name: [result for result, _ in pairs] for name, pairs in runs.items()}
-    results[_BARE] = [_bare_loop(lab, keys, rows) for _ in range(lab.rounds)]
+    results, requests = defaultdict(list), {}
+    for _ in range(lab.rounds):
+        for name, setting in (("several ranges", ""), ("single ranges", "max_ranges 1;")):
+            lab.serve(setting)
+            result, report = _run(lab, 10_000, "--domain", "example.org", "--mime", "text/html")
+            results[name].append(result)
+            requests[name] = report["requests"]
+        results[_BARE].append(_bare_loop(lab, keys, rows))
     print_times(results, _BARE)
-    for name, pairs in runs.items():
-        rate = 10_000 / median(results[name])
-        print(f"{name:24} {rate:.0f} records a second, all included; {pairs[0][1]['requests']} requests")
+    for name, count in requests.items():
+        print(
+            f"{name:24} {10_000 / median(results[name]):.0f} records a second, all included; {count} requests"
+        )
 
 
 def _bare_loop(lab: Lab, keys: Sequence[str], rows: Sequence[Row]) -> Measure:

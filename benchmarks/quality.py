@@ -91,6 +91,9 @@ EXTRACTORS: dict[str, Callable[[Page], str | None]] = {
     "markdown": lambda page: our_document(page, "markdown").text,
     "fast": lambda page: our_document(page, "fast").text,
     "trafilatura": lambda page: trafilatura.extract(page.html, include_comments=False),
+    "trafilatura, favor_precision": lambda page: trafilatura.extract(  # datatrove's default
+        page.html, include_comments=False, favor_precision=True
+    ),
     "resiliparse": lambda page: extract_plain_text(page.html, main_content=True, list_bullets=False),
 }
 

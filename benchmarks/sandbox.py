@@ -82,7 +82,8 @@ class Lab:
         self._etags: dict[str, str] = {}
 
     def __enter__(self) -> Self:
-        (hosts := self.folder / "hosts").write_text(f"127.0.0.1 localhost {HOST}\n")
+        hosts = self.folder / "hosts"
+        hosts.write_text(f"127.0.0.1 localhost {HOST}\n")
         subprocess.run(["mount", "--bind", hosts, "/etc/hosts"], check=True)
         if socket.gethostbyname(HOST) != "127.0.0.1":
             sys.exit(f"Refusing to run: {HOST} does not lead to loopback.")
@@ -113,7 +114,8 @@ class Lab:
         with content.open("wb") as file:
             file.writelines(blocks)
         for key in keys:
-            (link := self.folder / "served" / key).parent.mkdir(parents=True, exist_ok=True)
+            link = self.folder / "served" / key
+            link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(content)
         with content.open("rb") as file:
             parts = [hashlib.md5(part).digest() for part in iter(lambda: file.read(PART_SIZE), b"")]
@@ -127,9 +129,8 @@ class Lab:
     def serve(self, extra: str = "") -> None:
         self._stop_nginx()
         etags = " ".join(f"""~/segments/{name}\\. '"{etag}"';""" for name, etag in self._etags.items())
-        (config := self.folder / "nginx.conf").write_text(
-            _NGINX.format(folder=self.folder, etags=etags, extra=extra)
-        )
+        config = self.folder / "nginx.conf"
+        config.write_text(_NGINX.format(folder=self.folder, etags=etags, extra=extra))
         self._nginx = subprocess.Popen(["nginx", "-c", config, "-e", self.folder / "error.log"])
         while True:
             with socket.socket() as probe:
