@@ -17,8 +17,10 @@ from cc_dagster.transfer.failures import Damaged
 
 _LARGEST_UNPACKED = 128 << 20
 _EARLY_CUT = 1 << 20
-_HEADER = re.compile(r"^([\w-]+):[ \t]*(.*?)[ \t]*\r?$", re.MULTILINE)
+_HEADER = re.compile(r"^([\w-]+):(.*)", re.MULTILINE)
 _BLANK_LINE = re.compile(rb"\r?\n\r?\n")
+_LENGTH = re.compile(r"[0-9]{1,12}")
+_SHA1 = re.compile(r"(?:SHA1:)?([A-Z2-7]{32})")
 _STATUS = re.compile(rb"HTTP/\S+ +([0-9]{3})")
 
 
@@ -48,19 +50,23 @@ def parse_record(member: bytes) -> UnpackedRecord:
     if not record.startswith(b"WARC/") or not end_of_head:
         raise Damaged("it is not a WARC record")
     head = record[: end_of_head.start()].decode(errors="replace")
-    headers = {name.lower(): value for name, value in _HEADER.findall(head)}
+    headers = dict(_headers_in(head))
     length = headers.get("content-length", "")
-    end = end_of_head.end() + int(length) if re.fullmatch(r"[0-9]{1,12}", length) else None
+    end = end_of_head.end() + int(length) if _LENGTH.fullmatch(length) else None
     return UnpackedRecord(headers, memoryview(record)[end_of_head.end() : end])
 
 
 def header_fields(head: str) -> dict[str, str]:
     """By lower-cased name. The values of a repeated header are joined by commas."""
     fields: dict[str, str] = {}
-    for name, value in _HEADER.findall(head):
-        earlier = fields.get(name.lower())
-        fields[name.lower()] = value if earlier is None else f"{earlier}, {value}"
+    for name, value in _headers_in(head):
+        earlier = fields.get(name)
+        fields[name] = value if earlier is None else f"{earlier}, {value}"
     return fields
+
+
+def _headers_in(head: str) -> list[tuple[str, str]]:
+    return [(name.lower(), value.removesuffix("\r").strip(" \t")) for name, value in _HEADER.findall(head)]
 
 
 def check_record(hit: Hit, member: bytes) -> CheckedRecord:
@@ -118,5 +124,5 @@ def _check_digest(hit: Hit, headers: dict[str, str], block: memoryview) -> tuple
 
 
 def _sha1_in(text: str) -> str | None:
-    found = re.fullmatch(r"(?:SHA1:)?([A-Z2-7]{32})", text.upper())
+    found = _SHA1.fullmatch(text.upper())
     return found[1] if found else None

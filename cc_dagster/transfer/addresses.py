@@ -1,6 +1,7 @@
 """The URL at which an origin serves a key. An s3:// origin needs each one signed."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from urllib.parse import quote
 
 from yarl import URL
@@ -27,4 +28,9 @@ class Addresses:
             return URL(await offload(self._sign, key), encoded=True)  # it may have to renew credentials
         if not key:
             return URL(self._url)
-        return URL(f"{self._url.rstrip('/')}/{quote(key, safe='/=')}", encoded=True)
+        return _joined(self._url, key)
+
+
+@lru_cache(maxsize=64)  # a WARC's records are asked for one after another
+def _joined(origin_url: str, key: str) -> URL:
+    return URL(f"{origin_url.rstrip('/')}/{quote(key, safe='/=')}", encoded=True)

@@ -1,6 +1,7 @@
 """Reading the body of an answer within the bandwidth limit, and noticing when it stalls."""
 
 import asyncio
+import contextlib
 from collections.abc import AsyncIterator, Awaitable
 from typing import TypeVar
 
@@ -34,6 +35,8 @@ class Reply:
     async def read(self) -> bytes:
         """The next bytes; empty at the end."""
         content = self._content
+        if content.at_eof() and not content.exception():
+            return b""
         bandwidth = self._bandwidth
         return await self._count(
             await self._in_time(content.read(bandwidth.portion) if bandwidth else content.readany())
@@ -78,8 +81,9 @@ class Reply:
         """Only time spent here, waiting for the origin, counts towards a stall."""
         loop = asyncio.get_running_loop()
         started = loop.time()
+        has_all_come = self._content.is_eof()  # then nothing can stall, and a timer is a waste
         try:
-            async with asyncio.timeout(self._stall_timeout):
+            async with contextlib.nullcontext() if has_all_come else asyncio.timeout(self._stall_timeout):
                 result = await reading
         except TimeoutError:
             raise Retryable("stalled", f"no data for {self._stall_timeout:g} s") from None
