@@ -19,7 +19,7 @@ import pyarrow.dataset
 import pyarrow.parquet as pq
 
 import cc_dagster as cc
-from benchmarks.clients import CC_DAGSTER, OURS, Measure, measure, print_times
+from benchmarks.clients import CC_DAGSTER, OURS, Measure, measure, print_start, print_times
 from benchmarks.sandbox import Lab
 from cc_dagster.core.workers import default_workers
 from cc_dagster.testing import StandIn
@@ -29,20 +29,30 @@ Words = list[str]
 
 _CRAWLS = ("CC-MAIN-2024-18", "CC-MAIN-2024-22")
 _PAIRS = 5000
+_DOCUMENTS = 64_000
 _DATATROVE = """
 import sys
 from datatrove.executor import LocalPipelineExecutor
 from datatrove.pipeline.dedup import minhash as m
 from datatrove.pipeline.readers import ParquetReader
 from datatrove.pipeline.writers import ParquetWriter
+from datatrove.utils.text import TextNormConfig
+from datatrove.utils.word_tokenizers import WordTokenizer
 
-source, work, cores = sys.argv[1], sys.argv[2], int(sys.argv[3])
-config = m.MinhashConfig(n_grams=5, num_buckets=14, hashes_per_bucket=8)
+class AtSpaces(WordTokenizer):  # in place of spaCy
+    word_tokenize = staticmethod(str.split)
+    sent_tokenize = span_tokenize = None
+
+source, work, cores, limit = sys.argv[1], sys.argv[2], int(sys.argv[3]), int(sys.argv[4])
+as_ours = TextNormConfig(norm_whitespace=False, norm_unicode_diacritics=False, norm_numbers=False)
+config = m.MinhashConfig(n_grams=5, num_buckets=14, hashes_per_bucket=8, norm_config=as_ours)
+texts, rows = (ParquetReader(source, limit=limit, read_metadata=whole) for whole in (False, True))
+writer = ParquetWriter(f"{work}/data", use_content_defined_chunking=False)
 stages = [
-    ([ParquetReader(source), m.MinhashDedupSignature(f"{work}/signatures", config)], cores),
+    ([texts, m.MinhashDedupSignature(f"{work}/signatures", config, AtSpaces())], cores),
     ([m.MinhashDedupBuckets(f"{work}/signatures", f"{work}/pairs", config=config)], 14),
     ([m.MinhashDedupCluster(f"{work}/pairs", f"{work}/remove", config=config)], 1),
-    ([ParquetReader(source), m.MinhashDedupFilter(f"{work}/remove"), ParquetWriter(f"{work}/data")], cores),
+    ([rows, m.MinhashDedupFilter(f"{work}/remove"), writer], cores),
 ]
 for number, (steps, tasks) in enumerate(stages):
     logs = f"{work}/logs-{number}"
@@ -140,23 +150,27 @@ def _kept_numbers(folder: Path) -> list[int]:
 
 
 def beside_datatrove(lab: Lab) -> None:
-    """MinHash deduplication of 6,000 documents of 200 to 800 words, from Parquet to Parquet, on all cores"""
+    """MinHash deduplication of 64,000 documents of 200 to 800 words, from Parquet to Parquet, on all cores"""
     folder = lab.folder / "runs" / "beside"
-    destination = _extracted(folder / "dest", TextGenerator().with_copies(6000, 200, 800), 8, 750)
-    (script := folder / "with_datatrove.py").write_text(_DATATROVE)
+    texts = TextGenerator().with_copies(_DOCUMENTS, 200, 800)
+    destination = _extracted(folder / "dest", texts, 8, _DOCUMENTS // 8)
+    script = folder / "with_datatrove.py"
+    script.write_text(_DATATROVE)
     theirs = [sys.executable, script, destination / "documents", folder / "datatrove", default_workers()]
-    results = defaultdict(list)
+    start, results = measure([*theirs, 1], folder), defaultdict(list)
     for _ in range(lab.rounds):
         shutil.rmtree(folder / "datatrove", ignore_errors=True)
         results[OURS].append(build_anew(destination))
-        results["datatrove"].append(measure_all_processes(theirs, folder))
+        results["datatrove"].append(measure_all_processes([*theirs, -1], folder))
     kept = (
         kept_count(destination),
         pyarrow.dataset.dataset(folder / "datatrove" / "data").count_rows(),
     )
-    print(f"documents kept, of 4,200 that are no copies: {OURS} {kept[0]:,}, datatrove {kept[1]:,}")
-    if any(abs(count - 4200) > 20 for count in kept):
+    originals = _DOCUMENTS * 7 // 10
+    print(f"documents kept, of {originals:,} that are no copies: {OURS} {kept[0]:,}, datatrove {kept[1]:,}")
+    if any(abs(count - originals) > originals / 200 for count in kept):
         sys.exit("The two did not do the same work.")
+    print_start("datatrove", start, results["datatrove"])
     print_times(results, OURS)
 
 
@@ -164,7 +178,8 @@ def planted_copies(lab: Lab) -> None:
     """5,000 pairs of documents in each of two ranges of Jaccard similarity, and how many were merged"""
     writer, ranges = TextGenerator(), [(0.9, 0.92), (0.27, 0.3)]
     texts = (text for bounds in ranges for _ in range(_PAIRS) for text in writer.pair(*bounds))
-    build_anew(destination := _extracted(lab.folder / "runs" / "planted" / "dest", texts, 4, _PAIRS))
+    destination = _extracted(lab.folder / "runs" / "planted" / "dest", texts, 4, _PAIRS)
+    build_anew(destination)
     left = Counter(number // 2 for number in _kept_numbers(destination))
     for index, (lowest, highest) in enumerate(ranges):
         merged = sum(left[pair] < 2 for pair in range(index * _PAIRS, (index + 1) * _PAIRS))
