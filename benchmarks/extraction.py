@@ -33,7 +33,8 @@ from datatrove.pipeline.writers import ParquetWriter
 
 if __name__ == "__main__":
     source, output, logs, cores, subset, limit = sys.argv[1:]
-    extractors = [Trafilatura(timeout=10, deduplicate=False)] if subset == "warc" else []
+    is_html = subset == "warc"
+    extractors = [Trafilatura(favour_precision=False, timeout=10, deduplicate=False)] if is_html else []
     reader = WarcReader(source, compression=None, limit=int(limit))  # warcio unpacks the records itself
     steps = [reader, *extractors, ParquetWriter(output, use_content_defined_chunking=False)]
     LocalPipelineExecutor(steps, tasks=int(cores), logging_dir=logs, start_method="fork").run()

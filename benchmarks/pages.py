@@ -70,7 +70,7 @@ def beside_cdx_toolkit(lab: Lab) -> None:
     """1,200 pages of 20 kB scattered over 240 WARCs, with no pacing and 20 ms added to each reply"""
     count, results, requests = 1200, defaultdict(list), {}
     with StandIn() as origin:
-        hits, query = _add_scattered(origin, count)
+        hits, query = _add_scattered(origin, count, files=240)
         start = _toolkit(lab, origin, hits[:1])
         for _ in range(lab.rounds):
             for name in (TOOLKIT, OURS, f"{OURS}, several"):
@@ -93,20 +93,22 @@ def at_default_rates(lab: Lab) -> None:
     """200 pages of 20 kB, one request each, at each tool's default rate and with 20 ms added to each reply"""
     count, rounds = 200, range(lab.rounds)
     with StandIn() as origin, ThreadPoolExecutor(2 * lab.rounds) as pool:  # they mostly sleep
-        hits, query = _add_scattered(origin, count)
-        origin.several_ranges = False
+        hits, query = _add_scattered(origin, count, files=count)  # or we would read across the gaps
         started = {
             TOOLKIT: pool.map(lambda _: _toolkit(lab, origin, hits, _TOOLKIT_INTERVAL), rounds),
             OURS: pool.map(lambda _: _run(lab, count, *query, paced=True)[0], rounds),
         }
         results = {name: list(measures) for name, measures in started.items()}
+    requests = sum(request.key.startswith("crawl-data/") for request in origin.requests)
+    if requests != 2 * lab.rounds * count:
+        sys.exit(f"The runs sent {requests} requests for records, and not one for each page.")
     print_times(results, OURS)
 
 
-def _add_scattered(origin: StandIn, count: int) -> tuple[list[Row], list[str]]:
-    """Five pages in each WARC. Gives their rows, and the flags of our query for them."""
+def _add_scattered(origin: StandIn, count: int, *, files: int) -> tuple[list[Row], list[str]]:
+    """Gives the rows of the pages, and the flags of our query for them."""
     rows = origin.add_indexed_crawl(
-        CRAWL, _scattered(count, 20_000), files=count // 5, block_lines=_LINES_IN_A_BLOCK, group_rows=10_000
+        CRAWL, _scattered(count, 20_000), files=files, block_lines=_LINES_IN_A_BLOCK, group_rows=10_000
     )
     origin.fault_rule = lambda request: _DELAY
     hits = [row for row in rows if row["content_languages"]]
