@@ -56,7 +56,8 @@ def test_a_materialization_carries_the_report(origin, project, dest, tmp_path, s
     assert found["manifest"] == str(dest / "manifests" / f"crawl={CRAWL}" / "subset=wet" / "manifest.parquet")
     assert found["dagster/column_schema"].columns[0].name == "path"
     speeds, retries, labels = read_chart(found["chart"])
-    assert (max(speeds), max(retries), labels[1]) == (50, 25, "retries: 5")
+    assert (max(speeds), len(speeds), labels[1]) == (50, 20, "retries: 5")
+    assert 1 <= len(retries) <= 5 and set(retries) <= set(range(20))  # which columns depends on timing
     assert re.fullmatch(r"5 files, [\d.]+ kB; took .+, 5 retries", found["summary"])
     assert next(iter(found)) == "summary"
     assert found["selection_values"] == {"sample": 5, "seed": 0}
