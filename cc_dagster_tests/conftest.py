@@ -1,8 +1,11 @@
+import gc
 import os
 import re
 import runpy
+import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -10,6 +13,7 @@ import pytest
 from cc_dagster.testing import StandIn
 from cc_dagster_tests.helpers import REPOSITORY, command
 from cc_dagster_tests.services import bucket, s3  # noqa: F401
+from cc_dagster_tests.spare_workers import _spares, spare_workers  # noqa: F401
 
 GUARD = Path(__file__).parent / "guard"
 NOWHERE = "http://127.0.0.1:9/"
@@ -17,10 +21,23 @@ NOWHERE = "http://127.0.0.1:9/"
 runpy.run_path(str(GUARD / "sitecustomize.py"))
 
 
+def pytest_configure():
+    """Temporary files go to memory where there is room, because the product syncs each one to the disk."""
+    memory = Path("/dev/shm")
+    if sys.platform == "linux" and os.access(memory, os.W_OK):
+        can_run_programs = not os.statvfs(memory).f_flag & os.ST_NOEXEC
+        if can_run_programs and shutil.disk_usage(memory).free > 8e9:
+            os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", str(memory))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks all that was imported
+
+
 @pytest.fixture(autouse=True)
 def violations(tmp_path_factory, monkeypatch):
     """Isolates each test from the user's settings, and fails it if it reached beyond loopback."""
-    private = tmp_path_factory.mktemp("private")
+    private = Path(tempfile.mkdtemp(prefix="private", dir=tmp_path_factory.getbasetemp()))
     for name in list(os.environ):
         if name.startswith(("CC_DAGSTER_", "AWS_", "DAGSTER_")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)

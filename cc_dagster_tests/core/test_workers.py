@@ -10,6 +10,8 @@ import pytest
 from cc_dagster.core.workers import WorkerDied, Workers
 from cc_dagster_tests.helpers import wait_for
 
+pytestmark = pytest.mark.new_workers
+
 
 def with_one_worker(work):
     async def main():

@@ -1,1 +1,1 @@
-from cc_dagster_tests.documents.conftest import idle_workers, lasting_worker  # noqa: F401
+from cc_dagster_tests.documents.conftest import one_worker  # noqa: F401
