@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+import trustme
 
 from cc_dagster.testing import StandIn
 from cc_dagster_tests.helpers import REPOSITORY, command
@@ -17,6 +18,8 @@ from cc_dagster_tests.spare_workers import _spares, spare_workers  # noqa: F401
 
 GUARD = Path(__file__).parent / "guard"
 NOWHERE = "http://127.0.0.1:9/"
+# The slow tests that take minutes, longest first.
+LONGEST = ["test_daemon.py", "test_ui.py", "test_cluster.py", "builds_a_project", "fifty_kills"]
 
 runpy.run_path(str(GUARD / "sitecustomize.py"))
 
@@ -30,16 +33,38 @@ def pytest_configure():
             os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", str(memory))
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """xdist gives each worker one stretch of the list. Each begins with long tests, so none starts late."""
+
+    def rank(item):
+        return next((at for at, part in enumerate(LONGEST) if part in item.nodeid), len(LONGEST))
+
+    count = getattr(config, "workerinput", {}).get("workercount", 1)
+    if any(rank(item) < len(LONGEST) for item in items):
+        ranked = sorted(items, key=rank)
+        items[:] = [item for stretch in reversed(range(count)) for item in ranked[stretch::count]]
+
+
 def pytest_collection_finish():
     gc.freeze()  # or each full collection walks all that was imported
 
 
+@pytest.fixture(scope="session")
+def _one_certificate(tmp_path_factory):
+    """In place of the system's hundreds, which each process would parse twice as it imports aiohttp."""
+    path = tmp_path_factory.mktemp("trusted") / "authority.pem"
+    trustme.CA().cert_pem.write_to_path(path)
+    return path
+
+
 @pytest.fixture(autouse=True)
-def violations(tmp_path_factory, monkeypatch):
+def violations(tmp_path_factory, monkeypatch, _one_certificate):
     """Isolates each test from the user's settings, and fails it if it reached beyond loopback."""
     private = Path(tempfile.mkdtemp(prefix="private", dir=tmp_path_factory.getbasetemp()))
     for name in list(os.environ):
-        if name.startswith(("CC_DAGSTER_", "AWS_", "DAGSTER_")) or name.lower().endswith("_proxy"):
+        is_of_network = name.upper().endswith(("_PROXY", "_CA_BUNDLE"))
+        if is_of_network or name.startswith(("CC_DAGSTER_", "AWS_", "DAGSTER_")):
             monkeypatch.delenv(name)
     log = private / "violations"
     for name, value in {
@@ -49,6 +74,7 @@ def violations(tmp_path_factory, monkeypatch):
         "CC_DAGSTER_DESTINATION": private / "destination",
         "CC_DAGSTER_TEST_VIOLATIONS": log,
         "PYTHONPATH": GUARD,
+        "SSL_CERT_FILE": _one_certificate,
         "DAGSTER_DISABLE_TELEMETRY": "1",
         "DAGSTER_DG_DISABLE_TELEMETRY": "1",
         "DG_CLI_CONFIG": GUARD / "dg.toml",

@@ -1,5 +1,6 @@
 """Loaded by every Python process of the suite: refuses, and records, any address but loopback."""
 
+import atexit
 import gc
 import os
 import sys
@@ -23,4 +24,6 @@ def _guard(event, arguments):
 
 
 sys.addaudithook(_guard)
-gc.set_threshold(50_000)  # collecting during imports slows each of the suite's many processes
+# Collecting during imports and at exit takes a third of the time of a process that loads Dagster.
+gc.set_threshold(700_000)
+atexit.register(gc.freeze)
