@@ -19,7 +19,7 @@ from cc_dagster_tests.spare_workers import _spares, spare_workers  # noqa: F401
 GUARD = Path(__file__).parent / "guard"
 NOWHERE = "http://127.0.0.1:9/"
 # The slow tests that take minutes, longest first.
-LONGEST = ["test_daemon.py", "test_ui.py", "test_cluster.py", "builds_a_project", "fifty_kills"]
+LONGEST = ["test_daemon.py", "test_ui.py", "test_cluster.py", "builds_a_project", "fifty_kills", "tutorial"]
 
 runpy.run_path(str(GUARD / "sitecustomize.py"))
 
