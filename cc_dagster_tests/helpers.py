@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import gzip
 import json
 import os
@@ -87,7 +88,11 @@ def staged(destination):
 
 
 def staged_bytes(destination):
-    return sum(path.stat().st_size for path in staged(destination))
+    total = 0
+    for path in staged(destination):
+        with contextlib.suppress(FileNotFoundError):  # a run under way has just published it
+            total += path.stat().st_size
+    return total
 
 
 def ranges(origin, key):
