@@ -126,7 +126,10 @@ def _what_is_read(result: Corpus) -> str:
 def _what_was_kept(result: Corpus) -> Iterator[str]:
     for split, amount in result.by_split.items():
         words = f"{plural(amount['words'], 'word')} and {plural(amount['characters'], 'character')}"
-        yield f"{amount['documents']:>12,} in {split}, with {words}"
+        if len(result.by_split) == 1 and split == "train":
+            yield f"The corpus has {words}."
+        else:
+            yield f"{amount['documents']:>12,} in {split}, with {words}"
     if result.share_alone_on_host is not None:
         yield (
             f"Stripped {plural(result.boilerplate_characters or 0, 'character')} of boilerplate. "
@@ -145,12 +148,12 @@ def _summarize(result: Corpus) -> str:
         return f"No version was built from the {_what_is_read(result)}."
     languages = {printable(label, 20): count for label, count in result.languages.items()}
     lines = [
-        f"Read {_what_is_read(result)}, and hashed {result.documents_hashed:,} of them.",
+        f"Read {_what_is_read(result)}.",
         *(f"{count:>12,} dropped: {step}" for step, count in result.dropped_by_step.items()),
         f"{result.documents_kept:>12,} kept{in_brackets(languages)}",
         *_what_was_kept(result),
         f"{human_size(result.bytes_stored)} in {plural(len(result.locations), 'file')} in {result.location}",
-        f"Version: {result.data_version}{'' if result.is_new else ' (it was already there)'}",
+        *["That version was already there."] * (not result.is_new),
     ]
     if result.documents_dropped:
         ledger = result.ledger_files[0].rpartition("-")[0]

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import IO, Any
 
 import click
@@ -93,15 +92,13 @@ def extract(crawl: str, subset: str, destination: str | None, **options: Any) ->
 def _summarize(result: Extraction) -> str:
     missing = f", {result.sources_missing:,} missing" if result.sources_missing else ""
     lines = [
-        *([summarize(replace(result.download, data_version=None))] if result.download else []),
+        *([summarize(result.download)] if result.download else []),
         f"{plural(result.sources_selected, 'source')}: {result.sources_extracted:,} extracted, "
         f"{result.sources_skipped:,} already done, {result.sources_failed:,} failed{missing}.",
         f"{plural(result.documents_kept, 'document')} kept{in_brackets(result.languages)}, "
         f"{result.documents_dropped:,} dropped{in_brackets(result.dropped_by_reason)}.",
         f"{human_size(result.bytes_stored)} in {result.location}",
     ]
-    if result.data_version:
-        lines.append(f"Data version of the documents: {result.data_version}")
     return "\n".join(lines)
 
 

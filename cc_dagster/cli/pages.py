@@ -88,8 +88,6 @@ def _summarize(result: PagesReport) -> str:
         lines.append(f"Saved as ordinary files, which files.csv lists: {plural(result.saved, 'page')}.")
     if result.pages:
         lines.append(f"{human_size(result.bytes_stored)} in {result.location}")
-    if result.data_version and not result.extraction:
-        lines.append(f"Data version: {result.data_version}")
     return "\n".join([*lines, summarize(result.extraction)] if result.extraction else lines)
 
 

@@ -9,6 +9,8 @@ from cc_dagster.core.wording import human_duration, human_size, printable
 if TYPE_CHECKING:
     from cc_dagster.inventory.status import HoldingStatus, ManifestStatus, RunStatus, SnapshotStatus, Status
 
+_DIGITS_TO_TYPE = 12  # every command takes the start of a version
+
 
 def describe_status(status: "Status") -> str:
     sections = [
@@ -44,7 +46,7 @@ def _manifests(manifests: Sequence["ManifestStatus"]) -> str:
 
 def _holdings(header: str, holdings: Sequence["HoldingStatus"]) -> str:
     def row(one: "HoldingStatus") -> list[object]:
-        cells = {"CRAWL": one.crawl, "SUBSET": one.subset, "VERSION": (one.version or "")[:16]}
+        cells = {"CRAWL": one.crawl, "SUBSET": one.subset, "VERSION": (one.version or "")[:_DIGITS_TO_TYPE]}
         names = [cells.get(column, one.name) or "-" for column in header.split()[:-4]]
         return [*names, f"{one.files:,}", f"{one.rows:,}", human_size(one.bytes), one.description]
 
@@ -56,7 +58,7 @@ def _snapshots(snapshots: Sequence["SnapshotStatus"]) -> str:
         "SNAPSHOT CREATED CRAWL HOLDS FILES SIZE",
         [
             (
-                one.data_version,
+                one.data_version[:_DIGITS_TO_TYPE],
                 one.created_at[:16],
                 one.crawl or "(a list)",
                 f"documents {one.recipe}" if one.recipe else one.subset or "files",

@@ -56,10 +56,11 @@ def _size(estimate: int | None) -> str:
 
 @summarize.register
 def _summarize_download(result: Report) -> str:
+    adopted = f"{result.files_adopted:,} found and checked, " if result.files_adopted else ""
     lines = [
         f"{result.files_selected:,} of {plural(result.files_listed, 'file')} selected: "
         f"{result.files_downloaded:,} downloaded, {result.files_skipped:,} already there, "
-        f"{result.files_adopted:,} adopted, {result.files_failed:,} failed.",
+        f"{adopted}{result.files_failed:,} failed.",
         f"{human_size(result.bytes_downloaded)} in {human_duration(result.seconds)}; "
         f"requests: {result.requests:,}, retries: {result.retries:,}{in_brackets(result.retries_by_reason)}.",
     ]
@@ -68,7 +69,7 @@ def _summarize_download(result: Report) -> str:
             f"Left out, because the origin lacks or damages them: {plural(result.files_missing, 'file')}."
         )
         lines += first_few([f"  {key}: {reason}" for key, reason in result.missing.items()])
-    return "\n".join([*lines, f"Data version: {result.data_version}"] if result.data_version else lines)
+    return "\n".join(lines)
 
 
 @preview.register

@@ -1,6 +1,7 @@
 import gzip
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -26,7 +27,9 @@ def test_fetch_status_verify(origin, dest):
     report = cli_json("fetch", "latest", "wet", dest)
     assert list(report) == REPORT_KEYS
     assert (report["requests"], report["retries_by_reason"]) == (4, {"http_503": 1})
-    assert report["data_version"] in cli("status", dest).stdout
+    shown = cli("status", dest).stdout.splitlines()[-1].split()[0]
+    assert shown == report["data_version"][:12]
+    assert "3 files checked, 0 damaged" in cli("verify", dest, "--snapshot", shown).stdout
     assert cli_json("status", dest)["manifests"][0]["complete"] == 3
     assert "3 files checked, 0 damaged" in cli("verify", dest).stdout
     (dest / keys[0]).unlink()
@@ -46,6 +49,33 @@ def test_extract(origin, dest):
         in cli("extract", CRAWL, "wet", dest, "--sample", 2, "--languages", "isl,deu").stdout
     )
     assert cli_json("extract", CRAWL, "wet", dest)["documents_kept"] == 16
+
+
+@pytest.mark.slow
+def test_a_long_hash_is_shown_only_in_the_folder_of_a_corpus(origin, dest):
+    keys = origin.add_crawl(CRAWL)
+    origin.add_indexed_crawl(CRAWL)
+    (dest / keys[0]).parent.mkdir(parents=True)
+    (dest / keys[0]).write_bytes(origin.get(keys[0]))
+    printed = "".join(
+        cli(*words).stdout
+        for words in [
+            ("fetch", CRAWL, "wet", dest),
+            ("extract", CRAWL, "wet", dest),
+            ("pages", CRAWL, dest, "--domain", "example.org"),
+            ("corpus", dest, "web"),
+            ("corpus", dest, "web"),
+            ("status", dest),
+            ("remove", dest, "--crawl", CRAWL, "--dry-run"),
+        ]
+    )
+    (version,) = (dest / "corpora" / "web").glob("*/corpus.lock")
+    assert printed.count(str(version.parent)) == 2
+    assert not re.search("[0-9a-f]{13}", printed.replace(str(version.parent), ""))
+    assert "2 downloaded, 0 already there, 1 found and checked, 0 failed" in printed
+    assert printed.count("That version was already there.") == 1
+    assert "The corpus has" in printed and "in train" not in printed
+    assert "Would break 3 snapshots" in printed
 
 
 def test_a_list_on_stdin(origin, dest):
