@@ -91,11 +91,15 @@ def extract(crawl: str, subset: str, destination: str | None, **options: Any) ->
 @summarize.register
 def _summarize(result: Extraction) -> str:
     missing = f", {result.sources_missing:,} missing" if result.sources_missing else ""
+    # A discarded source counts as skipped, and would be called "already there".
+    download = result.download
+    needed_files = download and download.files_skipped < download.files_selected
+    with_earlier = "With those of earlier runs: " if result.sources_skipped else ""
     lines = [
-        *([summarize(result.download)] if result.download else []),
+        *([summarize(download)] if needed_files else []),
         f"{plural(result.sources_selected, 'source')}: {result.sources_extracted:,} extracted, "
         f"{result.sources_skipped:,} already done, {result.sources_failed:,} failed{missing}.",
-        f"{plural(result.documents_kept, 'document')} kept{in_brackets(result.languages)}, "
+        f"{with_earlier}{plural(result.documents_kept, 'document')} kept{in_brackets(result.languages)}, "
         f"{result.documents_dropped:,} dropped{in_brackets(result.dropped_by_reason)}.",
         f"{human_size(result.bytes_stored)} in {result.location}",
     ]

@@ -106,6 +106,6 @@ def _describe(report: Removal, verb: str) -> str:
         lines.append(f"{verb} forget {plural(report.runs_forgotten, 'run')} that failed or died.")
     if report.broken_snapshots:
         count = plural(len(report.broken_snapshots), "snapshot")
-        lines.append(f"{verb} break {count}, which can still serve to download the files again.")
+        lines.append(f"{verb} leave {count} incomplete. A snapshot can still download its files again.")
     notes = [f"Keeping {name}: {reason}." for name, reason in report.spared.items()] + [*report.warnings]
     return "\n".join([*(lines or ["There is nothing to remove."]), *map(printable, notes)])

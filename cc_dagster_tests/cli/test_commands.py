@@ -52,6 +52,15 @@ def test_extract(origin, dest):
 
 
 @pytest.mark.slow
+def test_a_repeated_extraction_does_not_pass_old_work_off_as_new(origin, dest):
+    origin.add_crawl(CRAWL)
+    first, second = (cli("extract", CRAWL, "wet", dest, "--discard-sources").stdout for _ in range(2))
+    assert "3 downloaded" in first and "\n24 documents kept" in first
+    assert "already there" not in second
+    assert "3 already done, 0 failed.\nWith those of earlier runs: 24 documents kept" in second
+
+
+@pytest.mark.slow
 def test_a_long_hash_is_shown_only_in_the_folder_of_a_corpus(origin, dest):
     keys = origin.add_crawl(CRAWL)
     origin.add_indexed_crawl(CRAWL)
@@ -75,7 +84,7 @@ def test_a_long_hash_is_shown_only_in_the_folder_of_a_corpus(origin, dest):
     assert "2 downloaded, 0 already there, 1 found and checked, 0 failed" in printed
     assert printed.count("That version was already there.") == 1
     assert "The corpus has" in printed and "in train" not in printed
-    assert "Would break 3 snapshots" in printed
+    assert "Would leave 3 snapshots incomplete" in printed
 
 
 def test_a_list_on_stdin(origin, dest):
