@@ -119,11 +119,15 @@ def _record(number: int, words: Sequence[str]) -> bytes:
     ).encode()
 
 
-def build_anew(destination: Path) -> Measure:
-    """From nothing but the documents, with no signature kept."""
+def forget_builds(destination: Path) -> None:
+    """Leaves nothing but the documents, with no signature kept."""
     kept = [*destination.glob(".cc-dagster/documents/*/*/*/signatures"), *destination.glob("**/corpora")]
     for folder in kept:
         shutil.rmtree(folder)
+
+
+def build_anew(destination: Path) -> Measure:
+    forget_builds(destination)
     return measure_all_processes([*CC_DAGSTER, "corpus", destination, "bench"], destination.parent)
 
 

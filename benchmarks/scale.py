@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.clients import CC_DAGSTER, Measure, measure, print_times
-from benchmarks.corpus import TextGenerator, build_anew, kept_count, measure_all_processes
+from benchmarks.corpus import TextGenerator, build_anew, forget_builds, kept_count, measure_all_processes
 from benchmarks.large_destination import keys_of_a_crawl
 from benchmarks.sandbox import Lab
 from cc_dagster import Document, extract
@@ -34,6 +34,38 @@ from cc_dagster import Feed
 with Feed(sys.argv[1], sys.argv[2]).read(limit=100) as batch:
     assert len(batch.locations) == 100
 """
+_BY_STAGE = """
+import collections, os, pathlib, sys, time
+import cc_dagster as cc
+
+destination = pathlib.Path(sys.argv[1])
+seconds = collections.Counter()
+last = "planning", time.monotonic()
+most_bytes = 0
+
+def stored(folder):
+    return sum(size_of(pathlib.Path(top, name)) for top, _, names in os.walk(folder) for name in names)
+
+def size_of(path):
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0
+
+def note(event):
+    global last, most_bytes
+    if isinstance(event, cc.Progress):
+        seconds[last[0]] += time.monotonic() - last[1]
+        last = event.stage, time.monotonic()
+        most_bytes = max(most_bytes, stored(destination))
+
+before = stored(destination)
+cc.corpus(destination, "bench", on_event=note)
+with open(sys.argv[2], "w") as report:
+    print(", ".join(f"{stage} {spent:.0f} s" for stage, spent in seconds.items()), file=report)
+    sizes = before, stored(destination / "corpora"), stored(destination), most_bytes
+    print("MB of documents, of the corpus, in all, at most:", *(size // 10**6 for size in sizes), file=report)
+"""
 _FILTERED = """
 import sys, time
 import cc_dagster as cc
@@ -51,11 +83,16 @@ cc.corpus(sys.argv[1], "bench", exclude=sys.argv[2], filters={"slow@1": slow})
 def many_documents(lab: Lab) -> None:
     """A corpus from 1 million and from 10 million documents of 50 to 150 words, in files of 10,000"""
     destination = lab.folder / "runs" / "documents" / "dest"
-    results = {}
+    report = destination.with_name("stages.txt")
+    results = defaultdict(list)
     for crawls in _FEW_THEN_MANY_CRAWLS:
         _add_crawls(destination, crawls, files=50, in_a_file=10_000)
         count = crawls[-1] * 500_000
-        results[f"{count:,}"] = [build_anew(destination) for _ in range(lab.rounds)]
+        for _ in range(lab.rounds):
+            forget_builds(destination)
+            command = [sys.executable, "-c", _BY_STAGE, destination, report]
+            results[f"{count:,}"].append(measure_all_processes(command, destination.parent))
+            print(report.read_text(), end="")
         print(f"{kept_count(destination):,} of {count:,} kept")
         print_times(results, "1,000,000")
 

@@ -54,9 +54,13 @@ class Workers:
         return self
 
     def __exit__(self, *error: object) -> None:
+        self.end_idle()
+        self._threads.shutdown(wait=False)
+
+    def end_idle(self) -> None:
+        """That frees their memory. A later call starts new ones."""
         while self._idle:
             _stop(self._idle.pop())
-        self._threads.shutdown(wait=False)
 
     def last_work_at(self) -> float:
         """The Unix time at which a call was last seen to use the CPU, or 0. It tells slow from stuck."""

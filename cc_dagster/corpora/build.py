@@ -2,32 +2,37 @@
 
 import contextlib
 import hashlib
-import shutil
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from cc_dagster.core.concurrency import hold_lock, offload
 from cc_dagster.core.errors import IncompleteError, InputError
 from cc_dagster.core.events import Notice, OnEvent
-from cc_dagster.core.files import file_sha256, write_atomically
+from cc_dagster.core.files import file_sha256
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.wording import plural
 from cc_dagster.corpora.boilerplate import RULES
 from cc_dagster.corpora.card import write_card
-from cc_dagster.corpora.choice import Choice, choose_rows
+from cc_dagster.corpora.choice import Choice
+from cc_dagster.corpora.choosing import choose_rows
 from cc_dagster.corpora.libraries import deciding_libraries, other_version
 from cc_dagster.corpora.lock import Lock, lists_of_pages, read_lock
 from cc_dagster.corpora.minhash import ALGORITHM
-from cc_dagster.corpora.packs import DamagedPack
+from cc_dagster.corpora.packs import DamagedPack, read_pack
 from cc_dagster.corpora.splits import TRAIN
 from cc_dagster.corpora.stages import Stages
 from cc_dagster.corpora.takedowns import Search
-from cc_dagster.corpora.tasks import Task
-from cc_dagster.corpora.versions import CARD, LOCK, Latest, VersionRecord, Versions
-from cc_dagster.corpora.writer import read_back, write_data_file
+from cc_dagster.corpora.versions import CARD, LOCK, Latest, VersionRecord
+from cc_dagster.corpora.writer import read_back
 from cc_dagster.inventory.graph import Inventory
 from cc_dagster.inventory.holding import StoredFile
+from cc_dagster.jobs.job import Round
+
+T = TypeVar("T")
 
 _TRIES = 10  # each kind of pack can turn out damaged
 
@@ -35,41 +40,57 @@ _TRIES = 10  # each kind of pack can turn out damaged
 class Build:
     """No other version than that of `expected` is published."""
 
-    def __init__(
-        self, stages: Stages, inventory: Inventory, versions: Versions, expected: Lock | None, emit: OnEvent
-    ) -> None:
+    def __init__(self, stages: Stages, inventory: Inventory, expected: Lock | None, emit: OnEvent) -> None:
         self.stages = stages
         self.store = stages.store
         self.inputs = stages.inputs
         self.meter = stages.meter
+        self.versions = stages.versions
         self.inventory = inventory
-        self.versions = versions
         self.expected = expected
         self.emit = emit
 
     async def run(self) -> Corpus:
+        return await self._alone(self._attempt)
+
+    async def prepare(self, later_round: Round) -> None:
+        """Go through the steps as far as the shards of this round need."""
+        await self._alone(partial(self._choose, later_round))
+
+    async def _alone(self, attempt: Callable[[], Awaitable[T]]) -> T:
         self.meter.begin("waiting", 1, "steps", waiting="another process is building this corpus")
         async with hold_lock(
             self.store.lock("corpus", hashlib.sha256(self.versions.name.encode()).hexdigest())
         ):
-            await offload(self.versions.clear_other_runs, self.stages.work)
+            await offload(self.versions.clear_other_runs, self.stages.work.prefix)
             for _ in range(_TRIES):
                 try:
-                    return await self._attempt()
+                    return await attempt()
                 except DamagedPack as error:
                     self.emit(Notice(f"{error} was damaged or gone, and is being computed again."))
+                    await offload(self.stages.work.forget_packs)
         raise IncompleteError(
             f"Files that were just written to {self.store.root} do not read back. Check it."
         )
 
+    async def _choose(self, until: Round | None) -> Choice | None:
+        choice = await choose_rows(self.stages, self.expected.robots if self.expected else None, until)
+        if choice:
+            await offload(self.versions.clear_other_staged, self.versions.staged(choice.picks))
+        return choice
+
     async def _attempt(self) -> Corpus:
         exclusions = self.stages.exclusions
-        locked = self.expected.robots if self.expected else None
-        choice = await choose_rows(self.stages, self.versions, locked, self.emit)
-        picks = choice.planned.digest
+        choice = await self._choose(None)
+        assert choice
+        for warning in choice.warnings:
+            self.emit(Notice(warning))
+        copies = choice.excluded and await offload(read_pack, self.store, choice.excluded.records)
+        picks = choice.picks
         latest = await offload(self.versions.latest)
-        if latest and latest.picks == picks and await offload(self.versions.is_whole, latest.version):
-            version = await offload(self._checked, latest.version)
+        version = await offload(self.versions.whole_version_of, picks)
+        if version:
+            await offload(self._checked, version)
             is_new = False
         else:
             version, is_new = await self._write(choice)
@@ -86,9 +107,9 @@ class Build:
                     "steps and its coverage of robots.txt. For new ones, build under another name."
                 )
             )
-        report = choice.report
+        report = replace(choice.report, documents_hashed=self.stages.hashed)
         if choice.excluded:
-            search = Search(self.inventory, self.inputs, choice.excluded, exclusions, version)
+            search = Search(self.inventory, self.inputs, choice.excluded, copies, exclusions, version)
             still_held, in_archives = await search.run(self.stages.pool, self.meter, self.emit)
             account = await offload(exclusions.account, choice.matched.listed)
             report = replace(report, still_held=still_held, still_in_archives=in_archives, **account)
@@ -98,34 +119,39 @@ class Build:
 
     async def _write(self, choice: Choice) -> tuple[str, bool]:
         """Returns the version, and whether it is new."""
-        staged = self.versions.staging / choice.planned.digest[:32]
-        await offload(_clear_all_but, staged)
-        by_split = choice.planned.by_split
-        planned = [file for files in by_split.values() for file in files]
-        lacking = [file for file in planned if not (staged / file.name).exists()]
-        self.meter.begin("writing", len(lacking), "files")
-        tasks = [Task(1, file.size, (file, staged, self.inputs.has_details)) for file in lacking]
-        await self.stages.pool.each(write_data_file, tasks)
-        self.meter.begin("checking", len(planned), "files")
-        paths = {split: [staged / file.name for file in files] for split, files in by_split.items()}
-        version = await offload(self._checked, await offload(read_back, paths, self.meter.advance))
+        staged = self.versions.staged(choice.picks)
+        await self.stages.data_files(choice.files, choice.has_edits, staged)
+        self.meter.begin("checking", len(choice.files), "files")
+        is_split = self.stages.steps.validation is not None
+        try:
+            version, stored = await offload(
+                read_back, self.store, staged, choice.files, is_split, self.meter.advance
+            )
+        except FileNotFoundError:
+            raise DamagedPack(f"A file in {self.store.location(staged)}") from None
+        await offload(self._checked, version)
         if await offload(self.versions.is_whole, version):
             return version, False
-        self.meter.begin("publishing", len(planned) + 2, "files")
-        names = {split or TRAIN: [file.name for file in files] for split, files in by_split.items() if files}
-        await offload(self._publish, version, staged, names, choice)
+        self.meter.begin("publishing", len(stored) + 2, "files")
+        await offload(self._publish, version, staged, stored, choice)
         return version, True
 
-    def _publish(self, version: str, staged: Path, names: Mapping[str, list[str]], choice: Choice) -> None:
-        def described(name: str) -> StoredFile:
-            file = staged / name
-            return StoredFile(
-                f"{self.versions.folder(version)}/{name}", file.stat().st_size, file_sha256(file)
-            )
+    def _publish(self, version: str, staged: str, stored: Sequence[StoredFile], choice: Choice) -> None:
+        folder = self.versions.folder(version)
+
+        def stage(name: str, write: Callable[[Path], object]) -> StoredFile:
+            with self.versions.temporary_file() as file:
+                write(file)
+                described = StoredFile(f"{folder}/{name}", file.stat().st_size, file_sha256(file))
+                self.store.publish(file, f"{staged}/{name}")
+            return described
 
         steps = self.stages.steps
-        data_files = [described(name) for own in names.values() for name in own]
+        data_files = [file._replace(path=f"{folder}/{file.path}") for file in stored]
         report = self._located(choice.report, version, data_files)
+        names = defaultdict(list)
+        for planned in choice.files:
+            names[planned.split or TRAIN].append(planned.name)
         lock = Lock(
             version=version,
             inputs=self.inputs.with_sites(self.store, self.expected.inputs if self.expected else None),
@@ -138,12 +164,11 @@ class Build:
             written_by=deciding_libraries(steps, self.inputs),
             optional_steps=steps.optional(),
             boilerplate_rules=RULES if steps.strip_boilerplate else None,
-            robots=choice.robots,
+            robots=choice.robots(self.store),
         )
-        write_atomically(staged / LOCK, lock.to_bytes())
-        write_atomically(staged / CARD, write_card(report, lock, names).encode())
+        card = write_card(report, lock, names).encode()
         record = VersionRecord(
-            files=[described(CARD), *data_files, described(LOCK)],
+            files=[stage(CARD, lambda file: file.write_bytes(card)), *data_files, stage(LOCK, lock.write)],
             rows=report.documents_kept,
             description=f"{plural(len(report.crawls), 'crawl')}; "
             f"steps: {', '.join(report.dropped_by_step) or 'none'}",
@@ -156,7 +181,8 @@ class Build:
         path = f"{self.versions.folder(version)}/{LOCK}"
         with contextlib.suppress(InputError), self.store.local_copy(path) as file:
             lock = read_lock(file)
-            is_as_covered = (lock.robots and lock.robots[1:]) == (choice.robots and choice.robots[1:])
+            robots = choice.robots(self.store)
+            is_as_covered = (lock.robots and lock.robots[1:]) == (robots and robots[1:])
             return is_as_covered and lock.optional_steps == self.stages.steps.optional()
         return True
 
@@ -178,13 +204,3 @@ class Build:
             bytes_stored=sum(file.size for file in data_files),
             lock_file=self.store.location(f"{folder}/{LOCK}"),
         )
-
-
-def _clear_all_but(staged: Path) -> None:
-    """A killed build can have left temporary files, and the files of another choice of rows."""
-    staged.mkdir(parents=True, exist_ok=True)
-    for path in [*staged.parent.iterdir(), *staged.iterdir()]:
-        if path.is_file():
-            path.unlink()
-        elif path not in (staged, staged / "data"):
-            shutil.rmtree(path)

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 from cc_dagster.corpora.clusters import Clusters
-from cc_dagster.corpora.signatures import BAND_COLUMNS
 from cc_dagster.corpora.steps import EXACT, NEAR, REPEATED
 from cc_dagster.corpora.table import DocumentTable
 
@@ -35,12 +34,13 @@ def find_copies(table: DocumentTable) -> list[Crowd]:
     """
     has_pages = table.execute("SELECT 1 FROM documents WHERE is_excluded_page LIMIT 1")
     clusters = Clusters(table.database, table.on_step)
-    columns = ["text_hash", *BAND_COLUMNS]
-    listed = ", ".join(["number", *columns])
-    table.execute(
-        f"CREATE VIEW forms AS SELECT {listed} FROM documents UNION ALL SELECT {listed} FROM unstripped"
-    )
-    clusters.link(columns if has_pages else [], table="forms")
+    if has_pages:
+        table.execute(
+            """CREATE VIEW forms AS
+               SELECT number, text_hash FROM documents UNION ALL SELECT number, text_hash FROM unstripped"""
+        )
+        clusters.link(["text_hash"], table="forms")
+        clusters.link(["bucket"], table="matches")
     clusters.save_as("linked")
     table.execute(
         """CREATE TABLE copies AS SELECT number, root FROM documents JOIN linked USING (number)
@@ -89,7 +89,13 @@ def deduplicate(table: DocumentTable, mode: str) -> Sets:
     )
     clusters.link(["text_hash"], table="texts", within_crawl=mode == "crawl")
     clusters.save_as("exact_sets")
-    clusters.link([] if mode == "exact" else BAND_COLUMNS, within_crawl=mode == "crawl")
+    if mode != "exact":
+        table.execute(
+            """CREATE VIEW buckets AS
+               SELECT number, crawl, bucket FROM matches JOIN documents USING (number)
+               WHERE NOT is_unstripped"""
+        )
+        clusters.link(["bucket"], table="buckets", within_crawl=mode == "crawl")
     clusters.save_as("sets")
     _list_members(table)
     table.execute(

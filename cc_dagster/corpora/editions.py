@@ -20,20 +20,18 @@ def recipe_family(inventory: Inventory, holding: DocumentsHolding) -> str:
 
 def newest_files(
     inventory: Inventory, holdings: Sequence[DocumentsHolding]
-) -> dict[DocumentsHolding, list[DocumentsFile]]:
+) -> Iterator[tuple[DocumentsHolding, list[DocumentsFile]]]:
     """Within each family, every source comes from the newest recipe that has it."""
     rivals = defaultdict(list)
     for holding in holdings:
         rivals[holding.crawl_subset, recipe_family(inventory, holding)].append(holding)
-    chosen = {}
     for group in rivals.values():
         taken: set[str] = set()
         for holding in newest_first(_of_last_query(inventory, group)):
             files = [file for file in holding.current_files() if file.source.key not in taken]
             taken.update(file.source.key for file in files)
             if files:
-                chosen[holding] = files
-    return chosen
+                yield holding, files
 
 
 def _of_last_query(inventory: Inventory, group: list[DocumentsHolding]) -> list[DocumentsHolding]:

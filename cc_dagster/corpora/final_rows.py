@@ -2,13 +2,14 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from cc_dagster.corpora.packs import Coverage, Pack, read_pack
+from cc_dagster.corpora.packs import Pack, Shelf, read_pack
 from cc_dagster.corpora.reading import (
     Input,
     Numbers,
@@ -25,22 +26,29 @@ from cc_dagster.store.base import Store
 _TABLES_AT_ONCE = 500
 
 
-class _Changes:
+class Changes(NamedTuple):
+    """Where the cuts and the filters' new texts are, if there are any."""
+
+    cuts: Shelf | None
+    edits: Shelf | None
+
+
+class _ChangedColumn:
     """One column of the cuts or of the edits. It keeps the last pack, which the next call may need."""
 
-    def __init__(self, store: Store, coverage: Coverage, column: str) -> None:
+    def __init__(self, store: Store, shelf: Shelf | None, column: str) -> None:
         self._store = store
-        self._coverage = coverage
+        self._shelf = shelf
         self._column = column
         self._last: dict[Pack, pa.Table] = {}
 
     def of(self, source: Input, wanted: Numbers) -> pa.ChunkedArray | None:
         """A value or null for each of these rows of the file."""
-        slot = self._coverage.get(source.sha256)
-        if not slot:
+        if not self._shelf:
             return None
+        slot = self._shelf.covering(self._store, [source])[source.sha256]
         if slot.pack not in self._last:
-            self._last = {slot.pack: read_pack(self._store, slot.pack).select(["slot", "row", self._column])}
+            self._last = {slot.pack: read_pack(self._store, slot.pack, ["slot", "row", self._column])}
         own = self._last[slot.pack].filter(pc.field("slot") == slot.number)
         return own[self._column].take(pc.index_in(wanted.astype(np.int32), own["row"]))
 
@@ -49,12 +57,12 @@ class RowReader:
     """Documents by their numbers. It keeps the last file, which the next call may need."""
 
     def __init__(
-        self, store: Store, inputs: Sequence[Input], cuts: Coverage, edits: Coverage, details: bool = False
+        self, store: Store, inputs: Sequence[Input], changes: Changes, details: bool = False
     ) -> None:
         self._store = store
         self._inputs = inputs
-        self._cuts = _Changes(store, cuts, "cut")
-        self._edits = _Changes(store, edits, "text")
+        self._cuts = _ChangedColumn(store, changes.cuts, "cut")
+        self._edits = _ChangedColumn(store, changes.edits, "text")
         self._details = details
         self._firsts = first_numbers(inputs)
         self._last_file: dict[Input, pq.ParquetFile] = {}

@@ -1,15 +1,19 @@
 """Choosing the documents that a corpus reads, among those that the destination holds."""
 
+import itertools
+import posixpath
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
+from cc_dagster.core.disk_list import DiskList, in_groups
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.wording import plural, printable, suggestion
 from cc_dagster.corpora.editions import newest_files, notices_of_older_exclusions, recipe_family
-from cc_dagster.corpora.reading import Input, damaged_documents
+from cc_dagster.corpora.reading import Input, by_folder, damaged_documents
 from cc_dagster.crawls.ranges import among_held, names_several
 from cc_dagster.documents.holdings import DocumentsFile, DocumentsHolding
 from cc_dagster.documents.lineage import successor_warning
@@ -30,7 +34,19 @@ class Inputs:
 
     @property
     def folders(self) -> list[str]:
-        return list(dict.fromkeys(file.folder for file in self.files))
+        return list(self._places)
+
+    def files_in(self, folder: str) -> Sequence[Input]:
+        return self.files[self._places.get(folder, slice(0))]
+
+    @cached_property
+    def _places(self) -> dict[str, slice]:
+        places = {}
+        start = 0
+        for files in by_folder(self.files):
+            places[files[0].folder] = slice(start, start + len(files))
+            start += len(files)
+        return places
 
     @property
     def detailed_recipes(self) -> set[str]:
@@ -50,11 +66,12 @@ class Inputs:
 
     def report(self, name: str) -> Corpus:
         """The report of a dry run."""
+        by_crawl = itertools.groupby(self.files, lambda file: file.crawl)
         return Corpus(
             name=name,
             crawls=sorted({file.crawl for file in self.files}),
             recipes={recipe_hash: describe_recipe(recipe) for recipe_hash, recipe in self.recipes.items()},
-            sources_selected=len({file.source for file in self.files}),
+            sources_selected=sum(len({file.source for file in own}) for _, own in by_crawl),
             documents_read=sum(file.rows for file in self.files),
             bytes_read=sum(file.size for file in self.files),
         )
@@ -90,46 +107,63 @@ def held_inputs(inventory: Inventory, crawls: str | None, recipes: Sequence[str]
             f"repeated:\n{_list_recipes(inventory, holdings)}"
         )
     by_hash = [holding for holding in holdings if holding.target.name in recipes]
-    chosen = {holding: holding.current_files() for holding in by_hash}
-    chosen |= newest_files(inventory, [one for one in holdings if one not in by_hash])
-    for notice in notices_of_older_exclusions(inventory, list(chosen)):
-        emit(notice)
-    return inputs_of(store, chosen)
+    chosen: list[DocumentsHolding] = []
+
+    def with_files() -> Iterator[tuple[DocumentsHolding, list[DocumentsFile]]]:
+        named = ((holding, holding.current_files()) for holding in by_hash)
+        others = newest_files(inventory, [one for one in holdings if one not in by_hash])
+        for holding, files in itertools.chain(named, others):
+            chosen.append(holding)
+            yield holding, files
+        for notice in notices_of_older_exclusions(inventory, chosen):
+            emit(notice)
+
+    return _inputs_of(store, with_files())
 
 
 def snapshot_inputs(store: Store, versions: Iterable[str]) -> Inputs:
     """Exactly the files of these snapshots of documents."""
     snapshots = (read_snapshot(store, "tree", version)[0] for version in versions)
-    return inputs_at(store, {path for files in snapshots for path in files["path"].to_pylist()})
+    return inputs_at(store, (path for files in snapshots for path in files["path"].to_pylist()))
 
 
-def inputs_at(store: Store, paths: Set[str]) -> Inputs:
-    chosen = {}
-    for parts in {folder_parts(path) for path in paths}:
+def inputs_at(store: Store, paths: Iterable[str]) -> Inputs:
+    def with_files(own: list[str]) -> tuple[DocumentsHolding, list[DocumentsFile]]:
+        parts = folder_parts(own[0])
         if not parts:
             raise InputError("A corpus is built from documents, and this snapshot lists other files.")
         holding = DocumentsHolding(store, *parts)
-        chosen[holding] = [file for file in holding.all_files() if file.path in paths]
-    lacking = paths - {file.path for files in chosen.values() for file in files}
-    if lacking:
-        raise damaged_documents(store, min(lacking), "was removed")
-    return inputs_of(store, chosen)
+        wanted = set(own)
+        files = [file for file in holding.all_files() if file.path in wanted]
+        lacking = wanted - {file.path for file in files}
+        if lacking:
+            raise damaged_documents(store, min(lacking), "was removed")
+        return holding, files
+
+    return _inputs_of(store, map(with_files, in_groups(paths, posixpath.dirname)))
 
 
-def inputs_of(store: Store, chosen: Mapping[DocumentsHolding, Sequence[DocumentsFile]]) -> Inputs:
-    files = []
-    for holding, its_files in chosen.items():
-        for file in its_files:
-            if file.damage:
-                raise damaged_documents(store, file.path, f"cannot be used: {printable(file.damage)}")
-            origin = (*holding.crawl_subset, str(holding.target.name), *file.source)
-            files.append(Input(*origin, file.path, file.size, file.sha256, file.rows, file.row_digest))
+def _inputs_of(store: Store, chosen: Iterable[tuple[DocumentsHolding, Sequence[DocumentsFile]]]) -> Inputs:
+    """Only one folder's files are in memory at a time."""
+    with_files = {}
+
+    def described() -> Iterator[Input]:
+        for holding, its_files in chosen:
+            for file in its_files:
+                if file.damage:
+                    raise damaged_documents(store, file.path, f"cannot be used: {printable(file.damage)}")
+                name = str(holding.target.name)
+                with_files[name] = holding
+                origin = (*holding.crawl_subset, name, *file.source)
+                yield Input(*origin, file.path, file.size, file.sha256, file.rows, file.row_digest)
+
+    folders = in_groups(described(), lambda file: f"{file.folder}/")
+    files = DiskList(file for own in folders for file in sorted(own, key=lambda file: file.path))
     if not any(file.rows for file in files):
         raise InputError(
             "The chosen documents files hold no rows. `cc-dagster status` shows each recipe with its rows."
         )
-    recipes = {str(holding.target.name): holding.recipe for holding, held in chosen.items() if held}
-    return Inputs(sorted(files, key=lambda file: file.path), dict(sorted(recipes.items())))
+    return Inputs(files, {name: with_files[name].recipe for name in sorted(with_files)})
 
 
 def _of_recipes(

@@ -7,14 +7,15 @@ refused by an earlier release. Its rows are the pages that a robots.txt closed.
 """
 
 import contextlib
-import io
 import os
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,7 +24,7 @@ from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import printable
 from cc_dagster.corpora.inputs import Inputs
 from cc_dagster.corpora.opt_outs import CLOSED_HASHES, RobotsVerdicts
-from cc_dagster.corpora.reading import Input
+from cc_dagster.corpora.reading import INPUT_SCHEMA, inputs_as_tables, inputs_in
 from cc_dagster.corpora.versions import LOCK
 from cc_dagster.crawls.exclusions import Exclusions
 from cc_dagster.documents.recipe import Recipe
@@ -36,7 +37,6 @@ _STEPS_FORMAT = Format(version=2)
 _ABOUT = "corpus.json"
 _DOCUMENTS = "documents.parquet"
 _STEPS = "steps.parquet"
-_SCHEMA = pa.schema({name: pa.int64() if name in ("size", "rows") else pa.string() for name in Input._fields})
 _REMEDY = "Use an unchanged corpus.lock from the folder of a corpus's version."
 
 
@@ -57,31 +57,36 @@ class Lock:
     boilerplate_rules: str | None = None
     robots: RobotsVerdicts | None = None
 
-    def to_bytes(self) -> bytes:
+    def write(self, path: Path) -> None:
         plain = ("version", "where", "filters", "dedup", "minhash", "written_by")
         about = {name: getattr(self, name) for name in plain} | {
             "recipes": [recipe.portable_record() for recipe in self.inputs.recipes.values()],
             "exclusions": self.exclusions.as_text(),
         }
-        documents = pa.table([*zip(*self.inputs.files, strict=True)], schema=_SCHEMA)
-        tables = {_DOCUMENTS: documents} | {f"{folder}.parquet": rows for folder, rows in self.pages.items()}
-        members = {name: _FORMAT.to_parquet(table.schema, [table], {}) for name, table in tables.items()}
-        if self.optional_steps:
-            members[_STEPS] = self._steps_member()
-        sink = io.BytesIO()
-        with zipfile.ZipFile(sink, "w") as archive:
-            for name, data in ({_ABOUT: _FORMAT.to_json(about)} | members).items():
-                undated = zipfile.ZipInfo(name)  # so that the same lock is the same bytes
-                archive.writestr(undated, data)
-        return sink.getvalue()
+        with zipfile.ZipFile(path, "w") as archive:
+            with _new_member(archive, _ABOUT) as member:
+                member.write(_FORMAT.to_json(about))
+            with _new_member(archive, _DOCUMENTS) as member:
+                _FORMAT.write_parquet(member, INPUT_SCHEMA, inputs_as_tables(self.inputs.files), {})
+            for folder, rows in self.pages.items():
+                with _new_member(archive, f"{folder}.parquet") as member:
+                    _FORMAT.write_parquet(member, rows.schema, [rows], {})
+            if self.optional_steps:
+                with _new_member(archive, _STEPS) as member:
+                    self._write_steps(member)
 
-    def _steps_member(self) -> bytes:
+    def _write_steps(self, member: IO[bytes]) -> None:
         about = {
             "steps": self.optional_steps,
             "boilerplate_rules": self.boilerplate_rules,
             "without_record": self.robots and self.robots[1:],
         }
-        return _STEPS_FORMAT.to_parquet(CLOSED_HASHES, [self.robots.closed] if self.robots else [], about)
+        _STEPS_FORMAT.write_parquet(member, CLOSED_HASHES, self.robots.closed() if self.robots else [], about)
+
+
+def _new_member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
+    undated = zipfile.ZipInfo(name)  # so that the same lock is the same bytes
+    return archive.open(undated, "w", force_zip64=True)
 
 
 def read_lock(given: str | os.PathLike[str]) -> Lock:
@@ -128,11 +133,11 @@ def _parse(members: dict[str, bytes], name: str) -> Lock:
     about = _FORMAT.from_json(members.pop(_ABOUT), name) or {}
     if _STEPS in members:
         about |= _parse_steps(members.pop(_STEPS), name)
+    files = inputs_in(_FORMAT.from_parquet(members.pop(_DOCUMENTS), name, _REMEDY)[0])
     tables = {
         member: pa.concat_tables(_FORMAT.from_parquet(data, name, _REMEDY)[0])
         for member, data in members.items()
     }
-    files = [Input(**row) for row in tables.pop(_DOCUMENTS).to_pylist()]
     pages = {file.folder: tables[f"{file.folder}.parquet"] for file in files if file.subset == SUBSET}
     recipes = {record["hash"]: Recipe.from_record(record) for record in about.pop("recipes")}
     exclusions = Exclusions.from_text(about.pop("exclusions"))
@@ -140,10 +145,11 @@ def _parse(members: dict[str, bytes], name: str) -> Lock:
 
 
 def _parse_steps(data: bytes, name: str) -> dict[str, Any]:
-    groups, about = _STEPS_FORMAT.from_parquet(data, name, _REMEDY, CLOSED_HASHES)
+    read = partial(_STEPS_FORMAT.from_parquet, data, name, _REMEDY, CLOSED_HASHES)
+    about = read()[1]
     without_record = about["without_record"]
     return {
         "optional_steps": about["steps"],
         "boilerplate_rules": about["boilerplate_rules"],
-        "robots": without_record and RobotsVerdicts(pa.concat_tables(groups), *without_record),
+        "robots": without_record and RobotsVerdicts(lambda: read()[0], *without_record),
     }

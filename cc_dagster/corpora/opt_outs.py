@@ -6,7 +6,7 @@ DuckDB leads each document to the record that governs it, and workers apply that
 import hashlib
 import itertools
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from cc_dagster.corpora.packs import Coverage, Pack, read_pack, write_pack
 from cc_dagster.corpora.robots import CLOSED, QUESTIONS, SUBSET, Questions, RobotsFile, robots_address
 from cc_dagster.corpora.table import DocumentTable
 from cc_dagster.corpora.versions import Versions
+from cc_dagster.corpora.workspace import Workspace
 
 CLOSED_HASHES = pa.schema({"url_hash": pa.binary(), "reason": pa.string()})
 
@@ -24,14 +25,14 @@ _URL_HASH = "unhex(sha256(url)[:16])"  # never change this: lock files hold thes
 _MOST_REDIRECTS = 5  # RFC 9309
 # A host takes a request to the index and one for its record, and the subset has 100,000 files.
 _MOST_HOSTS_FOR_A_QUERY = 50_000
-_NUMBERED_URLS = pa.schema({"number": pa.int64(), "url": pa.string()})
+_ORIGIN = "regexp_extract(url, '^[^/]*//[^/?#]*')"
 _ADDRESSES = pa.schema({"address": pa.string()})
 
 
 class RobotsVerdicts(NamedTuple):
     """What a lock file holds in place of the records. The counts are of the corpus's own rows."""
 
-    closed: pa.Table  # of CLOSED_HASHES
+    closed: Callable[[], Iterable[pa.Table]]  # of CLOSED_HASHES
     hosts_without_record: int
     documents_without_record: int
 
@@ -71,30 +72,44 @@ def has_records(table: DocumentTable) -> bool:
 
 def follow_redirects(table: DocumentTable) -> None:
     """Fills the table `governed` with each document's `record`, or else the address that is `lacking`."""
-    table.execute("CREATE TABLE starts (number BIGINT, start VARCHAR)")
-    for rows in table.stream("SELECT number, url FROM documents", _NUMBERED_URLS):
-        starts = pa.array(map(robots_address, rows["url"].to_pylist()), pa.string())
-        table.execute("INSERT INTO starts FROM given", given=pa.table({"n": rows["number"], "s": starts}))
+    table.execute("CREATE TABLE origins (origin VARCHAR, start VARCHAR)")
+    for rows in table.stream(f"SELECT DISTINCT {_ORIGIN} AS address FROM documents", _ADDRESSES):
+        starts = pa.array(map(robots_address, rows["address"].to_pylist()), pa.string())
+        table.execute("INSERT INTO origins FROM given", given=rows.append_column("start", [starts]))
         table.on_step()
-    table.execute("CREATE TABLE hops AS SELECT DISTINCT start, start AS address FROM starts")
+    table.execute("CREATE TABLE hops AS SELECT DISTINCT start, start AS address FROM origins")
     for _ in range(_MOST_REDIRECTS):
         table.execute(
             """CREATE OR REPLACE TABLE hops AS SELECT start, coalesce(redirect, address) AS address
                FROM hops LEFT JOIN records USING (address)"""
         )
     table.execute(
-        """CREATE TABLE governed AS
-           SELECT number, start, pack, size, if(redirect IS NULL, record, NULL) AS record,
+        f"""CREATE TABLE governed AS
+           SELECT number, start, pack, records.size, if(redirect IS NULL, record, NULL) AS record,
                   if(record IS NULL, address, NULL) AS lacking
-           FROM starts LEFT JOIN hops USING (start) LEFT JOIN records USING (address);
-           DROP TABLE starts; DROP TABLE hops"""
+           FROM documents LEFT JOIN origins ON origin = {_ORIGIN}
+           LEFT JOIN hops USING (start) LEFT JOIN records USING (address);
+           DROP TABLE origins; DROP TABLE hops"""
     )
 
 
-def store_questions(
-    table: DocumentTable, folders: Mapping[Pack, str], agents: Sequence[str], work: str
+def handed_out_questions(work: Workspace) -> list[Questions] | None:
+    handout = work.handout(work.questions)
+    if not handout:
+        return None
+    return [
+        Questions(Pack(*records), folder, Pack(*pack), size, sha256)
+        for records, folder, pack, size, sha256 in handout["questions"]
+    ]
+
+
+def hand_out_questions(
+    table: DocumentTable, folders: Mapping[Pack, str], agents: Sequence[str], work: Workspace
 ) -> list[Questions]:
     """One for each pack of records that has rules for a document."""
+    earlier = handed_out_questions(work)
+    if earlier is not None:
+        return earlier
     pieces = table.stream(
         """SELECT DISTINCT pack, record, url FROM governed JOIN documents USING (number)
            WHERE record IS NOT NULL AND governed.size > 0 ORDER BY ALL""",
@@ -106,33 +121,42 @@ def store_questions(
     for number, group in itertools.groupby(rows, lambda row: row["pack"]):
         asked = pa.Table.from_pylist(list(group), QUESTIONS)
         digest = hashlib.sha256(ascii([packs[number].path, list(agents), asked.to_pydict()]).encode())
-        pack = write_pack(table.store, work, [], QUESTIONS, [asked], {})
+        pack = write_pack(table.store, work.questions, [], QUESTIONS, [asked], {})
         # A short URL costs as much as a page of text does elsewhere.
         stored.append(
             Questions(packs[number], folders[packs[number]], pack, asked.nbytes * 20, digest.hexdigest())
         )
         table.on_step()
+    work.hand_out(work.questions, {"questions": stored})
     return stored
 
 
-def hashes_of_closed(table: DocumentTable, answers: Iterable[Pack]) -> pa.Table:
+def load_answers(table: DocumentTable, answers: Iterable[Pack]) -> None:
+    """Fills the table `closed` with the hashes of the URLs that a robots.txt closes."""
     tables = itertools.chain([CLOSED.empty_table()], (read_pack(table.store, pack) for pack in answers))
-    table.create("answers", tables, f"{_URL_HASH} AS url_hash, reason")
-    pieces = table.stream("FROM answers ORDER BY ALL", CLOSED_HASHES)
-    return pa.concat_tables([CLOSED_HASHES.empty_table(), *pieces])
+    table.create("closed", tables, f"{_URL_HASH} AS url_hash, reason")
 
 
-def find_opted_out(table: DocumentTable, closed: pa.Table) -> None:
+def load_locked(table: DocumentTable, locked: RobotsVerdicts) -> None:
+    """The same from a lock file."""
+    table.create("closed", itertools.chain([CLOSED_HASHES.empty_table()], locked.closed()))
+
+
+def store_closed(table: DocumentTable, folder: str) -> list[Pack]:
+    pieces = table.stream("FROM closed ORDER BY ALL", CLOSED_HASHES)
+    return [write_pack(table.store, folder, [], CLOSED_HASHES, [rows], {}) for rows in pieces]
+
+
+def find_opted_out(table: DocumentTable) -> None:
     """Fills the table `opted_out`. A signal counts for every copy of the record that has it."""
     table.execute(
         f"""INSERT INTO opted_out SELECT number, min(reason) FROM (
-                SELECT number, reason FROM documents JOIN given ON {_URL_HASH} = given.url_hash
+                SELECT number, reason FROM documents JOIN closed ON {_URL_HASH} = closed.url_hash
                 UNION ALL
                 SELECT number, 'the page: ' || signals FROM documents JOIN (
                     SELECT id, opt_out AS signals FROM documents WHERE opt_out != ''
                 ) USING (id)
-            ) GROUP BY number""",
-        given=closed,
+            ) GROUP BY number"""
     )
 
 
@@ -147,21 +171,22 @@ def count_without_record(table: DocumentTable) -> tuple[int, int]:
 
 def write_lacking(table: DocumentTable, versions: Versions, crawl: str) -> str | None:
     """Lists the addresses that have no record in a file, and returns the cheaper command that gets them."""
-    pieces = table.stream(
-        """SELECT DISTINCT lacking AS address FROM governed JOIN documents USING (number)
-           WHERE lacking IS NOT NULL AND NOT is_on_excluded_site AND NOT is_excluded_page ORDER BY ALL""",
-        _ADDRESSES,
+    ((count,),) = table.execute(
+        """CREATE TABLE lacking AS
+           SELECT DISTINCT lacking AS address FROM governed JOIN documents USING (number)
+           WHERE lacking IS NOT NULL AND NOT is_on_excluded_site AND NOT is_excluded_page"""
     )
-    # To `pages`, a star is a wildcard and a space is a mistake.
-    lines = "".join(
-        address.replace("*", "%2A").replace(" ", "%20") + "\n"
-        for piece in pieces
-        for address in piece["address"].to_pylist()
-    )
-    if not lines:
+    if not count:
         return None
+
+    def lines() -> Iterator[str]:
+        for piece in table.stream("FROM lacking ORDER BY ALL", _ADDRESSES):
+            for address in piece["address"].to_pylist():
+                # To `pages`, a star is a wildcard and a space is a mistake.
+                yield address.replace("*", "%2A").replace(" ", "%20") + "\n"
+
     root = table.store.root
-    file = str(versions.write_robots_urls(lines.encode()))
-    if lines.count("\n") > _MOST_HOSTS_FOR_A_QUERY:
+    file = str(versions.write_robots_urls(lines()))
+    if count > _MOST_HOSTS_FOR_A_QUERY:
         return shlex.join(["cc-dagster", "fetch", crawl, SUBSET, root]) + "  # about 160 GB"
     return shlex.join(["cc-dagster", "pages", crawl, root, "--urls-from", file, "--status", "any"])

@@ -6,8 +6,8 @@ own hash, and the label is written last. So a pack that is torn or damaged is no
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, Protocol, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,6 +29,9 @@ class Covered(Protocol):
 
     @property
     def folder(self) -> str: ...
+
+
+File = TypeVar("File", bound=Covered)
 
 
 class Pack(NamedTuple):
@@ -59,34 +62,70 @@ def write_pack(
     about: Mapping[str, object],
 ) -> Pack:
     data = _FORMAT.to_parquet(schema, tables, about)
-    label = _FORMAT.to_json({"pack": _name(data), "files": [file.sha256 for file in batch]})
-    pack = Pack(f"{folder}/{_name(data)}.parquet", f"{folder}/{_name(label)}.json")
+    label = _FORMAT.to_json({"pack": name_by_content(data), "files": [file.sha256 for file in batch]})
+    pack = Pack(f"{folder}/{name_by_content(data)}.parquet", f"{folder}/{name_by_content(label)}.json")
     store.write(pack.path, data, durable=False)
     store.write(pack.label, label, durable=False)
     return pack
 
 
-def find_packs(store: Store, folders: Iterable[str]) -> Coverage:
-    return dict(every_slot(store, folders))
+class Shelf:
+    """One kind of pack. `folder_for` leads from the folder of the files to that of their packs.
+
+    It remembers the labels of the last folder, and only those. Its methods block.
+    """
+
+    def __init__(self, folder_for: Callable[[str], str]) -> None:
+        self.folder_for = folder_for
+        self._last: dict[str, Mapping[str, Sequence[Slot]]] = {}
+
+    def __reduce__(self) -> tuple[type["Shelf"], tuple[Callable[[str], str]]]:
+        return Shelf, (self.folder_for,)
+
+    def forget(self) -> None:
+        """Call this once packs have been written or deleted."""
+        self._last = {}
+
+    def held(self, store: Store, files: Iterable[Covered]) -> Coverage:
+        """Of those files that have a pack."""
+        return {file.sha256: slot for file in files for slot in self._slots(store, file)}
+
+    def lacking(self, store: Store, files: Iterable[File]) -> Iterator[File]:
+        return (file for file in files if not self._slots(store, file))
+
+    def covering(self, store: Store, files: Sequence[Covered]) -> Coverage:
+        """Raises DamagedPack unless every file has a pack."""
+        coverage = self.held(store, files)
+        gone = next((file for file in files if file.sha256 not in coverage), None)
+        if gone:
+            raise DamagedPack(f"What was computed for {gone.folder}")
+        return coverage
+
+    def every_pack(self, store: Store, files: Iterable[Covered]) -> set[Pack]:
+        """Several packs can cover one file."""
+        return {slot.pack for file in files for slot in self._slots(store, file)}
+
+    def _slots(self, store: Store, file: Covered) -> Sequence[Slot]:
+        last = self._last
+        if file.folder not in last:
+            last = self._last = {file.folder: _read_labels(store, self.folder_for(file.folder))}
+        return last[file.folder].get(file.sha256, ())
 
 
-def every_slot(store: Store, folders: Iterable[str]) -> Iterator[tuple[str, Slot]]:
-    """Each with its file's sha256. Several packs can cover one file."""
-    for folder in folders:
-        present = store.list(folder)
-        for path in sorted(path for path in present if path.endswith(".json")):
-            data = store.read(path) or b""
-            label = path == f"{folder}/{_name(data)}.json" and _FORMAT.from_json(data, store.location(path))
-            if not label:
-                continue
-            pack = Pack(f"{folder}/{label['pack']}.parquet", path)
-            if pack.path in present:
-                yield from ((sha256, Slot(pack, number)) for number, sha256 in enumerate(label["files"]))
-
-
-def part_for(coverage: Coverage, batch: Iterable[Covered]) -> Coverage:
-    """What a task needs to be sent."""
-    return {file.sha256: coverage[file.sha256] for file in batch if file.sha256 in coverage}
+def _read_labels(store: Store, folder: str) -> dict[str, list[Slot]]:
+    slots = defaultdict(list)
+    present = store.list(folder)
+    for path in sorted(path for path in present if path.endswith(".json")):
+        data = store.read(path) or b""
+        is_whole = path == f"{folder}/{name_by_content(data)}.json"
+        label = is_whole and _FORMAT.from_json(data, store.location(path))
+        if not label:
+            continue
+        pack = Pack(f"{folder}/{label['pack']}.parquet", path)
+        if pack.path in present:
+            for number, sha256 in enumerate(label["files"]):
+                slots[sha256].append(Slot(pack, number))
+    return slots
 
 
 def rows_by_pack(
@@ -104,7 +143,7 @@ def rows_by_pack(
     damage = None
     for pack, places in wanted.items():
         try:
-            rows = read_pack(store, pack)
+            rows = read_pack(store, pack, columns and [*columns, "slot"])
         except DamagedPack as error:
             damage = error
             continue
@@ -116,14 +155,18 @@ def rows_by_pack(
         raise damage
 
 
-def read_pack(store: Store, pack: Pack) -> pa.Table:
+def read_pack(store: Store, pack: Pack, columns: Sequence[str] | None = None) -> pa.Table:
     """Raises DamagedPack."""
+    return pa.concat_tables(read_pack_in_pieces(store, pack, columns))
+
+
+def read_pack_in_pieces(store: Store, pack: Pack, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
     data = store.read(pack.path) or b""
-    if not pack.path.endswith(f"/{_name(data)}.parquet"):
+    if not pack.path.endswith(f"/{name_by_content(data)}.parquet"):
         store.delete([pack.label, pack.path])
         raise DamagedPack(store.location(pack.path))
-    return pa.concat_tables(_FORMAT.from_parquet(data, store.location(pack.path), "Delete it.")[0])
+    return _FORMAT.from_parquet(data, store.location(pack.path), "Delete it.", columns=columns)[0]
 
 
-def _name(data: bytes) -> str:
+def name_by_content(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]

@@ -1,23 +1,20 @@
 """The steps that decide which documents a corpus keeps, from their signatures and verdicts alone."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from cc_dagster.corpora.duplicates import Crowd, find_copies
-from cc_dagster.corpora.packs import Coverage
-from cc_dagster.corpora.reading import Numbers
-from cc_dagster.corpora.signatures import BAND_COLUMNS, MEASURES
+from cc_dagster.corpora.packs import Pack, Shelf, write_pack
+from cc_dagster.corpora.signatures import FACTS, MEASURES
 from cc_dagster.corpora.splits import TRAIN, VALIDATION
 from cc_dagster.corpora.steps import COPIES, EXCLUDE, OLDER, OPTED_OUT, Steps
-from cc_dagster.corpora.table import DocumentTable
+from cc_dagster.corpora.table import NUMBERS, DocumentTable
 from cc_dagster.crawls.exclusions import Exclusions
 
 _RECORDS = pa.schema({"id": pa.string(), "file_path": pa.string(), "offset": pa.int64()})
-_NUMBERS = pa.schema({"number": pa.int64()})
 
 
 class Matched(NamedTuple):
@@ -25,18 +22,16 @@ class Matched(NamedTuple):
     listed: Exclusions  # those of the user's that matched a document
 
 
-@dataclass(frozen=True, kw_only=True)
-class Excluded:
+class Excluded(NamedTuple):
     """What the exclusions took, the copies of pages included."""
 
-    records: pa.Table  # the id, file_path and offset of each page that is named by itself, and of its copies
+    records: Pack  # the id, file_path and offset of each page that is named by itself, and of its copies
     by_archive: dict[str, int]  # by the key of Common Crawl's file
-    by_input: Numbers
-    crowds: list[Crowd]
+    by_folder: dict[str, int]
 
 
 def load_documents(
-    table: DocumentTable, signatures: Coverage, exclusions: Exclusions, detailed: Collection[str]
+    table: DocumentTable, signatures: Shelf, exclusions: Exclusions, detailed: Collection[str]
 ) -> Matched:
     """Also makes the tables that optional steps fill. `detailed` are the recipes that have details."""
     ranks = np.array([table.crawls.index(file.crawl) for file in table.files], np.int16)
@@ -45,7 +40,7 @@ def load_documents(
     listed = []
 
     def described() -> Iterator[pa.Table]:
-        for rows in table.numbered(signatures):
+        for rows in table.numbered(signatures, FACTS):
             matches = exclusions.match(rows)
             for_lock.append(Exclusions(matches.hashes))
             listed.append(Exclusions(matches.listed))
@@ -64,15 +59,13 @@ def load_documents(
             CREATE TABLE older (number BIGINT, newest VARCHAR);
             CREATE VIEW unwanted AS SELECT number FROM opted_out UNION SELECT number FROM older;
             CREATE TABLE edits AS SELECT number, {", ".join(MEASURES.names)} FROM documents LIMIT 0;
-            CREATE TABLE unstripped AS
-            SELECT number, characters, text_hash, {", ".join(BAND_COLUMNS)} FROM documents LIMIT 0"""
+            CREATE TABLE unstripped AS SELECT number, characters, text_hash FROM documents LIMIT 0"""
     )
     return Matched(Exclusions.joined(for_lock), Exclusions.joined(listed))
 
 
-def drop_excluded(table: DocumentTable) -> Excluded:
+def drop_excluded(table: DocumentTable, folder: str) -> Excluded:
     """The ledger learns only the id of an excluded page, and of another capture of its URL."""
-    crowds = find_copies(table)
     table.execute(
         """CREATE TABLE excluded AS
            SELECT number, id, file_path, "offset", index_key, is_excluded_page, root IS NOT NULL AS is_copy
@@ -88,16 +81,18 @@ def drop_excluded(table: DocumentTable) -> Excluded:
            )"""
     )
     by_input = np.zeros(len(table.files), np.int64)
-    for rows in table.stream("SELECT number FROM excluded", _NUMBERS):
+    for rows in table.stream("SELECT number FROM excluded", NUMBERS):
         np.add.at(by_input, np.searchsorted(table.firsts, rows["number"].to_numpy(), side="right") - 1, 1)
-    records = table.columns('SELECT id, file_path, "offset" FROM excluded WHERE is_copy OR is_excluded_page')
+    by_folder = Counter[str]()
+    for file, count in zip(table.files, by_input.tolist(), strict=True):
+        by_folder[file.folder] += count
+    records = table.stream("FROM excluded WHERE is_copy OR is_excluded_page", _RECORDS)
     return Excluded(
-        records=pa.table(records, _RECORDS),
+        records=write_pack(table.store, folder, [], _RECORDS, records, {}),
         by_archive=dict(
             table.execute("SELECT file_path, count(DISTINCT id) FROM excluded GROUP BY file_path")
         ),
-        by_input=by_input,
-        crowds=crowds,
+        by_folder=by_folder,
     )
 
 
@@ -108,16 +103,8 @@ def drop_unwanted(table: DocumentTable, steps: Steps) -> None:
         table.drop(OLDER, "SELECT number, 'its URL has a newer capture', newest FROM older")
 
 
-def apply_verdicts(table: DocumentTable, verdicts: Coverage, steps: Steps) -> Coverage:
-    """Returns those that hold a new text."""
-    edited = set()
-
-    def noting_edits() -> Iterator[pa.Table]:
-        for rows in table.numbered(verdicts, ["step", "reason", *MEASURES.names]):
-            edited.update(rows.filter(rows["step"].is_null())["slot"].unique().to_pylist())
-            yield rows
-
-    table.create("verdicts", noting_edits())
+def apply_verdicts(table: DocumentTable, verdicts: Shelf, steps: Steps) -> None:
+    table.create("verdicts", table.numbered(verdicts, ["step", "reason", *MEASURES.names]))
     for step in steps.judges:  # their names hold no quote
         table.drop(step, f"SELECT number, reason, NULL FROM verdicts WHERE step = '{step}'")
     table.execute(
@@ -125,8 +112,6 @@ def apply_verdicts(table: DocumentTable, verdicts: Coverage, steps: Steps) -> Co
             FROM verdicts SEMI JOIN documents USING (number) WHERE step IS NULL;
             DROP TABLE verdicts"""
     )
-    hashes = (table.files[slot].sha256 for slot in edited)
-    return {sha256: verdicts[sha256] for sha256 in hashes}
 
 
 def list_kept(table: DocumentTable) -> None:

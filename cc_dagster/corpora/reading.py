@@ -1,22 +1,23 @@
 """Reading documents files, each checked against its recorded hash."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from cc_dagster.core.disk_list import DiskList
 from cc_dagster.core.errors import IncompleteError
-from cc_dagster.corpora.packs import Covered
+from cc_dagster.corpora.packs import File
 from cc_dagster.documents.schema import has_details, schema_of, with_detail_columns
 from cc_dagster.store.base import Store
 
 Numbers = NDArray[np.int64]
-File = TypeVar("File", bound=Covered)
 
 BATCH_BYTES = 32 << 20  # of stored files
 _BATCH_FILES = 2000
@@ -44,6 +45,19 @@ class Input(NamedTuple):
         return self.path.rpartition("/")[0]
 
 
+INPUT_SCHEMA = pa.schema(
+    {name: pa.int64() if name in ("size", "rows") else pa.string() for name in Input._fields}
+)
+
+
+def inputs_as_tables(files: Iterable[Input]) -> Iterator[pa.Table]:
+    return (pa.table([*zip(*batch, strict=True)], INPUT_SCHEMA) for batch in in_batches(files))
+
+
+def inputs_in(tables: Iterable[pa.Table]) -> DiskList[Input]:
+    return DiskList(Input(**row) for rows in tables for row in rows.to_pylist())
+
+
 def damaged_documents(store: Store, path: str, problem: str) -> IncompleteError:
     error = IncompleteError(
         f"The documents file {store.location(path)} {problem}. Run `cc-dagster verify` on the destination, "
@@ -53,7 +67,11 @@ def damaged_documents(store: Store, path: str, problem: str) -> IncompleteError:
     return error
 
 
-def in_batches(files: Sequence[File], most_bytes: int = BATCH_BYTES) -> Iterator[list[File]]:
+def by_folder(files: Iterable[File]) -> Iterator[list[File]]:
+    return (list(own) for _, own in itertools.groupby(files, lambda file: file.folder))
+
+
+def in_batches(files: Iterable[File], most_bytes: int = BATCH_BYTES) -> Iterator[list[File]]:
     """Neighbours from one folder. Only a batch of one file can be larger than `most_bytes`."""
     batch: list[File] = []
     size = 0

@@ -1,7 +1,6 @@
 """Rebuilding a corpus from its lock file: first its pages and documents, and then the corpus itself."""
 
 import os
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from cc_dagster.core.concurrency import offload
+from cc_dagster.core.disk_list import DiskList
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.reports.corpus import Corpus
@@ -16,7 +16,7 @@ from cc_dagster.core.wording import printable
 from cc_dagster.corpora.job import CorpusJob
 from cc_dagster.corpora.libraries import require_same_rules
 from cc_dagster.corpora.lock import Lock, read_lock
-from cc_dagster.corpora.reading import Input
+from cc_dagster.corpora.reading import Input, by_folder
 from cc_dagster.corpora.steps import Steps, read_steps
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.documents.extraction import ExpectedRows, ExtractionJob, pages_extraction
@@ -43,24 +43,21 @@ async def rebuild(
         return lock.inputs.report(job.name)
     if discard_sources and lock.pages:
         emit(Notice("--discard-sources applies to whole files. The records of single pages are kept."))
-    by_folder = defaultdict(list)
-    for file in lock.inputs.files:
-        by_folder[file.folder].append(file)
-    job.paths = set()
-    for folder, files in by_folder.items():
+    paths = job.paths = DiskList[str]()
+    for files in by_folder(lock.inputs.files):
         with storage_errors(job.store):
             are_held = await offload(_are_held, job.store, files)
         if are_held:
-            job.paths.update(file.path for file in files)
+            paths.extend(file.path for file in files)
             continue
-        if folder in lock.pages:
+        if files[0].folder in lock.pages:
             extractions = [await _after_fetching_pages(job, lock, files[0], emit)]
         else:
             extractions = _of_whole_files(job, lock, files, discard_sources, emit)
         version = str((await run_jobs(extractions, emit)).data_version)
         with storage_errors(job.store):
             documents, _ = await offload(read_snapshot, job.store, "tree", version)
-        job.paths.update(documents["path"].to_pylist())
+        paths.extend(documents["path"].to_pylist())
     return await run_job(job, emit)
 
 

@@ -24,6 +24,11 @@ BAND_COLUMNS = [f"band_{number}" for number in range(BANDS)]
 MEASURES = pa.schema(
     {**dict.fromkeys(["size", "words", "characters"], pa.int64()), "text_hash": pa.binary(16)}
 )
+# What the choice of rows reads. The bands are matched apart from it.
+FACTS = [
+    *("id", "file_path", "language", "host", "url", "opt_out", "offset", "date"),
+    *("url_hash", "id_hash", "refers_to_hash", "index_key", *MEASURES.names),
+]
 BAND_FIELDS = pa.schema(dict.fromkeys(BAND_COLUMNS, pa.uint64()))
 _SCHEMA = pa.schema(
     [

@@ -5,22 +5,29 @@ A document's `number` is its place among the inputs, and `crawl` is the place of
 """
 
 import contextlib
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
+import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from cc_dagster.corpora.database import Database
-from cc_dagster.corpora.packs import Coverage, find_packs, rows_by_pack, write_pack
-from cc_dagster.corpora.reading import Input, Numbers, first_numbers, in_batches, numbers_of
+from cc_dagster.core.wording import printable
+from cc_dagster.corpora.database import Database, connect
+from cc_dagster.corpora.packs import DamagedPack, Shelf, rows_by_pack, write_pack
+from cc_dagster.corpora.reading import Input, Numbers, by_folder, first_numbers, in_batches, numbers_of
 from cc_dagster.store.base import Store
+
+NUMBERS = pa.schema({"number": pa.int64()})
 
 _ROWS_AT_ONCE = 100_000
 
 
 class DocumentTable:
-    """Its methods block. `on_step` is called after each pack and each pass over the signatures."""
+    """Its methods block. `on_step` is called after each piece of work, to show that the build is alive."""
 
     def __init__(
         self, store: Store, database: Database, files: Sequence[Input], on_step: Callable[[], None]
@@ -38,11 +45,22 @@ class DocumentTable:
                                    id VARCHAR, url VARCHAR, crawl SMALLINT)"""
         )
 
-    def numbered(self, coverage: Coverage, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+    def numbered(self, shelf: Shelf, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """The packs' rows for our files, each with its `number`. Raises DamagedPack at the end."""
-        for rows in rows_by_pack(self.store, coverage, self.files, columns and ["row", *columns]):
-            self.on_step()
-            yield rows.append_column("number", [numbers_of(rows, self.firsts)])
+        start = 0
+        damage = None
+        for files in by_folder(self.files):
+            try:
+                coverage = shelf.covering(self.store, files)
+                for rows in rows_by_pack(self.store, coverage, files, columns and ["row", *columns]):
+                    slots = pc.add(rows["slot"], start)
+                    rows = rows.drop_columns("slot").append_column("slot", slots)
+                    yield rows.append_column("number", [numbers_of(rows, self.firsts)])
+            except DamagedPack as error:
+                damage = error
+            start += len(files)
+        if damage:
+            raise damage
 
     def create(self, name: str, tables: Iterable[pa.Table], select: str = "*") -> None:
         """There must be at least one table."""
@@ -50,15 +68,12 @@ class DocumentTable:
         for rows in tables:
             self.execute(f"{statement} SELECT {select} FROM given", given=rows)
             statement = f"INSERT INTO {name}"
+            self.on_step()
 
     def execute(self, statement: str, *values: object, given: pa.Table | None = None) -> list[Any]:
         """Returns the rows. The statement sees the Arrow table under the name `given`."""
         with self._seeing(given):
             return self.database.execute(statement, values).fetchall()
-
-    def columns(self, query: str) -> dict[str, Any]:
-        """The result as numpy arrays, by name."""
-        return dict(self.database.execute(query).fetchnumpy())
 
     def stream(self, query: str, schema: pa.Schema) -> Iterator[pa.Table]:
         """The result in pieces. Other statements can run meanwhile."""
@@ -91,11 +106,10 @@ class DocumentTable:
                 FROM documents LEFT JOIN {source} AS fresh ON documents.number = fresh.number"""
         )
 
-    def export(self, query: str, fields: pa.Schema, folder: str) -> Coverage:
-        """Hand the result to tasks, as a pack for each batch of files. It has a `number` and these fields."""
-        schema = pa.schema([("number", pa.int64()), *fields])
-        pieces = self.stream(f"FROM ({query}) ORDER BY number", schema)
-        held = schema.empty_table()
+    def export(self, query: str, shelf: Shelf) -> None:
+        """Hand the column `number` of the result to tasks, as a pack for each batch of files."""
+        pieces = self.stream(f"FROM ({query}) ORDER BY number", NUMBERS)
+        held = NUMBERS.empty_table()
         done = 0
         for batch in in_batches(self.files):
             firsts = self.firsts[done : done + len(batch) + 1]
@@ -108,9 +122,9 @@ class DocumentTable:
             end = int(np.searchsorted(held["number"].to_numpy(), firsts[-1]))
             rows = _with_places(held.slice(0, end), firsts)
             held = held.slice(end)
-            write_pack(self.store, folder, batch, rows.schema, [rows], {})
+            write_pack(self.store, shelf.folder_for(batch[0].folder), batch, rows.schema, [rows], {})
             self.on_step()
-        return find_packs(self.store, [folder])
+        shelf.forget()
 
     @contextlib.contextmanager
     def _seeing(self, given: pa.Table | None) -> Iterator[None]:
@@ -119,6 +133,19 @@ class DocumentTable:
         yield
         if given is not None:
             self.database.unregister("given")
+
+
+@contextlib.contextmanager
+def open_table(
+    store: Store, files: Sequence[Input], threads: int, spill: Path, on_step: Callable[[], None]
+) -> Iterator[DocumentTable]:
+    shutil.rmtree(spill, ignore_errors=True)
+    spill.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with connect(threads, spill) as database:
+            yield DocumentTable(store, database, files, on_step)
+    except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+        raise OSError(f"DuckDB ran out of room in {spill}, or of memory: {printable(error)}") from None
 
 
 def _with_places(rows: pa.Table, firsts: Numbers) -> pa.Table:

@@ -40,6 +40,7 @@ class Search:
     inventory: Inventory
     inputs: Inputs
     excluded: Excluded
+    copies: pa.Table  # the rows of `excluded.records`
     exclusions: Exclusions
     version: str
     _unsearched: set[str] = field(default_factory=set)
@@ -54,7 +55,7 @@ class Search:
             batches = min(len(paths), 1 + sum(sizes.values()) // BATCH_BYTES)
             for batch in (paths[first::batches] for first in range(batches)):
                 size = sum(sizes[path] for path in batch)
-                tasks.append(Task(len(batch), size, (batch, self.exclusions, self.excluded.records)))
+                tasks.append(Task(len(batch), size, (batch, self.exclusions, self.copies)))
                 owners.append(place)
         meter.begin("searching for excluded pages", sum(map(len, places.values())), "files")
         by_place = {place: Counter[str]() for place in places}
@@ -63,8 +64,7 @@ class Search:
             if not is_complete:
                 self._unsearched.add(place)
         counts = Counter({place: by_archive.total() for place, by_archive in by_place.items()})
-        for file, count in zip(self.inputs.files, self.excluded.by_input.tolist(), strict=True):
-            counts[file.folder] += count
+        counts.update(self.excluded.by_folder)
         archives = await offload(self._in_archives, [Counter(self.excluded.by_archive), *by_place.values()])
         if self._unsearched:
             emit(Notice(self._what_was_left_out()))
@@ -85,21 +85,20 @@ class Search:
                 self._unsearched.add(holding.folder)
             elif holding.target.version != self.version:
                 places[holding.folder] = self._tables_of(holding)
-        read = {file.path for file in self.inputs.files}
-        unread = {
-            holding.folder: {
-                path: size for path, size in self._tables_of(holding).items() if path not in read
-            }
-            for holding in [*self.inventory.of_kind("extract"), *self.inventory.of_kind("pages")]
-        }
         allowed = max(_ALWAYS_WORTH_SEARCHING, sum(file.size for file in self.inputs.files))
-        for size, folder in sorted((sum(sizes.values()), folder) for folder, sizes in unread.items()):
-            allowed -= size
+        others = [*self.inventory.of_kind("extract"), *self.inventory.of_kind("pages")]
+        unread = {holding: sum(self._unread_tables(holding).values()) for holding in others}
+        for holding in sorted(filter(unread.get, others), key=lambda one: (unread[one], one.folder)):
+            allowed -= unread[holding]
             if allowed >= 0:
-                places[folder] = unread[folder]
+                places[holding.folder] = self._unread_tables(holding)
             else:
-                self._unsearched.add(folder)
+                self._unsearched.add(holding.folder)
         return places
+
+    def _unread_tables(self, holding: Holding) -> dict[str, int]:
+        read = {file.path for file in self.inputs.files_in(holding.folder)}
+        return {path: size for path, size in self._tables_of(holding).items() if path not in read}
 
     def _tables_of(self, holding: Holding) -> dict[str, int]:
         try:

@@ -1,8 +1,10 @@
 """Running a corpus's tasks on every core."""
 
+import asyncio
 import contextlib
+import itertools
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 from cc_dagster.core.concurrency import offload, run_together
@@ -16,6 +18,7 @@ from cc_dagster.store.base import Store
 T = TypeVar("T")
 
 _WORTH_A_PROCESS = 1 << 20  # bytes; less is done before a process has started
+_WORTH_A_RESTART = 64 << 20  # after so much, idle workers hold memory that DuckDB needs
 
 
 class Task(NamedTuple):
@@ -37,15 +40,26 @@ class TaskPool:
         self._meter = meter
 
     async def each(
-        self, function: Callable[..., T], tasks: Sequence[Task], *, has_user_code: bool = False
+        self, function: Callable[..., T], tasks: Iterable[Task], *, has_user_code: bool = False
     ) -> list[T]:
-        """Call `function(store, *arguments)` for each task."""
-        in_thread = not has_user_code and sum(task.size for task in tasks) < _WORTH_A_PROCESS
-        remaining = enumerate(tasks)
+        """Call `function(store, *arguments)` for each task. Tasks are taken as needed, which may block."""
+        tasks = iter(tasks)
+        first = await offload(_worth_a_process, tasks)
+        in_thread = not has_user_code and sum(task.size for task in first) < _WORTH_A_PROCESS
+        remaining = enumerate(itertools.chain(first, tasks))
+        taking = asyncio.Lock()
         results: dict[int, T] = {}
+        size = 0
+
+        async def take() -> tuple[int, Task] | None:
+            async with taking:
+                return await offload(lambda: next(remaining, None))
 
         async def work() -> None:
-            for index, task in remaining:
+            nonlocal size
+            while taken := await take():
+                index, task = taken
+                size += task.size
                 if in_thread:
                     results[index] = await offload(function, self._store, *task.arguments)
                 else:
@@ -59,7 +73,9 @@ class TaskPool:
             raise IncompleteError(
                 f"Stopped while {self._meter.stage}: {error}. Run again with fewer --workers to continue."
             ) from None
-        return [results[index] for index in range(len(tasks))]
+        if size > _WORTH_A_RESTART:
+            self._workers.end_idle()
+        return [results[index] for index in range(len(results))]
 
     def last_pulse(self) -> float:
         with contextlib.suppress(OSError):
@@ -77,6 +93,18 @@ def open_pool(store: Store, settings: Settings, meter: Meter) -> Iterator[TaskPo
         finally:
             with contextlib.suppress(OSError):
                 pool.pulse.unlink()
+
+
+def _worth_a_process(tasks: Iterator[Task]) -> list[Task]:
+    """As many of the first tasks as that takes, or else all."""
+    first = []
+    size = 0
+    for task in tasks:
+        first.append(task)
+        size += task.size
+        if size >= _WORTH_A_PROCESS:
+            break
+    return first
 
 
 def _with_store(root: str, settings: Settings, function: Callable[..., T], *arguments: Any) -> T:

@@ -1,17 +1,20 @@
 """Where a corpus's versions lie, how one comes to be there, and what is recorded of it."""
 
+import contextlib
 import errno
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from cc_dagster.core.files import move_into_place, write_atomically
+from cc_dagster.core.files import move_into_place
 from cc_dagster.inventory.holding import StoredFile
 from cc_dagster.store.base import PRIVATE, Store
+from cc_dagster.store.folder import remove_abandoned
 from cc_dagster.store.formats import Format
 
 CARD = "README.md"
@@ -57,7 +60,7 @@ class Versions:
         self.robots_urls = f"corpora/{name}/robots-urls.txt"
         self.work = f"{RECORDS}/{name}/work"  # what a build needs until it has ended
         self.latest_path = f"{RECORDS}/{name}/latest.json"
-        self.staging = store.scratch / "corpora" / name / "work" / "staged"
+        self.local_work = store.scratch / "corpora" / name / "work"  # in a folder, the same place
 
     def folder(self, version: str) -> str:
         return f"corpora/{self.name}/{version}"
@@ -76,14 +79,40 @@ class Versions:
         """So that `remove` finds those files, should this build end without a version."""
         self._write(f"{self.work}/begun.json", {})
 
-    def write_robots_urls(self, data: bytes) -> Path:
+    def write_robots_urls(self, lines: Iterable[str]) -> Path:
         """Returns a local file, which is what `pages` reads."""
         self.mark_begun()
-        self._store.write(self.robots_urls, data)
-        if self._store.is_local:
-            return Path(self._store.location(self.robots_urls))
-        write_atomically(self._store.scratch / self.robots_urls, data)
-        return self._store.scratch / self.robots_urls
+        with self.temporary_file() as file:
+            with file.open("wb") as stream:
+                stream.writelines(line.encode() for line in lines)
+            local = Path(self._store.location(self.robots_urls))
+            if not self._store.is_local:
+                local = self._store.scratch / self.robots_urls
+                local.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, local)
+            self._store.publish(file, self.robots_urls)
+        return local
+
+    @contextlib.contextmanager
+    def temporary_file(self) -> Iterator[Path]:
+        """On local disk, to be published."""
+        folder = self.local_work / "staged"
+        folder.mkdir(parents=True, exist_ok=True)
+        remove_abandoned(folder)
+        path = folder / f"{uuid.uuid4().hex}.tmp"
+        try:
+            yield path
+        finally:
+            path.unlink(missing_ok=True)
+
+    def staged(self, picks: str) -> str:
+        """Where a version is written before its name is known. `picks` is the digest of what it keeps."""
+        return f"{self.work}/staged/{picks[:32]}"
+
+    def clear_other_staged(self, own: str) -> None:
+        """A killed build can have left temporary files, and the files of another choice of rows."""
+        left = self._store.list(f"{self.work}/staged")
+        self._store.delete([path for path in left if not path.startswith(f"{own}/data/")])
 
     def clear_robots_urls(self) -> None:
         self._store.delete([self.robots_urls])
@@ -119,7 +148,12 @@ class Versions:
         record = self.read(version)
         return bool(record and record.is_published and len(self.sound_files(record)) == len(record.files))
 
-    def publish(self, version: str, staged: Path, record: VersionRecord, on_file: Callable[[], None]) -> None:
+    def whole_version_of(self, picks: str) -> str | None:
+        """That of the last build, if it kept the same rows and is still whole."""
+        latest = self.latest()
+        return latest.version if latest and latest.picks == picks and self.is_whole(latest.version) else None
+
+    def publish(self, version: str, staged: str, record: VersionRecord, on_file: Callable[[], None]) -> None:
         """Move the staged folder into place. Of a version that is there, only damaged files are replaced.
 
         `record` lists the staged files in the order in which a bucket is to get them.
@@ -131,7 +165,7 @@ class Versions:
         if not present:
             self.write(version, record)
             if store.is_local:
-                _move_folder(staged, Path(store.location(folder)))
+                _move_folder(Path(store.location(staged)), Path(store.location(folder)))
                 return self.write(version, replace(record, is_published=True))
         sound = self.sound_files(earlier) or self._identical(record.files, present)
         if earlier and {f"{folder}/{CARD}", f"{folder}/{LOCK}"} <= sound.keys():
@@ -144,7 +178,7 @@ class Versions:
             }
         for file in record.files:
             if file.path not in sound:
-                store.publish(staged / file.path.removeprefix(f"{folder}/"), file.path)
+                store.move(staged + file.path.removeprefix(folder), file.path)
             on_file()
         files = [sound.get(file.path, file) for file in record.files]
         return self.write(version, replace(record, files=files, is_published=True))
@@ -157,7 +191,7 @@ class Versions:
     def clear_work(self) -> None:
         """Edited texts and staged rows must not outlast the build, as a takedown would miss them."""
         self._store.delete(self._store.list(self.work))
-        shutil.rmtree(self.staging.parent, ignore_errors=True)
+        shutil.rmtree(self.local_work, ignore_errors=True)
 
     def _identical(self, files: Iterable[StoredFile], present: Mapping[str, int]) -> dict[str, StoredFile]:
         """For a version that has lost its record, as in a copy that left hidden folders behind."""

@@ -3,9 +3,7 @@
 import hashlib
 import itertools
 import json
-import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,19 +12,17 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cc_dagster.core.concurrency import stop_check
-from cc_dagster.core.files import move_into_place
+from cc_dagster.core.files import file_sha256
 from cc_dagster.corpora.counts import Dropped
-from cc_dagster.corpora.final_rows import RowReader
-from cc_dagster.corpora.packs import Coverage, Pack, part_for, read_pack, write_pack
-from cc_dagster.corpora.reading import (
-    Input,
-    Numbers,
-    first_numbers,
-)
+from cc_dagster.corpora.final_rows import Changes, RowReader
+from cc_dagster.corpora.packs import Pack, Shelf, read_pack, read_pack_in_pieces, write_pack
+from cc_dagster.corpora.reading import INPUT_SCHEMA, Input, Numbers, inputs_as_tables, inputs_in
 from cc_dagster.corpora.splits import TRAIN, VALIDATION
 from cc_dagster.corpora.table import DocumentTable
+from cc_dagster.corpora.versions import Versions
 from cc_dagster.documents.digest import RowDigest
 from cc_dagster.documents.schema import DETAILS, SCHEMA as DOCUMENT_SCHEMA
+from cc_dagster.inventory.holding import StoredFile
 from cc_dagster.store.base import Store
 from cc_dagster.store.formats import Format
 
@@ -53,32 +49,29 @@ class DataFile(NamedTuple):
     """One file to write. `rows` has `_PLANNED_ROWS`, whose numbers count only the documents of `inputs`."""
 
     name: str
-    inputs: list[Input]
-    cuts: Coverage
-    edits: Coverage
+    split: str | None  # None if the corpus is not split
+    inputs: Pack
     rows: Pack
     size: int
 
 
-class Planned(NamedTuple):
-    by_split: dict[str | None, list[DataFile]]  # under None if the corpus is not split
-    digest: str  # equal digests mean equal rows
+def plan_data_files(table: DocumentTable, is_split: bool, folder: str) -> tuple[list[DataFile], str]:
+    """Cuts the view `kept` into files. Their rows go to `folder`, so only one file's are ever in memory.
 
-
-def plan_data_files(
-    table: DocumentTable, is_split: bool, cuts: Coverage, edits: Coverage, folder: str
-) -> Planned:
-    """Cuts the view `kept` into files. Their rows go to `folder`, so only one file's are ever in memory."""
-    digest = hashlib.sha256("".join(file.sha256 for file in table.files).encode())
-    by_split: dict[str | None, list[DataFile]] = {}
+    Also returns a digest of the picks. Equal digests mean equal rows.
+    """
+    digest = hashlib.sha256()
+    for source in table.files:
+        digest.update(source.sha256.encode())
+    planned = []
     for split in [TRAIN, VALIDATION] if is_split else [None]:
         files = []
         for rows in _rows_of_each_file(table, split or TRAIN):
             digest.update(f"{split} {rows.num_rows}".encode())
             digest.update(rows["number"].to_numpy().tobytes() + rows["duplicates"].to_numpy().tobytes())
-            files.append(_plan_file(table, rows, cuts, edits, folder))
+            files.append(_plan_file(table, rows, split, folder))
             table.on_step()
-        by_split[split] = [
+        planned += [
             file._replace(name=f"data/{split or 'part'}-{index:05d}-of-{len(files):05d}.parquet")
             for index, file in enumerate(files)
         ]
@@ -89,7 +82,7 @@ def plan_data_files(
     ):
         for number, text_hash in zip(*rows.to_pydict().values(), strict=True):
             digest.update(number.to_bytes(8, "little") + text_hash)
-    return Planned(by_split, digest.hexdigest())
+    return planned, digest.hexdigest()
 
 
 def _rows_of_each_file(table: DocumentTable, split: str) -> Iterator[pa.Table]:
@@ -108,25 +101,30 @@ def _rows_of_each_file(table: DocumentTable, split: str) -> Iterator[pa.Table]:
         yield pa.concat_tables(rows for _, rows in own)
 
 
-def _plan_file(
-    table: DocumentTable, rows: pa.Table, cuts: Coverage, edits: Coverage, folder: str
-) -> DataFile:
+def _plan_file(table: DocumentTable, rows: pa.Table, split: str | None, folder: str) -> DataFile:
     numbers = rows["number"].to_numpy()
     owners = np.searchsorted(table.firsts, numbers, side="right") - 1
     needed, places = np.unique(owners, return_inverse=True)
-    own = [table.files[at] for at in needed]
-    rows = rows.set_column(0, "number", [numbers - table.firsts[owners] + first_numbers(own)[places]])
-    pack = write_pack(table.store, folder, [], _PLANNED_ROWS, [rows.combine_chunks()], {})
-    return DataFile("", own, part_for(cuts, own), part_for(edits, own), pack, pc.sum(rows["size"]).as_py())
+    own_firsts = np.cumsum(np.append(0, table.firsts[needed + 1] - table.firsts[needed]))
+    rows = rows.set_column(0, "number", [numbers - table.firsts[owners] + own_firsts[places]])
+    inputs = inputs_as_tables(table.files[at] for at in needed.tolist())
+    return DataFile(
+        name="",
+        split=split,
+        inputs=write_pack(table.store, folder, [], INPUT_SCHEMA, inputs, {}),
+        rows=write_pack(table.store, folder, [], _PLANNED_ROWS, [rows.combine_chunks()], {}),
+        size=pc.sum(rows["size"]).as_py(),
+    )
 
 
-def write_data_file(store: Store, planned: DataFile, folder: Path, details: bool) -> None:
-    """The file appears in the local folder once it is whole. This runs in a worker."""
+def write_data_file(
+    store: Store, planned: DataFile, changes: Changes, details: bool, corpus: str, staged: str
+) -> None:
+    """The file appears in the destination's folder `staged` once it is whole. This runs in a worker."""
     numbers, duplicates, sizes = (column.to_numpy() for column in read_pack(store, planned.rows).columns)
-    reader = RowReader(store, planned.inputs, planned.cuts, planned.edits, details)
+    reader = RowReader(store, inputs_in(read_pack_in_pieces(store, planned.inputs)), changes, details)
     schema = corpus_schema(details)
-    temporary = folder.parent / f"{uuid.uuid4().hex}.tmp"
-    try:
+    with Versions(store, corpus).temporary_file() as temporary:
         with pq.ParquetWriter(
             temporary,
             schema.with_metadata(FORMAT.stamp_metadata({})),
@@ -140,40 +138,50 @@ def write_data_file(store: Store, planned: DataFile, folder: Path, details: bool
                 rows = reader.take(numbers[span])
                 rows = rows.append_column("duplicates", [duplicates[span]])
                 file.write_table(rows.select(schema.names))
-        move_into_place(temporary, folder / planned.name)
-    finally:
-        temporary.unlink(missing_ok=True)
+        store.publish(temporary, f"{staged}/{planned.name}")
 
 
-def read_back(splits: Mapping[str | None, Sequence[Path]], on_file: Callable[[], None]) -> str:
-    """The version of the rows that the files really hold. A file that cannot be read is deleted."""
-    digests = {name: _digest_of(files, on_file) for name, files in splits.items()}
-    if None in digests:
-        return digests[None]
-    return hashlib.sha256("".join(f"{name}\t{each}\n" for name, each in digests.items()).encode()).hexdigest()
-
-
-def _digest_of(files: Sequence[Path], on_file: Callable[[], None]) -> str:
-    digest = RowDigest()
-    check = stop_check()
-    for path in files:
-        with path.open("rb") as stream:
-            try:
-                file = pq.ParquetFile(stream, page_checksum_verification=True, pre_buffer=False)
-                for index in range(file.num_row_groups):
-                    check()
-                    digest.update(file.read_row_group(index))
-            except (pa.ArrowException, OSError) as error:
-                stream.close()
-                path.unlink()
-                raise OSError(f"{path} did not read back as it was written ({error})") from None
+def read_back(
+    store: Store, staged: str, files: Sequence[DataFile], is_split: bool, on_file: Callable[[], None]
+) -> tuple[str, list[StoredFile]]:
+    """The version of the rows that the files really hold, and the files under their planned names."""
+    digests = {split: RowDigest() for split in ([TRAIN, VALIDATION] if is_split else [None])}
+    stored = []
+    for planned in files:
+        stored.append(_read_into(digests[planned.split], store, staged, planned.name))
         on_file()
-    return digest.hexdigest()
+    if not is_split:
+        return digests[None].hexdigest(), stored
+    lines = "".join(f"{split}\t{digest.hexdigest()}\n" for split, digest in digests.items())
+    return hashlib.sha256(lines.encode()).hexdigest(), stored
 
 
-def sample_lines(store: Store, inputs: Sequence[Input], sample: Sequence[Dropped], cuts: Coverage) -> bytes:
+def _read_into(digest: RowDigest, store: Store, staged: str, name: str) -> StoredFile:
+    """A file that cannot be read is deleted."""
+    path = f"{staged}/{name}"
+    check = stop_check()
+    with store.local_copy(path) as copy, copy.open("rb") as stream:
+        try:
+            file = pq.ParquetFile(stream, page_checksum_verification=True, pre_buffer=False)
+            for index in range(file.num_row_groups):
+                check()
+                digest.update(file.read_row_group(index))
+        except (pa.ArrowException, OSError) as error:
+            stream.close()
+            store.delete([path])
+            raise OSError(f"{store.location(path)} did not read back as it was written ({error})") from None
+        return StoredFile(name, copy.stat().st_size, file_sha256(copy))
+
+
+def sample_lines(
+    store: Store, inputs: Sequence[Input], sample: Sequence[Dropped], cuts: Shelf | None
+) -> bytes:
     """The sample of dropped rows as JSON lines, with the start of each text."""
-    rows = RowReader(store, inputs, cuts, {}).take(np.array([each.number for each in sample])).to_pylist()
+    rows = (
+        RowReader(store, inputs, Changes(cuts, None))
+        .take(np.array([each.number for each in sample]))
+        .to_pylist()
+    )
     lines = (
         {"step": dropped.step, "reason": dropped.reason}
         | {name: row[name] for name in ("url", "id", "crawl", "language")}

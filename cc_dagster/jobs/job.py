@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 from cc_dagster.core.events import OnEvent, Progress
 from cc_dagster.core.progress import ListCounts, Meter
@@ -16,6 +16,13 @@ from cc_dagster.store.targets import Target
 from cc_dagster.transfer.origin import Origin
 
 Shard = tuple[int, int]  # its index from 0, and the number of shards
+
+
+class Round(NamedTuple):
+    """More shards, which start once all those before have ended. One step can come first, to prepare them."""
+
+    name: str
+    is_prepared: bool
 
 
 class JobReport(Protocol):
@@ -34,13 +41,17 @@ class Plan:
 
 
 class Run:
-    """One job's run. With a `shard`, the job does only that share of its plan."""
+    """One job's run. With a `shard`, the job does only that share of its plan.
+
+    A job that works in several rounds is told the `later_round`. Without a shard, it is to prepare that.
+    """
 
     def __init__(
         self,
         *,
         run_id: str,
         shard: Shard | None,
+        later_round: Round | None,
         is_dry: bool,
         emit: OnEvent,
         send_progress: Callable[[], None],
@@ -51,6 +62,7 @@ class Run:
     ) -> None:
         self.id = run_id
         self.shard = shard
+        self.later_round = later_round
         self.is_dry = is_dry
         self.emit = emit
         self.send_progress = send_progress

@@ -12,7 +12,7 @@ from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import IncompleteError
 from cc_dagster.core.events import Event, OnEvent, Progress
 from cc_dagster.core.progress import with_progress
-from cc_dagster.jobs.job import Job, Plan, ReportType, Run, Shard
+from cc_dagster.jobs.job import Job, Plan, ReportType, Round, Run, Shard
 from cc_dagster.jobs.record import KINDS_THAT_REQUEST, RunRecord
 from cc_dagster.jobs.totals import add_up_crawls
 from cc_dagster.store.base import storage_errors
@@ -71,6 +71,7 @@ class Runner:
         run_id: str,
         shard: Shard | None = None,
         *,
+        later_round: Round | None = None,
         dry_run: bool = False,
     ) -> None:
         self._job = job
@@ -78,6 +79,7 @@ class Runner:
         self._forward = emit
         self._run_id = run_id
         self._shard = shard
+        self._later_round = later_round
         self._dry_run = dry_run
         self._record = RunRecord(job, target, emit, run_id, shard or job.selected_shard)
 
@@ -99,8 +101,10 @@ class Runner:
         return plans[0]
 
     async def work(self, plan: Plan) -> None:
-        """A later step of a sharded run. The last one, which has no shard, also finishes the job."""
-        await self._supervise(partial(self._work, plan, [self._job]))
+        """A later step of a sharded run. The last one, which has no shard and no round, finishes the job."""
+        if self._later_round and not self._shard:
+            self._record.shard = "plan"
+        await self._supervise(partial(self._work, plan, [] if self._later_round else [self._job]))
 
     async def _work(self, plan: Plan, to_finish: Sequence[Job[Any]], run: Run) -> None:
         if run.is_dry:
@@ -121,6 +125,7 @@ class Runner:
             self._run = self._record.run = Run(
                 run_id=self._run_id,
                 shard=self._shard,
+                later_round=self._later_round,
                 is_dry=self._dry_run,
                 emit=self._emit,
                 send_progress=self._send_progress,

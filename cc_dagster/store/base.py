@@ -81,6 +81,10 @@ class Store(ABC):
         """Move a file from `scratch` into place, durably. On failure it stays staged."""
 
     @abstractmethod
+    def move(self, source: str, path: str) -> None:
+        """Within the destination, durably. The bytes of a bucket do not pass through this machine."""
+
+    @abstractmethod
     def delete(self, paths: Iterable[str]) -> None: ...
 
     @abstractmethod

@@ -138,6 +138,10 @@ class Bucket(Store):
                 )
         staged.unlink(missing_ok=True)
 
+    def move(self, source: str, path: str) -> None:
+        self._call(lambda: self._client.copy(source, path))
+        self.delete([source])
+
     def delete(self, paths: Iterable[str]) -> None:
         doomed = [*paths]
         if doomed:

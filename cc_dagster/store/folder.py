@@ -93,6 +93,9 @@ class Folder(Store):
             move_into_place(beside, target)
             staged.unlink()
 
+    def move(self, source: str, path: str) -> None:
+        self.publish(Path(self.location(source)), path)
+
     def delete(self, paths: Iterable[str]) -> None:
         for path in paths:
             with contextlib.suppress(FileNotFoundError):

@@ -4,9 +4,9 @@ import contextlib
 import hashlib
 import io
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -43,6 +43,12 @@ class Format:
         self, schema: pa.Schema, batches: Iterable[pa.Table], metadata: Mapping[str, object]
     ) -> bytes:
         sink = io.BytesIO()
+        self.write_parquet(sink, schema, batches, metadata)
+        return sink.getvalue()
+
+    def write_parquet(
+        self, sink: IO[bytes], schema: pa.Schema, batches: Iterable[pa.Table], metadata: Mapping[str, object]
+    ) -> None:
         held = schema.empty_table()
         schema = schema.with_metadata(self.stamp_metadata(metadata))
         with pq.ParquetWriter(sink, schema, compression="zstd", write_page_checksum=True) as writer:
@@ -53,10 +59,15 @@ class Format:
                     held = held.slice(BATCH_ROWS)
             # A row of a snapshot of pages has 400 kB, and the writer holds several copies of a row group.
             writer.write_table(held, max(1, held.num_rows * _GROUP_BYTES // max(held.nbytes, _GROUP_BYTES)))
-        return sink.getvalue()
 
     def from_parquet(
-        self, data: bytes, where: str, remedy: str, schema: pa.Schema | None = None
+        self,
+        data: bytes,
+        where: str,
+        remedy: str,
+        schema: pa.Schema | None = None,
+        *,
+        columns: Sequence[str] | None = None,
     ) -> tuple[Iterator[pa.Table], dict[str, Any]]:
         """The row groups, decoded as they are asked for, and our metadata. Damage raises InputError."""
 
@@ -71,7 +82,7 @@ class Format:
             with refusing():
                 rows = 0
                 for index in range(file.num_row_groups):
-                    table = file.read_row_group(index, use_threads=False).replace_schema_metadata()
+                    table = file.read_row_group(index, columns, use_threads=False).replace_schema_metadata()
                     # Checksums cover the pages, but neither their headers nor the footer.
                     table.validate(full=True)
                     if schema and not table.schema.equals(schema):

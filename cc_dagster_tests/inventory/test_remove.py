@@ -224,12 +224,11 @@ def test_keep_last_in_dagster_spares_what_another_snapshot_names(origin, dest):
 
 @pytest.mark.slow
 def test_the_command_asks_first(origin, dest):
-    _, (version, _) = fill(origin, dest, OLDER, CRAWL)
+    fill(origin, dest, OLDER, CRAWL)
     words = "remove", dest, "--crawl", OLDER
     unasked = cli(*words, stdin=b"", status=2)
-    assert (
-        "Would delete 2 files" in unasked.stdout and version in unasked.stdout and "--yes" in unasked.stderr
-    )
+    assert "Would delete 2 files" in unasked.stdout and "--yes" in unasked.stderr
+    assert "Would leave 1 snapshot incomplete" in unasked.stdout
     cli(*words, stdin=b"n\n", status=1)
     assert len(held(dest)) == 2
     assert json.loads(cli(*words, "--json", stdin=b"y\n").stdout)["files"] == 2

@@ -24,12 +24,19 @@ pytestmark = [pytest.mark.slow, posix_only]
 RATE = 6
 PATIENCE = 150
 PROJECT = """
+import contextlib, os, time
 import dagster as dg
 from dagster_celery import celery_executor
 from cc_dagster import CommonCrawlResource, build_definitions
 
 resource = CommonCrawlResource(destination={bucket!r}, rate={rate}, threads=3)
-corpora = {{"web": {{}}}}
+
+def stall_once(document):
+    with contextlib.suppress(FileNotFoundError):
+        os.rename("trap", "trapped-" + os.environ["CC_DAGSTER_CONTACT"])
+        time.sleep(600)
+
+corpora = {{"web": {{"filters": {{"stall@1": stall_once}}}}}}
 defs = dg.Definitions.merge(
     build_definitions(resource=resource, selection="all", subsets=["wet"], shards=2, corpora=corpora),
     dg.Definitions(
@@ -126,22 +133,39 @@ def test_a_sharded_crawl_survives_a_killed_worker(origin, bucket, postgres, redi
         def asked_by(name):
             return sum(f"({name})" in request.headers["User-Agent"] for request in origin.data_requests)
 
+        def end_by_force(process, other_shard):
+            """Celery never reports the task of a worker that vanished, so the user must end the run."""
+            run = instance.get_runs()[0]
+
+            def finished_steps():
+                return [
+                    log.step_key for log in instance.all_logs(run.run_id, dg.DagsterEventType.STEP_SUCCESS)
+                ]
+
+            wait_for(lambda: any(other_shard in step for step in finished_steps()), PATIENCE)
+            kill_tree(process)
+            instance.report_run_failed(run)
+            return run.run_id
+
         instance.add_dynamic_partitions(crawl_partitions.name, [CRAWL])
-        victim, _ = start_worker("one"), start_worker("two")
+        workers = {name: start_worker(name) for name in ("one", "two")}
         first = start_run()
         # A worker has three files under way, so the victim has uploaded some, however late it started.
         wait_for(lambda: len(uploaded()) > 20 and asked_by("one") > 6 and asked_by("two"), PATIENCE)
-        kill_tree(victim)
-        # Celery never reports the task of a worker that vanished, so the user ends the run by force.
-        (run,) = instance.get_runs()
-        wait_for(lambda: len(instance.all_logs(run.run_id, dg.DagsterEventType.STEP_SUCCESS)) == 2, PATIENCE)
-        kill_tree(first)
-        instance.report_run_failed(run)
+        kill_tree(workers["one"])
+        first_id = end_by_force(first, "wet_shard")
         finished, seen = uploaded(), len(origin.requests)
         assert 45 < len(finished) < 90
 
-        start_worker("three")
-        assert start_run(run.run_id).wait(PATIENCE) == 0, (tmp_path / "run.log").read_text()
+        workers["three"] = start_worker("three")
+        (tmp_path / "trap").touch()
+        second = start_run(first_id)
+        wait_for(lambda: list(tmp_path.glob("trapped-*")), PATIENCE)
+        (trapped,) = tmp_path.glob("trapped-*")
+        kill_tree(workers[trapped.name.removeprefix("trapped-")])
+        assert start_run(end_by_force(second, "web_corpus_shard")).wait(PATIENCE) == 0, (
+            tmp_path / "run.log"
+        ).read_text()
         (record,) = instance.fetch_materializations(WET, 9).records
         (documents,) = instance.fetch_materializations(DOCUMENTS, 9).records
         (built,) = instance.fetch_materializations(dg.AssetKey(["common_crawl", "web_corpus"]), 9).records

@@ -5,6 +5,7 @@ from typing import Any
 import dagster as dg
 
 from cc_dagster.core.wording import plural
+from cc_dagster.corpora.rounds import later_rounds
 from cc_dagster.corpora.steps import check_name
 from cc_dagster.jobs.job import Job
 from cc_dagster.orchestration.assets.corpus_inputs import CorpusInputs
@@ -48,6 +49,7 @@ def corpus_assets(
             steps=spec.steps,
             snapshots=[version for each in documents.values() for version in each.values()],
             exclude=arguments["exclude"] or None,
+            shards=options.shards,
         )
 
     def what_it_was_built_from(arguments: Arguments) -> Metadata:
@@ -86,6 +88,7 @@ def corpus_assets(
         kinds=frozenset({"parquet", "duckdb"}),
         decide=decide,
         make_job=make_job,
+        later_rounds=later_rounds(spec.steps),
         presenter=CORPUS,
         more_metadata=what_it_was_built_from,
         event_tags=lambda arguments: input_version_tags(inputs.marker_versions(arguments["versions"])),

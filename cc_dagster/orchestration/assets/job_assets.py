@@ -7,7 +7,7 @@ from typing import Any
 
 import dagster as dg
 
-from cc_dagster.jobs.job import Job
+from cc_dagster.jobs.job import Job, Round
 from cc_dagster.jobs.shards import ShardedRun
 from cc_dagster.orchestration.metadata.presenter import Presenter
 from cc_dagster.orchestration.metadata.values import Metadata
@@ -43,6 +43,7 @@ class JobAsset:
     code_version: str = CODE_VERSION
     kinds: frozenset[str] = frozenset()
     has_progress_check: bool = False
+    later_rounds: Sequence[Round] = ()
 
 
 def job_asset(namespace: Namespace, asset: JobAsset, options: AssetOptions) -> dg.AssetsDefinition:
@@ -66,7 +67,7 @@ def job_asset(namespace: Namespace, asset: JobAsset, options: AssetOptions) -> d
 
 
 def sharded_asset(namespace: Namespace, asset: JobAsset, options: AssetOptions) -> dg.AssetsDefinition:
-    """A step that plans, `options.shards` steps that work, and one that gathers their results."""
+    """A step that plans, `options.shards` steps in each round, and one that gathers their results."""
     name = namespace.name(asset.name)
     shared = _op_arguments(namespace, asset, options)
     schema = dict(asset.config_schema)
@@ -92,15 +93,27 @@ def sharded_asset(namespace: Namespace, asset: JobAsset, options: AssetOptions) 
             step.run(lambda emit: run.plan(job, emit, arguments))
             step.announce(job.report())
 
-    def shard_op(index: int) -> dg.OpDefinition:
-        @dg.op(name=f"{name}_shard_{index}", ins=after, out=nothing, **shared)
+    def shard_op(index: int, later_round: Round | None = None) -> dg.OpDefinition:
+        stem = f"{name}_{later_round.name}" if later_round else name
+
+        @dg.op(name=f"{stem}_shard_{index}", ins=after, out=nothing, **shared)
         def shard(context: dg.OpExecutionContext) -> None:
             with _step(context, namespace, asset) as step:
                 run = _sharded_run(step)
                 job = _take_on(step, asset, run.arguments())
-                step.run(lambda emit: run.run_shard(job, (index, options.shards), emit))
+                step.run(lambda emit: run.run_shard(job, (index, options.shards), emit, later_round))
 
         return shard
+
+    def preparing_op(later_round: Round) -> dg.OpDefinition:
+        @dg.op(name=f"{name}_{later_round.name}_plan", ins=after, out=nothing, **shared)
+        def prepare(context: dg.OpExecutionContext) -> None:
+            with _step(context, namespace, asset) as step:
+                run = _sharded_run(step)
+                job = _take_on(step, asset, run.arguments())
+                step.run(lambda emit: run.prepare(job, later_round, emit))
+
+        return prepare
 
     out = dg.Out(io_manager_key=namespace.io_manager_key)
 
@@ -120,7 +133,11 @@ def sharded_asset(namespace: Namespace, asset: JobAsset, options: AssetOptions) 
 
     def compose(**upstream: Any) -> Any:
         planned = plan(**upstream)
-        return gather([shard_op(index)(planned) for index in range(options.shards)])
+        ended = [shard_op(index)(planned) for index in range(options.shards)]
+        for later_round in asset.later_rounds:
+            ready = preparing_op(later_round)(ended) if later_round.is_prepared else ended
+            ended = [shard_op(index, later_round)(ready) for index in range(options.shards)]
+        return gather(ended)
 
     definition: dg.AssetsDefinition = dg.graph_asset(
         **_asset_arguments(namespace, asset),

@@ -75,10 +75,9 @@ def _completed(job: Job[Any], result: Corpus) -> Completed:
 
     paths = {name: getattr(result, name) for name in ("location", "lock_file", "sample_file")}
     assert isinstance(job, CorpusJob)
-    schema = column_schema(corpus_schema(job.has_details))
     metadata: Metadata = {
         "chart": dg.MetadataValue.md(outcomes_markdown(result.documents_kept, list(_causes(result)))),
-        **corpus_previews(job.store, result, job.input_paths),
+        **corpus_previews(job.store, result, job.input_files),
     }
     if result.still_held:
         metadata["still_held"] = table(
@@ -92,9 +91,7 @@ def _completed(job: Job[Any], result: Corpus) -> Completed:
         "destination": dg.MetadataValue.path(job.store.root),
         "corpus": dg.MetadataValue.json(result.as_dict()),
         "dagster/row_count": result.documents_kept,
-        "columns": dg.MetadataValue.table_schema(schema),
-        # As a schema, this key would put the columns at the top of the page, and the chart off the screen.
-        "dagster/column_schema": dg.MetadataValue.table([], schema),
+        "dagster/column_schema": column_schema(corpus_schema(job.has_details)),
     }
     return Completed(
         summary=f"{result.documents_kept:,} of {plural(result.documents_read, 'document')} kept, "

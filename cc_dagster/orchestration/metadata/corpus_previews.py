@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.wording import as_written, printable
+from cc_dagster.corpora.reading import Input
 from cc_dagster.corpora.steps import COPIES, EXCLUDE, OPTED_OUT
 from cc_dagster.orchestration.metadata.documents import beginning_of
 from cc_dagster.orchestration.metadata.values import Metadata, table
@@ -26,13 +27,13 @@ _INPUT_ROWS = 2000
 _Row = dict[str, Any]
 
 
-def corpus_previews(store: Store, result: Corpus, input_paths: Sequence[str]) -> Metadata:
+def corpus_previews(store: Store, result: Corpus, inputs: Sequence[Input]) -> Metadata:
     kept = _first_rows(store, _path(store, result.locations[0]), ["language", "text", "url"], _KEPT_ROWS)
     kept_rows = [(row["language"], beginning_of(row["text"]), row["url"]) for row in kept]
     previews = {"preview": table(dict.fromkeys(("language", "text", "url"), "string"), kept_rows)}
 
     by_step: dict[str, dict[str, _Row]] = defaultdict(dict)
-    for row in chain(_sampled(store, result), _from_ledger(store, result, input_paths)):
+    for row in chain(_sampled(store, result), _from_ledger(store, result, inputs)):
         if row["step"] not in _NEVER_SHOWN and len(by_step[row["step"]]) < _ROWS_FOR_A_STEP:
             by_step[row["step"]].setdefault(row["id"], row)
     dropped = [
@@ -55,13 +56,13 @@ def _sampled(store: Store, result: Corpus) -> Iterator[_Row]:
     return map(json.loads, (lines or b"").splitlines())
 
 
-def _from_ledger(store: Store, result: Corpus, input_paths: Sequence[str]) -> Iterator[_Row]:
+def _from_ledger(store: Store, result: Corpus, inputs: Sequence[Input]) -> Iterator[_Row]:
     if not result.documents_dropped:
         return
     ledger = _first_rows(store, _path(store, result.ledger_files[0]), ["id", "step", "reason"], _LEDGER_ROWS)
     drops = {row["id"]: row for row in ledger}
-    for path in input_paths[:_INPUT_FILES]:
-        for row in _first_rows(store, path, ["id", "text", "url"], _INPUT_ROWS):
+    for file in inputs[:_INPUT_FILES]:
+        for row in _first_rows(store, file.path, ["id", "text", "url"], _INPUT_ROWS):
             if row["id"] in drops:
                 yield row | drops[row["id"]]
 
