@@ -29,7 +29,7 @@ Words = list[str]
 
 _CRAWLS = ("CC-MAIN-2024-18", "CC-MAIN-2024-22")
 _PAIRS = 5000
-_DOCUMENTS = 64_000
+_DOCUMENTS = 100_000
 _DATATROVE = """
 import sys
 from datatrove.executor import LocalPipelineExecutor
@@ -154,7 +154,7 @@ def _kept_numbers(folder: Path) -> list[int]:
 
 
 def beside_datatrove(lab: Lab) -> None:
-    """MinHash deduplication of 64,000 documents of 200 to 800 words, from Parquet to Parquet, on all cores"""
+    """MinHash deduplication of 100,000 documents of 200 to 800 words, Parquet to Parquet, on all cores"""
     folder = lab.folder / "runs" / "beside"
     texts = TextGenerator().with_copies(_DOCUMENTS, 200, 800)
     destination = _extracted(folder / "dest", texts, 8, _DOCUMENTS // 8)
