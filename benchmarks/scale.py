@@ -60,11 +60,11 @@ def note(event):
         most_bytes = max(most_bytes, stored(destination))
 
 before = stored(destination)
-cc.corpus(destination, "bench", on_event=note)
+cc.corpus(destination, "bench", crawls=sys.argv[3], on_event=note)
 with open(sys.argv[2], "w") as report:
     print(", ".join(f"{stage} {spent:.0f} s" for stage, spent in seconds.items()), file=report)
-    sizes = before, stored(destination / "corpora"), stored(destination), most_bytes
-    print("MB of documents, of the corpus, in all, at most:", *(size // 10**6 for size in sizes), file=report)
+    sizes = stored(destination / "corpora"), stored(destination) - before, most_bytes - before
+    print("MB of the corpus, added in all, added at most:", *(size // 10**6 for size in sizes), file=report)
 """
 _FILTERED = """
 import sys, time
@@ -85,16 +85,14 @@ def many_documents(lab: Lab) -> None:
     destination = lab.folder / "runs" / "documents" / "dest"
     report = destination.with_name("stages.txt")
     results = defaultdict(list)
-    for crawls in _FEW_THEN_MANY_CRAWLS:
-        _add_crawls(destination, crawls, files=50, in_a_file=10_000)
-        count = crawls[-1] * 500_000
-        for _ in range(lab.rounds):
-            forget_builds(destination)
-            command = [sys.executable, "-c", _BY_STAGE, destination, report]
-            results[f"{count:,}"].append(measure_all_processes(command, destination.parent))
-            print(report.read_text(), end="")
-        print(f"{kept_count(destination):,} of {count:,} kept")
-        print_times(results, "1,000,000")
+    _add_crawls(destination, range(1, 21), files=50, in_a_file=10_000)
+    # The small build comes before and after each large one, as a machine's speed can drift.
+    for crawls in [2, *[20, 2] * lab.rounds]:
+        forget_builds(destination)
+        command = [sys.executable, "-c", _BY_STAGE, destination, report, f"last:{crawls}"]
+        results[f"{crawls * 500_000:,}"].append(measure_all_processes(command, destination.parent))
+        print(f"{report.read_text()}{kept_count(destination):,} of {crawls * 500_000:,} kept")
+    print_times(results, "1,000,000")
 
 
 def many_files(lab: Lab) -> None:

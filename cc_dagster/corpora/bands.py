@@ -68,7 +68,11 @@ def match_partition(table: DocumentTable, bands: Exchange, matches: Exchange, pa
 
 
 def load_matches(table: DocumentTable, matches: Exchange | None) -> None:
-    """Fills the table `matches` with the members of every bucket that has several."""
+    """Fills the table `matches` with the members of every bucket that has several.
+
+    `lowest` is the bucket's first member, and `is_led_by_unstripped` tells of that one's form.
+    """
     slices = matches.slices_for(table.store, [0])[0] if matches else []
-    columns = "form // 2 AS number, form % 2 = 1 AS is_unstripped, bucket"
+    columns = f"""form // 2 AS number, form % 2 = 1 AS is_unstripped, bucket,
+                  bucket // {2 * BANDS} AS lowest, bucket // {BANDS} % 2 = 1 AS is_led_by_unstripped"""
     table.create("matches", receive(table.store, slices, _MATCHES), columns)

@@ -1,6 +1,6 @@
 """Clusters of documents that are linked, directly or through others, by a hash that they share."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from cc_dagster.corpora.database import Database
 
@@ -12,25 +12,29 @@ class Clusters:
     A database has room for one of these at a time.
     """
 
-    def __init__(self, database: Database, on_column: Callable[[], None]) -> None:
+    def __init__(self, database: Database, on_step: Callable[[], None]) -> None:
         self._database = database
-        self._on_column = on_column
+        self._on_step = on_step
         database.execute("CREATE OR REPLACE TABLE parents (number BIGINT, root BIGINT)")
 
-    def link(self, columns: Iterable[str], *, table: str = "documents", within_crawl: bool = False) -> None:
-        """Join the rows of the table that have the same value in any of these columns."""
-        self._database.execute("CREATE TABLE links (high BIGINT, low BIGINT)")
-        for column in columns:
-            key = f"{column}, crawl" if within_crawl else column
-            self._database.execute(
-                f"""INSERT INTO links SELECT number, lowest FROM {table} JOIN (
-                        SELECT {key}, min(number) AS lowest FROM {table} GROUP BY {key} HAVING count(*) > 1
-                    ) USING ({key}) WHERE number > lowest"""
-            )
-            self._on_column()
+    def link(self, column: str, *, table: str, within_crawl: bool = False) -> None:
+        """Join the rows of the table that have the same value in this column."""
+        key = f"{column}, crawl" if within_crawl else column
+        self.link_pairs(
+            f"""SELECT number, lowest FROM {table} JOIN (
+                    SELECT {key}, min(number) AS lowest FROM {table} GROUP BY {key} HAVING count(*) > 1
+                ) USING ({key})"""
+        )
+
+    def link_pairs(self, query: str) -> None:
+        """Each row of the query has a number, and one that is no higher."""
+        self._database.execute(
+            f"CREATE TABLE links AS SELECT DISTINCT high, low FROM ({query}) AS pairs(high, low) WHERE high > low"
+        )
         while self._links_between_roots():
             self._database.execute("INSERT INTO parents SELECT high, min(low) FROM links GROUP BY high")
             self._flatten()
+            self._on_step()
         self._database.execute("DROP TABLE links")
 
     def save_as(self, name: str) -> None:

@@ -39,8 +39,8 @@ def find_copies(table: DocumentTable) -> list[Crowd]:
             """CREATE VIEW forms AS
                SELECT number, text_hash FROM documents UNION ALL SELECT number, text_hash FROM unstripped"""
         )
-        clusters.link(["text_hash"], table="forms")
-        clusters.link(["bucket"], table="matches")
+        clusters.link("text_hash", table="forms")
+        clusters.link_pairs("SELECT number, lowest FROM matches")
     clusters.save_as("linked")
     table.execute(
         """CREATE TABLE copies AS SELECT number, root FROM documents JOIN linked USING (number)
@@ -87,15 +87,10 @@ def deduplicate(table: DocumentTable, mode: str) -> Sets:
            UNION ALL
            SELECT number, crawl, unstripped.text_hash FROM documents JOIN unstripped USING (number)"""
     )
-    clusters.link(["text_hash"], table="texts", within_crawl=mode == "crawl")
+    clusters.link("text_hash", table="texts", within_crawl=mode == "crawl")
     clusters.save_as("exact_sets")
     if mode != "exact":
-        table.execute(
-            """CREATE VIEW buckets AS
-               SELECT number, crawl, bucket FROM matches JOIN documents USING (number)
-               WHERE NOT is_unstripped"""
-        )
-        clusters.link(["bucket"], table="buckets", within_crawl=mode == "crawl")
+        _link_buckets(table, clusters, within_crawl=mode == "crawl")
     clusters.save_as("sets")
     _list_members(table)
     table.execute(
@@ -107,6 +102,20 @@ def deduplicate(table: DocumentTable, mode: str) -> Sets:
     if mode != "exact":
         table.drop(NEAR, "SELECT number, 'nearly the same text', newest FROM members WHERE rank > 1")
     return sets
+
+
+def _link_buckets(table: DocumentTable, clusters: Clusters, within_crawl: bool) -> None:
+    """Most buckets still have their first member, and so need not be grouped again."""
+    table.execute(
+        f"""CREATE VIEW live_matches AS
+            SELECT *, {within_crawl} OR is_led_by_unstripped OR lowest IN (SELECT number FROM drops) AS needs_leader
+            FROM matches ANTI JOIN drops USING (number) WHERE NOT is_unstripped;
+            CREATE TABLE buckets AS
+            SELECT number, crawl, bucket FROM live_matches JOIN documents USING (number) WHERE needs_leader"""
+    )
+    clusters.link_pairs("SELECT number, lowest FROM live_matches WHERE NOT needs_leader")
+    clusters.link("bucket", table="buckets", within_crawl=within_crawl)
+    table.execute("DROP TABLE buckets; DROP VIEW live_matches; DROP TABLE matches")
 
 
 def _list_members(table: DocumentTable) -> None:

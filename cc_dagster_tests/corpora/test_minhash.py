@@ -64,7 +64,8 @@ def test_a_chain_of_links_is_one_cluster():
             "documents", pa.table({"number": numbers, "a": place // 2, "b": (place + 1) // 2 + cut})
         )
         clusters = Clusters(database, lambda: None)
-        clusters.link(["a", "b"])
+        clusters.link("a", table="documents")
+        clusters.link("b", table="documents")
         clusters.save_as("sets")
         roots = dict(database.execute("FROM sets").fetchall())
     assert [roots[number] for number in numbers] == [min(numbers[:1500])] * 1500 + [min(numbers[1500:])] * 500
