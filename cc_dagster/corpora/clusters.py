@@ -29,7 +29,8 @@ class Clusters:
     def link_pairs(self, query: str) -> None:
         """Each row of the query has a number, and one that is no higher."""
         self._database.execute(
-            f"CREATE TABLE links AS SELECT DISTINCT high, low FROM ({query}) AS pairs(high, low) WHERE high > low"
+            f"""CREATE TABLE links AS
+                SELECT DISTINCT high, low FROM ({query}) AS pairs(high, low) WHERE high > low"""
         )
         while self._links_between_roots():
             self._database.execute("INSERT INTO parents SELECT high, min(low) FROM links GROUP BY high")

@@ -68,7 +68,9 @@ def drop_repeated_records(table: DocumentTable) -> None:
         REPEATED,
         """SELECT number, 'the same record', id FROM documents JOIN (
                 SELECT file_path, id, coalesce(min(number) FILTER (has_details), min(number)) AS best
-                FROM documents GROUP BY file_path, id HAVING count(*) > 1
+                FROM documents WHERE hash(file_path, id) IN ( -- numbers take less room to group
+                    SELECT hash(file_path, id) AS record FROM documents GROUP BY record HAVING count(*) > 1
+                ) GROUP BY file_path, id HAVING count(*) > 1
             ) USING (file_path, id) WHERE number != best""",
     )
     if not table.dropped[REPEATED]:
@@ -108,7 +110,8 @@ def _link_buckets(table: DocumentTable, clusters: Clusters, within_crawl: bool) 
     """Most buckets still have their first member, and so need not be grouped again."""
     table.execute(
         f"""CREATE VIEW live_matches AS
-            SELECT *, {within_crawl} OR is_led_by_unstripped OR lowest IN (SELECT number FROM drops) AS needs_leader
+            SELECT *, {within_crawl} OR is_led_by_unstripped
+                      OR lowest IN (SELECT number FROM drops) AS needs_leader
             FROM matches ANTI JOIN drops USING (number) WHERE NOT is_unstripped;
             CREATE TABLE buckets AS
             SELECT number, crawl, bucket FROM live_matches JOIN documents USING (number) WHERE needs_leader"""
