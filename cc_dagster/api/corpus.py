@@ -10,7 +10,7 @@ from cc_dagster.core.events import OnEvent, ignore
 from cc_dagster.core.given_values import Files
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.settings import Settings
-from cc_dagster.corpora.steps import read_steps, require_extra
+from cc_dagster.corpora.options import read_steps, require_extra
 from cc_dagster.jobs.runner import run_job
 from cc_dagster.store import Destination, open_store
 

@@ -7,8 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.wording import as_written, human_size, plural
 from cc_dagster.corpora.lock import Lock
-from cc_dagster.corpora.splits import VALIDATION
-from cc_dagster.corpora.steps import (
+from cc_dagster.corpora.options import (
     COPIES,
     DEDUP_MODES,
     EMPTIED,
@@ -20,6 +19,7 @@ from cc_dagster.corpora.steps import (
     REPEATED,
     WHERE,
 )
+from cc_dagster.corpora.splits import VALIDATION
 from cc_dagster.corpora.versions import LOCK
 
 _AMOUNTS = ("documents", "words", "characters")

@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import printable
+from cc_dagster.corpora.options import has_version, is_from_datatrove
 from cc_dagster.corpora.packs import DamagedPack, Pack, read_pack, write_pack
 from cc_dagster.corpora.reading import Input
 from cc_dagster.corpora.signatures import short_hash
-from cc_dagster.corpora.steps import has_version, is_from_datatrove
 from cc_dagster.documents.document import Document
 from cc_dagster.documents.schema import DETAILS, SCHEMA
 from cc_dagster.store.base import PRIVATE, Store

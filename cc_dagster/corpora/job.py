@@ -21,12 +21,12 @@ from cc_dagster.corpora.holdings import FINDERS
 from cc_dagster.corpora.inputs import Inputs, held_inputs, inputs_at, snapshot_inputs
 from cc_dagster.corpora.lock import Lock
 from cc_dagster.corpora.minhash import ALGORITHM
+from cc_dagster.corpora.options import Steps, check_name, has_version, require_extra
 from cc_dagster.corpora.packs import DamagedPack
 from cc_dagster.corpora.reading import Input
 from cc_dagster.corpora.robots import RobotsFile, held_files
 from cc_dagster.corpora.shard import work_on_round
 from cc_dagster.corpora.stages import Stages
-from cc_dagster.corpora.steps import Steps, check_name, has_version, require_extra
 from cc_dagster.corpora.tasks import TaskPool, open_pool
 from cc_dagster.corpora.verdicts import check_where
 from cc_dagster.corpora.versions import Versions

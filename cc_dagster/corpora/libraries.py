@@ -10,7 +10,7 @@ from cc_dagster.corpora.boilerplate import RULES
 from cc_dagster.corpora.inputs import Inputs
 from cc_dagster.corpora.lock import Lock
 from cc_dagster.corpora.minhash import ALGORITHM
-from cc_dagster.corpora.steps import Steps, is_from_datatrove
+from cc_dagster.corpora.options import Steps, is_from_datatrove
 
 _OWN = "cc-dagster"
 _BEHIND_DATATROVE = ("datatrove", "spacy", "nltk", "regex")

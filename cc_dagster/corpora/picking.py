@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from cc_dagster.corpora.options import COPIES, EXCLUDE, OLDER, OPTED_OUT, Steps
 from cc_dagster.corpora.packs import Pack, Shelf, write_pack
 from cc_dagster.corpora.signatures import FACTS, MEASURES
 from cc_dagster.corpora.splits import TRAIN, VALIDATION
-from cc_dagster.corpora.steps import COPIES, EXCLUDE, OLDER, OPTED_OUT, Steps
 from cc_dagster.corpora.table import NUMBERS, DocumentTable
 from cc_dagster.crawls.exclusions import Exclusions
 

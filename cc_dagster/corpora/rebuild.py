@@ -16,8 +16,8 @@ from cc_dagster.core.wording import printable
 from cc_dagster.corpora.job import CorpusJob
 from cc_dagster.corpora.libraries import require_same_rules
 from cc_dagster.corpora.lock import Lock, read_lock
+from cc_dagster.corpora.options import Steps, read_steps
 from cc_dagster.corpora.reading import Input, by_folder
-from cc_dagster.corpora.steps import Steps, read_steps
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.documents.extraction import ExpectedRows, ExtractionJob, pages_extraction
 from cc_dagster.documents.holdings import DocumentsHolding

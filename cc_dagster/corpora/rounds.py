@@ -1,6 +1,6 @@
 """The rounds of a sharded build. The first has no name: it computes what depends on one document alone."""
 
-from cc_dagster.corpora.steps import Steps
+from cc_dagster.corpora.options import Steps
 from cc_dagster.jobs.job import Round
 
 ROBOTS = Round("robots", is_prepared=True)

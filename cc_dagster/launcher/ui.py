@@ -15,7 +15,7 @@ from cc_dagster.core.errors import InputError
 from cc_dagster.core.given_values import as_texts
 from cc_dagster.core.settings import Settings, local_path
 from cc_dagster.core.wording import printable, redact
-from cc_dagster.corpora.steps import require_extra
+from cc_dagster.corpora.options import require_extra
 from cc_dagster.crawls.ids import SHIPPED_CRAWLS
 from cc_dagster.documents.extraction import recipe_for_pages
 from cc_dagster.launcher.deployment import Deployment, Say, lineage_page, lock_folder

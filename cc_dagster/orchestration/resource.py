@@ -16,7 +16,7 @@ from cc_dagster.core.given_values import Files
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.settings import SPECS, Settings
 from cc_dagster.core.wording import printable, suggestion
-from cc_dagster.corpora.steps import read_steps, require_extra
+from cc_dagster.corpora.options import read_steps, require_extra
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.selection import Selection
 from cc_dagster.documents.extraction import (

@@ -15,7 +15,7 @@ import pytest
 import cc_dagster as cc
 from cc_dagster.core.events import ignore
 from cc_dagster.corpora.job import CorpusJob
-from cc_dagster.corpora.steps import Steps
+from cc_dagster.corpora.options import Steps
 from cc_dagster.jobs.shards import ShardedRun
 from cc_dagster.store import open_store
 from cc_dagster_tests.corpora.conftest import publish_crawls

@@ -9,8 +9,8 @@ import pytest
 import cc_dagster as cc
 from cc_dagster.corpora import stripping, writer
 from cc_dagster.corpora.job import CorpusJob
+from cc_dagster.corpora.options import read_steps
 from cc_dagster.corpora.rounds import WRITING, later_rounds
-from cc_dagster.corpora.steps import read_steps
 from cc_dagster.jobs.shards import ShardedRun
 from cc_dagster.store import open_store
 from cc_dagster_tests.corpora.helpers import NEWER, add_documents, card, ledger, prose

@@ -139,7 +139,7 @@ def test_a_bad_filter_is_named(held, filters, message):
 def test_a_filters_fingerprint_follows_its_code_and_data_in_any_process(tmp_path):
     source = """
 import re
-from cc_dagster.corpora.steps import Steps
+from cc_dagster.corpora.options import Steps
 WORDS, LIMIT = {"one", "two", "three"}, 10
 def helper(text):
     return any(word in WORDS or word in {"a", "b", "c"} for word in text.split())

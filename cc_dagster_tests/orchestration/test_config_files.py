@@ -131,7 +131,7 @@ def test_the_flags_of_a_query_add_its_pages_documents_and_corpus(config, monkeyp
     released = names(load(plain, monkeypatch))
     added = names(load(from_flags(Query(domains="example.org")), monkeypatch)) - released
     assert added == {"my_pages", "my_documents", "my_corpus", "my_corpus_inputs", "my_query"}
-    monkeypatch.setattr("cc_dagster.corpora.steps.find_spec", lambda package: None)
+    monkeypatch.setattr("cc_dagster.corpora.options.find_spec", lambda package: None)
     without_extra = from_flags(Query(domains="example.org"))
     assert "pip install" in " ".join(without_extra.notes)
     assert names(load(without_extra, monkeypatch)) - released == {"my_pages", "my_documents"}

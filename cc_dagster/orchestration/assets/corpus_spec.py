@@ -12,7 +12,7 @@ from typing import Any
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.given_values import as_texts
 from cc_dagster.core.wording import plural, printable, suggestion
-from cc_dagster.corpora.steps import DEDUP_MODES, Steps, read_steps, require_extra
+from cc_dagster.corpora.options import DEDUP_MODES, Steps, read_steps, require_extra
 from cc_dagster.crawls.series import series_of
 from cc_dagster.orchestration.config import files_digest
 from cc_dagster.orchestration.partitions import crawl_of
