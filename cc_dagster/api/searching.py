@@ -11,9 +11,9 @@ from cc_dagster.core.reports.search import SearchResult, WebPage
 from cc_dagster.core.settings import Settings
 from cc_dagster.documents.web_pages import get_page
 from cc_dagster.origin.discovery import resolve_crawls
+from cc_dagster.queries.lookups.search import search_crawls
 from cc_dagster.queries.output_files import output_path, write_table
 from cc_dagster.queries.query import Query, read_query
-from cc_dagster.queries.search import search_crawls
 
 
 @public

@@ -19,8 +19,8 @@ from cc_dagster.core.wording import plural, printable
 from cc_dagster.crawls.exclusions import Exclusions, places_of
 from cc_dagster.crawls.surt import split_url
 from cc_dagster.documents.web_pages import body_of
+from cc_dagster.queries.fetching.held import stored_records
 from cc_dagster.queries.folder import QueryFolder
-from cc_dagster.queries.held import stored_records
 from cc_dagster.queries.hits import Hit
 from cc_dagster.queries.output_files import write_table
 from cc_dagster.queries.records import parse_record

@@ -15,9 +15,9 @@ from cc_dagster.core.wording import redact
 from cc_dagster.crawls.keys import crawl_subset_of
 from cc_dagster.documents.extractors import names
 from cc_dagster.origin.discovery import resolve_crawls
-from cc_dagster.queries.one_record import Fetched, fetch_at, fetch_newest, one_url, record_named
+from cc_dagster.queries.lookups.one_record import Fetched, fetch_at, fetch_newest, one_url, record_named
+from cc_dagster.queries.lookups.search import open_searcher
 from cc_dagster.queries.records import UnpackedRecord, header_fields, parse_record
-from cc_dagster.queries.search import open_searcher
 
 
 async def get_page(

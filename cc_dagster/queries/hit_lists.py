@@ -13,10 +13,10 @@ from cc_dagster.core.user_files import UserFile
 from cc_dagster.core.wording import plural, printable, redact
 from cc_dagster.crawls.keys import crawl_subset_of
 from cc_dagster.origin.key_lists import find_key_table, key_column, to_key
-from cc_dagster.queries.cdx import hit_from_cdx
 from cc_dagster.queries.conditions import query_name
 from cc_dagster.queries.folder import Found, QueryFolder
 from cc_dagster.queries.hits import Hit, HitSorter, table_of
+from cc_dagster.queries.indexes.cdx import hit_from_cdx
 from cc_dagster.store.base import Store
 from cc_dagster.store.formats import BATCH_ROWS
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cc_dagster.inventory.holding import LAST_RUN, Holding, StoredFile, Summary, derived_files
 from cc_dagster.queries.folder import IN_FOLDER, QueryFolder, parse_rows
-from cc_dagster.queries.index_files import cache_folder
+from cc_dagster.queries.indexes.files import cache_folder
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.layout import Layout
 

@@ -20,13 +20,13 @@ from cc_dagster.inventory.holding import note_last_run
 from cc_dagster.jobs.job import Job, Plan, Run
 from cc_dagster.queries.conditions import Conditions, is_sure_to_have_statuses
 from cc_dagster.queries.counts import PageCounts
-from cc_dagster.queries.estimate import Estimate, advise, estimate
-from cc_dagster.queries.fetcher import Fetcher, Part, in_turn
+from cc_dagster.queries.fetching.estimate import Estimate, advise, estimate
+from cc_dagster.queries.fetching.fetcher import Fetcher, Part, in_turn
 from cc_dagster.queries.folder import Found, QueryFolder
 from cc_dagster.queries.hits import HitSorter, table_of
-from cc_dagster.queries.index_files import IndexFiles
+from cc_dagster.queries.indexes.files import IndexFiles
+from cc_dagster.queries.indexes.finding import scan
 from cc_dagster.queries.query import Query, conditions_of, read_query
-from cc_dagster.queries.scan import scan
 from cc_dagster.queries.snapshots import snapshot_rows, write_pages_snapshot
 from cc_dagster.store.base import Store
 from cc_dagster.store.layout import claim_tree

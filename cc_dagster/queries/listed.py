@@ -14,7 +14,7 @@ from cc_dagster.inventory.holding import read_last_run
 from cc_dagster.jobs.job import Job, Plan, Run
 from cc_dagster.origin.user_lists import kind_of_snapshot_file
 from cc_dagster.queries.conditions import query_name
-from cc_dagster.queries.fetcher import Part
+from cc_dagster.queries.fetching.fetcher import Part
 from cc_dagster.queries.folder import Found, QueryFolder, parse_rows
 from cc_dagster.queries.hit_lists import save_listed_hits
 from cc_dagster.queries.hits import hits_of

@@ -11,7 +11,7 @@ import pyarrow as pa
 from cc_dagster.core.errors import InputError, StorageError
 from cc_dagster.core.settings import Settings
 from cc_dagster.core.wording import printable, redact
-from cc_dagster.queries.fetcher import Part
+from cc_dagster.queries.fetching.fetcher import Part
 from cc_dagster.queries.folder import IN_FOLDER, Found, QueryFolder, StoredPart, parse_rows, top_hosts
 from cc_dagster.queries.hits import Hit, digest_of, hits_of
 from cc_dagster.store.base import Store

@@ -41,7 +41,7 @@ def test_several_ranges_take_one_request_for_each_warc(origin, dest):
 
 
 def test_a_long_header_is_split(origin, dest, monkeypatch):
-    monkeypatch.setattr("cc_dagster.queries.requests.MOST_RANGES", 2)
+    monkeypatch.setattr("cc_dagster.queries.fetching.requests.MOST_RANGES", 2)
     origin.several_ranges = True
     add_scattered(origin, files=1, each=5)
     assert_holds_the_origins_bytes(origin, get(dest, **SCATTERED), 5)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
 
 import cc_dagster as cc
-from cc_dagster.queries import cdx, scan, table
+from cc_dagster.queries.indexes import cdx, finding, table
 from cc_dagster.queries.query import conditions_of
 from cc_dagster.testing import Fault, Page, StandIn
 from cc_dagster_tests.helpers import CRAWL, flipped
@@ -133,7 +133,7 @@ def test_old_indexes_answer_what_they_can(origin, dest):
 def test_both_indexes_of_an_old_crawl_give_the_same_hits(origin, tmp_path, monkeypatch):
     origin.add_indexed_crawl("CC-MAIN-2015-11", PAGES)
     from_cdx = stored(get(tmp_path / "cdx", "CC-MAIN-2015-11"))
-    monkeypatch.setattr(scan, "plan_cdx", plan_table)
+    monkeypatch.setattr(finding, "plan_cdx", plan_table)
     assert stored(get(tmp_path / "table", "CC-MAIN-2015-11")) == from_cdx != []
     with pytest.raises(cc.InputError, match="has no types"):
         get(tmp_path / "table", "CC-MAIN-2015-11", mime="text/html")
@@ -223,7 +223,7 @@ def test_what_was_read_is_cached_and_a_damaged_cache_is_not_believed(origin, des
 
 
 def test_a_large_scan_is_announced_and_continues_where_it_stopped(origin, dest, monkeypatch):
-    monkeypatch.setattr(scan, "LARGE_SCAN", 1)
+    monkeypatch.setattr(finding, "LARGE_SCAN", 1)
     origin.add_indexed_crawl(CRAWL, many_sites(8), block_lines=1)
     origin.script(last := f"cc-index/collections/{CRAWL}/indexes/cdx-00003.gz", Fault.access_denied())
     events = []
@@ -363,7 +363,7 @@ def test_the_hits_equal_those_of_sql_over_the_whole_table(
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(cdx, "WINDOW", 200)
         if prefers_table:
-            patch.setattr(scan, "plan_cdx", plan_table)
+            patch.setattr(finding, "plan_cdx", plan_table)
         ours = stored(get(dest, crawl, **query, settings=origin.settings()))
     with duckdb.connect() as sql:
         expected = sql.register("whole", pa.Table.from_pylist(rows)).execute(as_sql(query)).fetchall()

@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import cc_dagster as cc
-from cc_dagster.queries import cdx, state_cache
 from cc_dagster.queries.hits import HITS
+from cc_dagster.queries.indexes import cdx
 from cc_dagster.testing import Page
 from cc_dagster_tests.helpers import CRAWL, cli, cli_json, command, posix_only
 from cc_dagster_tests.queries.helpers import get, record_requests, stored
@@ -115,7 +115,7 @@ def test_a_crawl_that_fails_spares_the_others_and_writes_no_file(site, tmp_path)
 
 
 def test_the_cache_keeps_to_its_size_and_is_not_needed(origin, monkeypatch):
-    monkeypatch.setattr(state_cache, "MOST_BYTES_CACHED", 4000)
+    monkeypatch.setattr("cc_dagster.queries.lookups.cache.MOST_BYTES_CACHED", 4000)
     origin.add_indexed_crawl(CRAWL, block_lines=1)
     cache = Path(os.environ["CC_DAGSTER_STATE_DIR"], "index-v1")
     assert cc.search(CRAWL, cc.Query(tlds="org,example")).pages == 35

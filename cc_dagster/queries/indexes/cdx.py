@@ -19,7 +19,7 @@ from cc_dagster.core.wording import printable
 from cc_dagster.crawls.places import Places
 from cc_dagster.queries.conditions import Conditions, lacks_types
 from cc_dagster.queries.hits import KEYED_HITS, Hit, milliseconds, table_of
-from cc_dagster.queries.index_files import IndexFiles, NoSuchIndexFile, Piece
+from cc_dagster.queries.indexes.files import IndexFiles, NoSuchIndexFile, Piece
 from cc_dagster.transfer.failures import Damaged
 from cc_dagster.transfer.ranges import Span, merge
 

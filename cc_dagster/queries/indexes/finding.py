@@ -16,14 +16,14 @@ from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.wording import human_duration, human_size, plural
 from cc_dagster.crawls.exclusions import Exclusions
-from cc_dagster.queries.cdx import plan_cdx
 from cc_dagster.queries.conditions import Conditions
 from cc_dagster.queries.counts import PageCounts
 from cc_dagster.queries.folder import QueryFolder
 from cc_dagster.queries.hits import KEYED_HITS
-from cc_dagster.queries.index_files import IndexChanged, IndexFiles, NoSuchIndexFile, Piece, UnusableIndex
-from cc_dagster.queries.near_misses import why_no_page
-from cc_dagster.queries.table import FOOTER_GUESS, plan_table, table_files
+from cc_dagster.queries.indexes.cdx import plan_cdx
+from cc_dagster.queries.indexes.files import IndexChanged, IndexFiles, NoSuchIndexFile, Piece, UnusableIndex
+from cc_dagster.queries.indexes.near_misses import why_no_page
+from cc_dagster.queries.indexes.table import FOOTER_GUESS, plan_table, table_files
 
 LARGE_SCAN = 1_000_000_000  # bytes. It is announced, and only its hits are kept.
 

@@ -20,7 +20,7 @@ from cc_dagster.crawls.keys import part_of
 from cc_dagster.crawls.places import Places
 from cc_dagster.queries.conditions import Conditions, is_sure_to_have_types, lacks_types, plain_types
 from cc_dagster.queries.hits import KEYED_HITS
-from cc_dagster.queries.index_files import IndexFiles, Piece
+from cc_dagster.queries.indexes.files import IndexFiles, Piece
 from cc_dagster.transfer.failures import Damaged
 from cc_dagster.transfer.ranges import MOST_BYTES, Span, merge
 

@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.wording import as_written, plural
-from cc_dagster.queries.cdx import plan_cdx, subset_of
 from cc_dagster.queries.conditions import Conditions
 from cc_dagster.queries.hits import KEYED_HITS
-from cc_dagster.queries.index_files import IndexFiles
+from cc_dagster.queries.indexes.cdx import plan_cdx, subset_of
+from cc_dagster.queries.indexes.files import IndexFiles
 
 _MOST_PIECES = 10
 _MOST_CAPTURES = 10_000

@@ -12,10 +12,10 @@ from cc_dagster.crawls.surt import split_url
 from cc_dagster.origin.key_lists import to_key
 from cc_dagster.queries.conditions import Conditions
 from cc_dagster.queries.hits import LONGEST_RECORD, Hit, hits_of
-from cc_dagster.queries.index_files import IndexFiles, NoSuchIndexFile
+from cc_dagster.queries.indexes.files import IndexFiles, NoSuchIndexFile
+from cc_dagster.queries.lookups.search import CaptureSink, Searcher
 from cc_dagster.queries.query import Query, conditions_of
 from cc_dagster.queries.records import check_record
-from cc_dagster.queries.search import CaptureSink, Searcher
 from cc_dagster.transfer.failures import FileFailed
 from cc_dagster.transfer.retrying import Retrier
 

@@ -8,12 +8,12 @@ from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import human_duration, human_size
 from cc_dagster.crawls.series import MEAN_SIZES
 from cc_dagster.queries.conditions import Conditions
-from cc_dagster.queries.fetcher import Part, find_copies
+from cc_dagster.queries.fetching.fetcher import Part, find_copies
+from cc_dagster.queries.fetching.held import HeldRecords
+from cc_dagster.queries.fetching.requests import plan_requests
+from cc_dagster.queries.fetching.spool import spooled_pages
 from cc_dagster.queries.folder import QueryFolder
-from cc_dagster.queries.held import HeldRecords
-from cc_dagster.queries.index_files import IndexFiles
-from cc_dagster.queries.requests import plan_requests
-from cc_dagster.queries.spool import spooled_pages
+from cc_dagster.queries.indexes.files import IndexFiles
 from cc_dagster.transfer.ranges import Ranges
 
 _WORTH_ADVICE = 600  # seconds

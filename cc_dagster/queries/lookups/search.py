@@ -24,9 +24,9 @@ from cc_dagster.origin.listing import connect
 from cc_dagster.queries.conditions import Conditions
 from cc_dagster.queries.counts import PageCounts
 from cc_dagster.queries.hits import HITS
-from cc_dagster.queries.index_files import IndexFiles
-from cc_dagster.queries.scan import BY_KEY, HitSink, Scanned, scan
-from cc_dagster.queries.state_cache import StateCache
+from cc_dagster.queries.indexes.files import IndexFiles
+from cc_dagster.queries.indexes.finding import BY_KEY, HitSink, Scanned, scan
+from cc_dagster.queries.lookups.cache import StateCache
 from cc_dagster.transfer.ranges import Ranges
 
 CAPTURES = pa.schema([("crawl", pa.string()), *HITS])

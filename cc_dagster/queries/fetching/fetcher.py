@@ -13,12 +13,12 @@ from cc_dagster.core.concurrency import hold_lock, offload, run_together
 from cc_dagster.core.errors import IncompleteError, InputError
 from cc_dagster.core.events import FileDone, OnEvent
 from cc_dagster.queries.counts import PageCounts
+from cc_dagster.queries.fetching.held import Copy, HeldRecords, copies_in_order
+from cc_dagster.queries.fetching.requests import RangeRequest, plan_requests
+from cc_dagster.queries.fetching.spool import Spool
 from cc_dagster.queries.folder import CheckedRecord, QueryFolder, StoredPart
-from cc_dagster.queries.held import Copy, HeldRecords, copies_in_order
 from cc_dagster.queries.hits import Hit
 from cc_dagster.queries.records import check_record
-from cc_dagster.queries.requests import RangeRequest, plan_requests
-from cc_dagster.queries.spool import Spool
 from cc_dagster.transfer.failures import BadAtOrigin, Damaged, FileFailed, Unavailable
 from cc_dagster.transfer.ranges import SENDS_WHOLE_FILE, Ranges, SeveralRefused, Span, cut_out
 from cc_dagster.transfer.retrying import Retrier

@@ -1,0 +1,1 @@
+"""Finding a query's hits in Common Crawl's two indexes."""

@@ -1,0 +1,1 @@
+"""`search` and `get`, which ask the indexes and store nothing."""
