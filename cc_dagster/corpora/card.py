@@ -7,18 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.wording import as_written, human_size, plural
 from cc_dagster.corpora.lock import Lock
-from cc_dagster.corpora.options import (
-    COPIES,
-    DEDUP_MODES,
-    EMPTIED,
-    EXACT,
-    EXCLUDE,
-    NEAR,
-    OLDER,
-    OPTED_OUT,
-    REPEATED,
-    WHERE,
-)
+from cc_dagster.corpora.names import COPIES, EMPTIED, EXACT, EXCLUDE, NEAR, OLDER, OPTED_OUT, REPEATED, WHERE
+from cc_dagster.corpora.options import DEDUP_MODES
 from cc_dagster.corpora.splits import VALIDATION
 from cc_dagster.corpora.versions import LOCK
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.wording import plural, printable
 from cc_dagster.corpora.duplicates import Crowd
-from cc_dagster.corpora.options import OPTED_OUT, WHERE, Steps
+from cc_dagster.corpora.names import OPTED_OUT, WHERE
+from cc_dagster.corpora.options import Steps
 from cc_dagster.corpora.splits import TRAIN, VALIDATION
 from cc_dagster.corpora.table import DocumentTable
 

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from cc_dagster.corpora.clusters import Clusters
-from cc_dagster.corpora.options import EXACT, NEAR, REPEATED
+from cc_dagster.corpora.names import EXACT, NEAR, REPEATED
 from cc_dagster.corpora.table import DocumentTable
 
 MANY_URLS = 10  # of one host in one set; more than a site usually has for one page

@@ -12,7 +12,8 @@ import pyarrow as pa
 
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import printable
-from cc_dagster.corpora.options import has_version, is_from_datatrove
+from cc_dagster.corpora.names import has_version
+from cc_dagster.corpora.options import is_from_datatrove
 from cc_dagster.corpora.packs import DamagedPack, Pack, read_pack, write_pack
 from cc_dagster.corpora.reading import Input
 from cc_dagster.corpora.signatures import short_hash

@@ -21,7 +21,8 @@ from cc_dagster.corpora.holdings import FINDERS
 from cc_dagster.corpora.inputs import Inputs, held_inputs, inputs_at, snapshot_inputs
 from cc_dagster.corpora.lock import Lock
 from cc_dagster.corpora.minhash import ALGORITHM
-from cc_dagster.corpora.options import Steps, check_name, has_version, require_extra
+from cc_dagster.corpora.names import check_name, has_version
+from cc_dagster.corpora.options import Steps, require_extra
 from cc_dagster.corpora.packs import DamagedPack
 from cc_dagster.corpora.reading import Input
 from cc_dagster.corpora.robots import RobotsFile, held_files

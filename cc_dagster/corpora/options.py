@@ -13,17 +13,9 @@ from cc_dagster.core.errors import InputError
 from cc_dagster.core.given_values import as_texts
 from cc_dagster.core.wording import printable, suggestion
 from cc_dagster.corpora.fingerprint import fingerprint
+from cc_dagster.corpora.names import BUILT_IN, WHERE, check_name, has_version
 from cc_dagster.crawls.series import MAIN
 
-EXCLUDE = "excluded"
-COPIES = "copies_of_excluded"
-OPTED_OUT = "opted_out"
-OLDER = "older_captures"
-EMPTIED = "only_boilerplate"
-WHERE = "where"
-REPEATED = "repeated_records"
-EXACT = "exact_duplicates"
-NEAR = "near_duplicates"
 # Those whose opt-outs the makers of the model Apertus honoured.
 AI_AGENTS = (
     "AI2Bot",
@@ -45,12 +37,9 @@ DEDUP_MODES = {
     "crawl": "exact and near duplicates, within each crawl",
     "none": "no duplicates",
 }
-_NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9_.-]{0,62}[A-Za-z0-9_])?")
-_NAME_RULE = "Use up to 64 letters, digits, dots, hyphens and underscores, starting with a letter or a digit."
 _VERSION = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.+-]{0,63}")
 _AGENT = re.compile(r"\*|[A-Za-z0-9][A-Za-z0-9_. /-]{0,99}")
 _SHARE = re.compile(r"([0-9]*\.?[0-9]+(?:e-[0-9]{1,2})?) ?(%?)")
-_BUILT_IN = (EXCLUDE, COPIES, OPTED_OUT, OLDER, EMPTIED, WHERE, REPEATED, EXACT, NEAR)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,15 +119,6 @@ def read_steps(
     )
 
 
-def has_version(filter_name: str) -> bool:
-    return "@" in filter_name
-
-
-def check_name(name: object, of_what: str = "a corpus") -> None:
-    if not isinstance(name, str) or not _NAME.fullmatch(name):
-        raise InputError(f"'{printable(name)}' cannot be the name of {of_what}. {_NAME_RULE}")
-
-
 def require_extra(packages: Sequence[str] = ("duckdb", "numpy", "rensa")) -> None:
     if not all(find_spec(package) for package in packages):
         raise InputError(
@@ -188,7 +168,7 @@ def _check_filter(name: str, check: Any) -> None:
         raise InputError(
             f"'{printable(name)}' has no usable version. Write it like {stem}@3 or {stem}@2026-01."
         )
-    if name in _BUILT_IN:
+    if name in BUILT_IN:
         raise InputError(f"'{name}' is the name of a built-in step. Give the filter another name.")
     if isinstance(check, type):
         raise InputError(f"The filter {name} is a class. Pass an instance: {check.__name__}().")

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from cc_dagster.corpora.options import COPIES, EXCLUDE, OLDER, OPTED_OUT, Steps
+from cc_dagster.corpora.names import COPIES, EXCLUDE, OLDER, OPTED_OUT
+from cc_dagster.corpora.options import Steps
 from cc_dagster.corpora.packs import Pack, Shelf, write_pack
 from cc_dagster.corpora.signatures import FACTS, MEASURES
 from cc_dagster.corpora.splits import TRAIN, VALIDATION

@@ -18,7 +18,8 @@ from cc_dagster.corpora.exchange import Exchange, send_rows
 from cc_dagster.corpora.filters import Filter, memory_folder
 from cc_dagster.corpora.final_rows import Changes
 from cc_dagster.corpora.inputs import Inputs
-from cc_dagster.corpora.options import Steps, has_version
+from cc_dagster.corpora.names import has_version
+from cc_dagster.corpora.options import Steps
 from cc_dagster.corpora.packs import Coverage, DamagedPack, File, Pack, Shelf
 from cc_dagster.corpora.reading import BATCH_BYTES, Input, in_batches
 from cc_dagster.corpora.signatures import earlier_signatures_folder, sign, signatures_folder

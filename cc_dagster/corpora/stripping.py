@@ -15,7 +15,7 @@ from cc_dagster.corpora.boilerplate import Sharing, distinct_lines, lines_to_cut
 from cc_dagster.corpora.exchange import Slice, receive
 from cc_dagster.corpora.line_counts import SHARINGS
 from cc_dagster.corpora.minhash import ALGORITHM
-from cc_dagster.corpora.options import EMPTIED
+from cc_dagster.corpora.names import EMPTIED
 from cc_dagster.corpora.packs import DamagedPack, Pack, Shelf, read_pack, write_pack
 from cc_dagster.corpora.reading import Input, first_numbers, numbers_of, read_numbered, with_texts
 from cc_dagster.corpora.signatures import BAND_COLUMNS, BAND_FIELDS, MEASURES, bands_of, measures_of

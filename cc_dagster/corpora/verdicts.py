@@ -14,7 +14,7 @@ from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import printable
 from cc_dagster.corpora.database import connect
 from cc_dagster.corpora.filters import Filter, Memory
-from cc_dagster.corpora.options import WHERE
+from cc_dagster.corpora.names import WHERE
 from cc_dagster.corpora.packs import Coverage, Pack, rows_by_pack, write_pack
 from cc_dagster.corpora.reading import Input, first_numbers, numbers_of, read_numbered
 from cc_dagster.corpora.signatures import MEASURES, measures_of

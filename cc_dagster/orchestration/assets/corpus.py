@@ -5,7 +5,7 @@ from typing import Any
 import dagster as dg
 
 from cc_dagster.core.wording import plural
-from cc_dagster.corpora.options import check_name
+from cc_dagster.corpora.names import check_name
 from cc_dagster.corpora.rounds import later_rounds
 from cc_dagster.jobs.job import Job
 from cc_dagster.orchestration.assets.corpus_inputs import CorpusInputs

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.wording import as_written, printable
-from cc_dagster.corpora.options import COPIES, EXCLUDE, OPTED_OUT
+from cc_dagster.corpora.names import COPIES, EXCLUDE, OPTED_OUT
 from cc_dagster.corpora.reading import Input
 from cc_dagster.orchestration.metadata.documents import beginning_of
 from cc_dagster.orchestration.metadata.values import Metadata, table
