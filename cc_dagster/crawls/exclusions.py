@@ -74,7 +74,7 @@ class _Source:
         entry = len(self.line_of_entry)
         self.line_of_entry.append(file_number << 32 | listed.line)
         for place in listed.places:
-            for each in _hashes_of(place):
+            for each in hashes_of_place(place):
                 self.hashes.append(each)
                 self.entry_of_hash.append(entry)
         if listed.places[0].kind in ("url", "prefix", "id"):
@@ -123,8 +123,15 @@ class Exclusions:
     def __len__(self) -> int:
         return len(self._hashes)
 
+    def has(self, hashes: HashArray) -> Mask:
+        """Which of these hashes are among the exclusions."""
+        if not len(self):
+            return np.zeros(len(hashes), np.bool_)
+        found: Mask = self._hashes.take(self._hashes.searchsorted(hashes), mode="clip") == hashes
+        return found
+
     def includes(self, other: "Exclusions") -> bool:
-        return bool(self._has(other._hashes).all())
+        return bool(self.has(other._hashes).all())
 
     def __reduce__(self) -> tuple[type["Exclusions"], tuple[HashArray]]:
         """Workers need only the hashes."""
@@ -143,7 +150,7 @@ class Exclusions:
         matched = [exact]
         for name in _PAGE_COLUMNS:
             column = places[name].to_numpy()
-            found = self._has(column)
+            found = self.has(column)
             pages |= found
             matched.append(column[found])
         rows, listed = self._match_loosely(places)
@@ -176,7 +183,7 @@ class Exclusions:
         hosts = pc.unique(places["host"]).drop_null().to_pylist()
         pairs = [(host, each) for host in hosts for each in hashes_of(host)]
         hashes = np.array([each for _, each in pairs], np.uint64)
-        found = self._has(hashes)
+        found = self.has(hashes)
         matching = pa.array([pairs[at][0] for at in np.flatnonzero(found)], pa.string())
         return pc.is_in(places["host"], matching).to_numpy(), hashes[found]
 
@@ -185,22 +192,16 @@ class Exclusions:
         rows = np.flatnonzero(self.needs_urls(places))
         if not len(rows):
             return rows, self._hashes[:0]
-        has_prefixes = self._on_hosts(places, lambda host: [_hash(_HAS_PREFIXES, host_key(host))])[0]
+        has_prefixes = self._on_hosts(places, lambda host: [hash_of(_HAS_PREFIXES, host_key(host))])[0]
         matching = []
         listed = [self._hashes[:0]]
         for row, url in zip(rows, places["url"].take(rows).to_pylist(), strict=True):
             hashes = np.fromiter(_loose_hashes(url, has_prefixes[row]), np.uint64)
-            found = hashes[self._has(hashes)]
+            found = hashes[self.has(hashes)]
             if len(found):
                 matching.append(row)
                 listed.append(found)
         return np.array(matching, np.intp), np.concatenate(listed)
-
-    def _has(self, hashes: HashArray) -> Mask:
-        if not len(self):
-            return np.zeros(len(hashes), np.bool_)
-        found: Mask = self._hashes.take(self._hashes.searchsorted(hashes), mode="clip") == hashes
-        return found
 
 
 def places_of(rows: pa.Table) -> pa.Table:
@@ -216,7 +217,7 @@ def places_of(rows: pa.Table) -> pa.Table:
     }
     for name in ("id", "refers_to"):
         ids = rows[name].to_pylist() if name in rows.column_names else [None] * len(urls)
-        columns[f"{name}_hash"] = pa.array(map(_id_hash, ids), pa.uint64())
+        columns[f"{name}_hash"] = pa.array(map(id_hash, ids), pa.uint64())
     return pa.table(columns)
 
 
@@ -234,37 +235,37 @@ def _host(url: str | None) -> str | None:
 
 def _hashes_covering(host: str) -> Iterator[int]:
     key = host_key(host)
-    yield _hash("host", key)
+    yield hash_of("host", key)
     while key:
-        yield _hash("domain", key)
+        yield hash_of("domain", key)
         key = key.rpartition(",")[0]
     name = reverse_labels(host) if "www" in host else ""
     while ",www" in name:
-        yield _hash("mirror", name)
+        yield hash_of("mirror", name)
         name = name.rpartition(",")[0]
 
 
-def _hashes_of(place: Place) -> list[int]:
+def hashes_of_place(place: Place) -> list[int]:
     kind, key = place
     if kind == "url":
-        return [_hash("url", key), _hash("url", loose_key(key)), _hash(_HAS_URLS, host_key_of(key))]
+        return [hash_of("url", key), hash_of("url", loose_key(key)), hash_of(_HAS_URLS, host_key_of(key))]
     if kind == "prefix":
-        return [_hash("prefix", in_one_case(key)), _hash(_HAS_PREFIXES, host_key_of(key))]
-    return [_hash(kind, key)]
+        return [hash_of("prefix", in_one_case(key)), hash_of(_HAS_PREFIXES, host_key_of(key))]
+    return [hash_of(kind, key)]
 
 
 def _marks_of(host: str) -> list[int]:
-    return [_hash(mark, host_key(host)) for mark in (_HAS_URLS, _HAS_PREFIXES)]
+    return [hash_of(mark, host_key(host)) for mark in (_HAS_URLS, _HAS_PREFIXES)]
 
 
 def _loose_hashes(url: str, with_prefixes: bool) -> Iterator[int]:
     key = stored_key(url)
     loose = loose_key(key)
-    yield _hash("url", loose)
+    yield hash_of("url", loose)
     if with_prefixes:
         for spelling in {in_one_case(key), loose}:
             ends = range(spelling.index(")") + 2, len(spelling) + 1)
-            yield from (_hash("prefix", spelling[:end]) for end in ends)
+            yield from (hash_of("prefix", spelling[:end]) for end in ends)
 
 
 def _unquoted(text: str) -> str:
@@ -273,15 +274,15 @@ def _unquoted(text: str) -> str:
 
 def _url_hash(url: str | None) -> int:
     try:
-        return _hash("url", stored_key(url or ""))
+        return hash_of("url", stored_key(url or ""))
     except ValueError:
         return 0
 
 
-def _id_hash(record_id: str | None) -> int:
-    return _hash("id", f"<{record_id.strip('<>').lower()}>") if record_id else 0
+def id_hash(record_id: str | None) -> int:
+    return hash_of("id", f"<{record_id.strip('<>').lower()}>") if record_id else 0
 
 
-def _hash(kind: str, key: str) -> int:
-    """Never change this: lock files and signatures hold these hashes."""
+def hash_of(kind: str, key: str) -> int:
+    """The 64-bit hash of a key. Never change it: lock files, signatures and takedowns hold these."""
     return int.from_bytes(hashlib.blake2b(f"{kind} {key}".encode(), digest_size=8).digest(), "little")
