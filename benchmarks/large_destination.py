@@ -13,8 +13,8 @@ from benchmarks.sandbox import Lab
 from cc_dagster import Selection, extract
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.languages import LABELS
-from cc_dagster.documents.index import Output, Source
-from cc_dagster.documents.outputs import Outputs
+from cc_dagster.sources.manifest import Output, Source
+from cc_dagster.sources.outputs import Outputs
 from cc_dagster.store import open_store
 from cc_dagster.store.manifest import Manifest, Row
 from cc_dagster.testing import StandIn, make_wet

@@ -22,10 +22,10 @@ from resiliparse.extract.html2text import extract_plain_text
 from cc_dagster import corpus
 from cc_dagster.documents.document import Document
 from cc_dagster.documents.extractors import names
-from cc_dagster.documents.page_reader import PageReader
-from cc_dagster.documents.payloads import decode
-from cc_dagster.documents.records import read_records
-from cc_dagster.documents.responses import Response, responses_in
+from cc_dagster.documents.reading.page_reader import PageReader
+from cc_dagster.documents.reading.payloads import decode
+from cc_dagster.documents.reading.responses import Response, responses_in
+from cc_dagster.sources.records import read_records
 from cc_dagster.testing import make_snapshot
 
 if TYPE_CHECKING:

@@ -19,10 +19,10 @@ from benchmarks.sandbox import Lab
 from cc_dagster import Document, extract
 from cc_dagster.core.workers import default_workers
 from cc_dagster.crawls.keys import CrawlSubset
-from cc_dagster.documents.examining import describe_new
-from cc_dagster.documents.index import Source
-from cc_dagster.documents.outputs import Outputs
 from cc_dagster.documents.writer import DocumentWriter
+from cc_dagster.sources.examining import describe_new
+from cc_dagster.sources.manifest import Source
+from cc_dagster.sources.outputs import Outputs
 from cc_dagster.store import open_store
 from cc_dagster.testing import StandIn, make_wet
 

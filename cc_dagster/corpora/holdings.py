@@ -8,11 +8,11 @@ from functools import cached_property
 from cc_dagster.core.errors import InputError
 from cc_dagster.corpora.versions import RECORDS, VersionRecord, Versions, recorded_versions
 from cc_dagster.documents.holdings import find_documents
-from cc_dagster.documents.outputs import target_of
 from cc_dagster.inventory.graph import Finder
 from cc_dagster.inventory.holding import Holding, StoredFile, Summary
 from cc_dagster.mirror.holdings import find_downloads
 from cc_dagster.queries.holdings import find_pages
+from cc_dagster.sources.outputs import target_of
 from cc_dagster.store.base import Store
 from cc_dagster.store.layout import Layout
 from cc_dagster.store.targets import Kind, Target

@@ -17,10 +17,10 @@ from cc_dagster.corpora.reading import Input, by_folder, damaged_documents
 from cc_dagster.crawls.ranges import among_held, names_several
 from cc_dagster.documents.holdings import DocumentsFile, DocumentsHolding
 from cc_dagster.documents.lineage import successor_warning
-from cc_dagster.documents.outputs import folder_parts
 from cc_dagster.documents.recipe import Recipe
 from cc_dagster.documents.stored_sites import with_stored_sites
 from cc_dagster.inventory.graph import Inventory
+from cc_dagster.sources.outputs import folder_parts
 from cc_dagster.store.base import Store
 from cc_dagster.store.snapshot_files import read_snapshot
 

@@ -19,10 +19,10 @@ from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.wording import plural
 from cc_dagster.corpora.packs import Pack, read_pack, write_pack
 from cc_dagster.crawls.surt import ascii_host, split_url
-from cc_dagster.documents.records import DamagedSource, records_in
-from cc_dagster.documents.text import BAD_RECORD_ERRORS, NotADocument
+from cc_dagster.documents.reading.text import BAD_RECORD_ERRORS, NotADocument
 from cc_dagster.inventory.graph import Inventory
 from cc_dagster.queries.folder import parse_rows
+from cc_dagster.sources.records import DamagedSource, records_in
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.targets import Target
 
@@ -185,7 +185,7 @@ def _read_record(record: WarcRecord) -> dict[str, Any] | None:
 
 
 def _rules_of(record: WarcRecord) -> str:
-    from cc_dagster.documents.payloads import LARGEST_PAGE, unwrap  # as protego above
+    from cc_dagster.documents.reading.payloads import LARGEST_PAGE, unwrap  # as protego above
 
     encoding = record.http_headers.get("Content-Encoding") or ""
     payload = unwrap(record.reader.read(LARGEST_PAGE), encoding)

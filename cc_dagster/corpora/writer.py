@@ -20,11 +20,11 @@ from cc_dagster.corpora.reading import INPUT_SCHEMA, Input, Numbers, inputs_as_t
 from cc_dagster.corpora.splits import TRAIN, VALIDATION
 from cc_dagster.corpora.table import DocumentTable
 from cc_dagster.corpora.versions import Versions
-from cc_dagster.documents.digest import RowDigest
 from cc_dagster.documents.schema import DETAILS, SCHEMA as DOCUMENT_SCHEMA
 from cc_dagster.inventory.holding import StoredFile
 from cc_dagster.store.base import Store
 from cc_dagster.store.formats import Format
+from cc_dagster.store.row_digest import RowDigest
 
 FORMAT = Format(version=1)
 SCHEMA = pa.schema(

@@ -9,15 +9,15 @@ from pathlib import Path
 from cc_dagster.core.concurrency import hold_lock, offload
 from cc_dagster.core.errors import IncompleteError
 from cc_dagster.core.workers import WorkerDied, Workers
-from cc_dagster.documents.convert import ChangedSource, convert
-from cc_dagster.documents.examining import describe_new
 from cc_dagster.documents.extracted import Extracted
-from cc_dagster.documents.index import Output, Source
+from cc_dagster.documents.reading.convert import ChangedSource, convert
+from cc_dagster.documents.reading.text import Captures
 from cc_dagster.documents.recipe import Recipe
-from cc_dagster.documents.records import DamagedSource
 from cc_dagster.documents.stored_sites import store_sites
-from cc_dagster.documents.text import Captures
 from cc_dagster.mirror.order import Delivery
+from cc_dagster.sources.examining import describe_new
+from cc_dagster.sources.manifest import Output, Source
+from cc_dagster.sources.records import DamagedSource
 from cc_dagster.transfer.failures import BadAtOrigin, FileFailed
 
 _COMPACT_EVERY = 200

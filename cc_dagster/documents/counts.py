@@ -7,8 +7,8 @@ from typing import Any
 from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.wording import plural
 from cc_dagster.crawls.keys import CrawlSubset
-from cc_dagster.documents.index import Output
 from cc_dagster.documents.recipe import Recipe, no_language_data
+from cc_dagster.sources.manifest import Output
 
 _ENOUGH_TO_TELL_NO_LANGUAGES = 10_000  # documents
 _ENOUGH_TO_WARN = 20  # sources

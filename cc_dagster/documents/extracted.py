@@ -10,10 +10,10 @@ from cc_dagster.core.concurrency import offload, run_together
 from cc_dagster.core.events import Notice
 from cc_dagster.core.wording import plural
 from cc_dagster.documents.counts import DocumentCounts
-from cc_dagster.documents.examining import Examiner
-from cc_dagster.documents.index import Output, Source, stem_and_identity
-from cc_dagster.documents.outputs import Outputs, stem_of
 from cc_dagster.jobs.job import Run
+from cc_dagster.sources.examining import Examiner
+from cc_dagster.sources.manifest import Output, Source, stem_and_identity
+from cc_dagster.sources.outputs import Outputs, stem_of
 from cc_dagster.store.formats import BATCH_ROWS, pack
 from cc_dagster.store.snapshot_files import DOCUMENTS_SCHEMA
 from cc_dagster.transfer.failures import FileFailed

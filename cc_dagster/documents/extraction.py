@@ -22,10 +22,8 @@ from cc_dagster.documents.cost import advice_on_speed, cpu_seconds
 from cc_dagster.documents.counts import LanguageWatch
 from cc_dagster.documents.downloaded_sources import DownloadedSources
 from cc_dagster.documents.extracted import Collected, Extracted
-from cc_dagster.documents.index import Output, Source
 from cc_dagster.documents.lineage import note_last_exclusions, stand_in_notices, stand_ins
 from cc_dagster.documents.options import ExtractionOptions
-from cc_dagster.documents.outputs import Outputs
 from cc_dagster.documents.page_sources import PageSources
 from cc_dagster.documents.recipe import Recipe, make_recipe
 from cc_dagster.documents.sources import Intake, Sources, Supplied, without
@@ -36,6 +34,8 @@ from cc_dagster.jobs.job import Job, Plan, Run
 from cc_dagster.mirror.order import Handover
 from cc_dagster.queries.folder import QueryFolder
 from cc_dagster.queries.snapshots import SUBSET as PAGES_SUBSET
+from cc_dagster.sources.manifest import Output, Source
+from cc_dagster.sources.outputs import Outputs
 from cc_dagster.store.base import Store
 from cc_dagster.store.formats import unpack
 from cc_dagster.store.snapshot_files import DOCUMENTS_SCHEMA, recipes_metadata, write_sorted_snapshot

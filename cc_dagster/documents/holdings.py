@@ -9,14 +9,13 @@ import pyarrow.parquet as pq
 
 from cc_dagster.core.errors import InputError
 from cc_dagster.crawls.keys import CrawlSubset
-from cc_dagster.documents.examining import UNREADABLE, DamagedDocuments, Examiner, read_whole
-from cc_dagster.documents.index import Output, Source, stem_and_identity
-from cc_dagster.documents.outputs import FILE_NAME, Outputs, folder_parts
 from cc_dagster.documents.recipe import Recipe
-from cc_dagster.documents.schema import FORMAT
 from cc_dagster.documents.stored_sites import SITES_FILE
 from cc_dagster.inventory.holding import LAST_RUN, Holding, StoredFile, Summary, derived_files
 from cc_dagster.queries.snapshots import SUBSET as PAGES_SUBSET
+from cc_dagster.sources.examining import UNREADABLE, DamagedDocuments, Examiner, read_whole
+from cc_dagster.sources.manifest import Output, Source, stem_and_identity
+from cc_dagster.sources.outputs import FILE_NAME, FORMAT, Outputs, folder_parts
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.layout import Layout
 from cc_dagster.store.ledger import is_journal

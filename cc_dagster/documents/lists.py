@@ -16,9 +16,7 @@ from cc_dagster.crawls.keys import CrawlSubset, crawl_subset_of, key_problem
 from cc_dagster.crawls.selection import Selection, select, selection_record
 from cc_dagster.documents.downloaded_sources import DownloadedSources
 from cc_dagster.documents.extraction import ExpectedRows, ExtractionJob, extraction_job
-from cc_dagster.documents.index import Source
 from cc_dagster.documents.options import ExtractionOptions
-from cc_dagster.documents.outputs import folder_parts
 from cc_dagster.documents.recipe import Recipe
 from cc_dagster.documents.stored_sites import with_sites_of_snapshot
 from cc_dagster.origin.user_lists import (
@@ -30,6 +28,8 @@ from cc_dagster.origin.user_lists import (
     read_file_of_keys,
     read_given_keys,
 )
+from cc_dagster.sources.manifest import Source
+from cc_dagster.sources.outputs import folder_parts
 from cc_dagster.store.base import Store
 from cc_dagster.store.snapshot_files import Contents, parse_snapshot, recipe_records
 

@@ -6,13 +6,13 @@ from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import InputError
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.documents.converter import DamagedHere
-from cc_dagster.documents.outputs import Outputs
+from cc_dagster.documents.reading.text import Capture, Captures
 from cc_dagster.documents.sources import Intake, Sources, Supplied
-from cc_dagster.documents.text import Capture, Captures
 from cc_dagster.inventory.holding import note_last_run, read_last_run
 from cc_dagster.jobs.job import Plan, Run
 from cc_dagster.queries.folder import QueryFolder, pages_of, parse_rows
 from cc_dagster.queries.snapshots import SUBSET
+from cc_dagster.sources.outputs import Outputs
 from cc_dagster.store.base import Store
 from cc_dagster.store.snapshot_files import FILE_COLUMNS, read_snapshot
 from cc_dagster.store.targets import Target

@@ -2,9 +2,6 @@
 
 import pyarrow as pa
 
-from cc_dagster.store.formats import Format
-
-FORMAT = Format(version=1)
 SCHEMA = pa.schema(
     {
         "text": pa.string(),

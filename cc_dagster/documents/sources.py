@@ -18,12 +18,12 @@ from cc_dagster.core.wording import human_size, plural
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.documents.converter import DamagedHere
 from cc_dagster.documents.extracted import Extracted
-from cc_dagster.documents.index import Source
-from cc_dagster.documents.text import Captures
+from cc_dagster.documents.reading.text import Captures
 from cc_dagster.jobs.job import Plan, Run
 from cc_dagster.jobs.runner import run_job
 from cc_dagster.mirror.job import DownloadJob
 from cc_dagster.mirror.order import DownloadOrder, Handover, Receipt
+from cc_dagster.sources.manifest import Source
 from cc_dagster.store.base import Store
 from cc_dagster.store.manifest import Manifest, Row, rows_of
 from cc_dagster.store.targets import Target

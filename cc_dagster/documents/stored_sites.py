@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import pyarrow as pa
 
-from cc_dagster.documents.outputs import Outputs, folder_parts
 from cc_dagster.documents.recipe import Recipe
 from cc_dagster.documents.sites import Sites
+from cc_dagster.sources.outputs import Outputs, folder_parts
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.formats import Format
 from cc_dagster.store.snapshot_files import readable_snapshots

@@ -12,9 +12,9 @@ from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import Notice
 from cc_dagster.core.wording import plural, printable
 from cc_dagster.crawls.keys import CrawlSubset, crawl_subset_of
-from cc_dagster.documents.index import Source
 from cc_dagster.documents.sources import Amount, Intake, Sources, Supplied, without
 from cc_dagster.jobs.job import Plan, Run, Shard
+from cc_dagster.sources.manifest import Source
 from cc_dagster.store.base import Store
 from cc_dagster.store.layout import read_layout, require_layout
 from cc_dagster.store.snapshot_files import (

@@ -59,7 +59,7 @@ async def get_page(
 def _load_extractor(version: str) -> None:
     module = "fast_text" if names.family(version) == "fast" else "main_text"
     with contextlib.suppress(ImportError):  # it is raised again where the extractor is used
-        importlib.import_module("cc_dagster.documents.page_reader")
+        importlib.import_module("cc_dagster.documents.reading.page_reader")
         importlib.import_module(f"cc_dagster.documents.extractors.{module}")
         importlib.import_module("iso639")
 
@@ -74,8 +74,8 @@ def body_of(record: UnpackedRecord) -> tuple[dict[str, str], bytes]:
             raise InputError(
                 "This body is compressed, and unpacking it needs the extra `html`. Install that."
             )
-        from cc_dagster.documents.payloads import unwrap
-        from cc_dagster.documents.text import NotADocument
+        from cc_dagster.documents.reading.payloads import unwrap
+        from cc_dagster.documents.reading.text import NotADocument
 
         with contextlib.suppress(NotADocument):
             body = unwrap(body, headers.get("content-encoding", ""))
@@ -90,7 +90,7 @@ def _as_page(fetched: Fetched, extractor: str | None, raw: bool) -> WebPage:
     if not raw and record.headers.get("warc-type") == "conversion":
         text = body.decode(errors="replace")
     elif not raw:
-        from cc_dagster.documents.page_reader import read_one_record
+        from cc_dagster.documents.reading.page_reader import read_one_record
 
         document = read_one_record(fetched.member, extractor)
         no_text = document if isinstance(document, str) else None

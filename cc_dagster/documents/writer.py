@@ -7,9 +7,10 @@ from typing import Self
 
 import pyarrow.parquet as pq
 
-from cc_dagster.documents.digest import RowDigest
 from cc_dagster.documents.document import Document, table_of
-from cc_dagster.documents.schema import FORMAT, schema_of
+from cc_dagster.documents.schema import schema_of
+from cc_dagster.sources.outputs import FORMAT
+from cc_dagster.store.row_digest import RowDigest
 
 _ROW_GROUP_CHARACTERS = 8 << 20
 _ROW_GROUP_ROWS = 50_000

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
-from cc_dagster.documents.outputs import folder_parts
 from cc_dagster.feeds.cursor import Cursor
 from cc_dagster.feeds.unread import Unread
+from cc_dagster.sources.outputs import folder_parts
 from cc_dagster.store.base import PRIVATE
 from cc_dagster.store.formats import Format
 from cc_dagster.store.ledger import is_journal

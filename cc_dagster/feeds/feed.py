@@ -18,17 +18,17 @@ from cc_dagster.core.wording import plural, printable
 from cc_dagster.crawls.ids import SHIPPED_CRAWLS
 from cc_dagster.crawls.ranges import among_held, expand_crawls
 from cc_dagster.crawls.series import NEWS, series_of
-from cc_dagster.documents.digest import RowDigest
 from cc_dagster.documents.holdings import DocumentsHolding, find_documents
 from cc_dagster.documents.lineage import successor_warning
-from cc_dagster.documents.outputs import target_of
 from cc_dagster.feeds.backlog import Backlog, first_files
 from cc_dagster.feeds.cursor import Cursor
 from cc_dagster.feeds.unread import Unread, UnreadFinder
 from cc_dagster.jobs.heartbeats import reading
+from cc_dagster.sources.outputs import target_of
 from cc_dagster.store import Destination, open_store
 from cc_dagster.store.base import PRIVATE, storage_errors
 from cc_dagster.store.layout import read_layout
+from cc_dagster.store.row_digest import RowDigest
 from cc_dagster.store.snapshot import Snapshot, unstored_snapshot
 from cc_dagster.store.snapshot_files import DOCUMENTS_SCHEMA
 

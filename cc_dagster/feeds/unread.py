@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import pyarrow.parquet as pq
 
-from cc_dagster.documents.examining import UNREADABLE
 from cc_dagster.documents.holdings import DocumentsFile, DocumentsHolding
-from cc_dagster.documents.index import Source, stem_and_identity
-from cc_dagster.documents.outputs import folder_parts
 from cc_dagster.feeds.cursor import Cursor, Records
 from cc_dagster.queries.folder import parse_rows
 from cc_dagster.queries.snapshots import SUBSET as PAGES_SUBSET, stored_snapshots_of_pages
+from cc_dagster.sources.examining import UNREADABLE
+from cc_dagster.sources.manifest import Source, stem_and_identity
+from cc_dagster.sources.outputs import folder_parts
 from cc_dagster.store.base import Store
 
 RecordAddress = tuple[str, int]

@@ -13,12 +13,12 @@ from cc_dagster.crawls.ids import parse_crawl
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.series import NEWS, series_of
 from cc_dagster.documents.document import Document
-from cc_dagster.documents.examining import describe_new
-from cc_dagster.documents.index import Source
-from cc_dagster.documents.outputs import Outputs
 from cc_dagster.documents.recipe import Recipe
 from cc_dagster.documents.schema import DETAILED_SCHEMA, DETAILS
 from cc_dagster.documents.writer import DocumentWriter
+from cc_dagster.sources.examining import describe_new
+from cc_dagster.sources.manifest import Source
+from cc_dagster.sources.outputs import Outputs
 from cc_dagster.store import Destination, open_store
 from cc_dagster.store.layout import claim_layout
 from cc_dagster.store.snapshot import Snapshot

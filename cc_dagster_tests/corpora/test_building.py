@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import cc_dagster as cc
-from cc_dagster.documents.digest import RowDigest
+from cc_dagster.store.row_digest import RowDigest
 from cc_dagster_tests.corpora.conftest import publish_crawls
 from cc_dagster_tests.corpora.helpers import (
     NEW,

@@ -10,10 +10,10 @@ from cc_dagster import (
     extract,
 )
 from cc_dagster.crawls.keys import CrawlSubset
-from cc_dagster.documents.convert import convert
 from cc_dagster.documents.options import ExtractionOptions
+from cc_dagster.documents.reading.convert import convert
 from cc_dagster.documents.recipe import make_recipe
-from cc_dagster.documents.schema import FORMAT
+from cc_dagster.sources.outputs import FORMAT
 from cc_dagster_tests.helpers import CRAWL
 
 ALL = Selection()

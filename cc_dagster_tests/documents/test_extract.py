@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from cc_dagster import IncompleteError, InputError, Selection, Snapshot, extract, fetch
-from cc_dagster.documents.index import Source
+from cc_dagster.sources.manifest import Source
 from cc_dagster.testing import make_wet
 from cc_dagster_tests.documents.helpers import ALL, documents, extract_one, record, staged_files, zipped
 from cc_dagster_tests.helpers import CRAWL, place, wait_for

@@ -6,7 +6,7 @@ import brotli
 import pyarrow as pa
 import pytest
 
-from cc_dagster.documents.page_reader import read_one_record
+from cc_dagster.documents.reading.page_reader import read_one_record
 from cc_dagster_tests.documents.helpers import converted, documents, extract_one, response, zipped
 
 

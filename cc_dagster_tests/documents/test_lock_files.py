@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from cc_dagster import IncompleteError, InputError, Selection, Snapshot, extract, fetch, verify
-from cc_dagster.documents.convert import convert
+from cc_dagster.documents.reading.convert import convert
 from cc_dagster.documents.recipe import Recipe
 from cc_dagster.store import open_store
 from cc_dagster.store.snapshot import combine

@@ -6,9 +6,9 @@ import pyarrow as pa
 import pytest
 
 from cc_dagster import InputError, extract
-from cc_dagster.documents.digest import RowDigest
 from cc_dagster.documents.recipe import Recipe
 from cc_dagster.documents.schema import SCHEMA
+from cc_dagster.store.row_digest import RowDigest
 from cc_dagster_tests.documents.helpers import ALL
 from cc_dagster_tests.helpers import CRAWL
 

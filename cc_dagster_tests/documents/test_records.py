@@ -9,7 +9,7 @@ from warcio.archiveiterator import ArchiveIterator
 from cc_dagster import (
     IncompleteError,
 )
-from cc_dagster.documents.records import DamagedSource, read_records
+from cc_dagster.sources.records import DamagedSource, read_records
 from cc_dagster.testing import make_wet
 from cc_dagster_tests.documents.helpers import (
     documents,

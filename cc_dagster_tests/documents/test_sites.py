@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from cc_dagster import InputError, Snapshot, corpus, extract, remove, verify
-from cc_dagster.documents import page_reader
+from cc_dagster.documents.reading import page_reader
 from cc_dagster.testing.archives import make_keys
 from cc_dagster_tests.documents.helpers import (
     converted,

@@ -13,7 +13,7 @@ from trafilatura.metadata import extract_metadata
 from cc_dagster.documents.document import Document
 from cc_dagster.documents.extractors.dates import publication_date
 from cc_dagster.documents.extractors.trees import is_too_complex
-from cc_dagster.documents.text import BAD_RECORD_ERRORS
+from cc_dagster.documents.reading.text import BAD_RECORD_ERRORS
 
 _SEPARATOR = re.compile(r"(?:\s[|•·»:\u2013\u2014-]{1,2}|:)\s")
 _NOAI = re.compile(r"(?<![\w-])noai(?![\w-])", re.IGNORECASE)

@@ -5,7 +5,7 @@ from lxml import etree
 from lxml.html import HtmlElement
 
 from cc_dagster.documents.extractors.trees import is_too_complex
-from cc_dagster.documents.text import NotADocument
+from cc_dagster.documents.reading.text import NotADocument
 
 # trafilatura has no use for these, and copies and searches the tree several times before it drops them.
 _UNUSED_ELEMENTS = ("script", "style", "svg", "link", "meta", "source")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from resiliparse.parse.html import HTMLTree
 
-from cc_dagster.documents.text import NotADocument
+from cc_dagster.documents.reading.text import NotADocument
 
 _MOST_TAGS = 500_000
 _MOST_PARSER_STEPS = 300_000_000

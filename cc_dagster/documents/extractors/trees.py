@@ -8,7 +8,7 @@ from lxml.html import HtmlElement
 from trafilatura import load_html
 
 from cc_dagster.documents.extractors.structure import refuse_crowded_tags
-from cc_dagster.documents.text import NotADocument
+from cc_dagster.documents.reading.text import NotADocument
 
 # Past either of these, libxml2 drops the rest of the page without a word.
 _LONGEST_PAGE = 10_000_000  # bytes

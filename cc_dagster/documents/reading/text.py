@@ -8,7 +8,7 @@ from typing import NamedTuple
 from fastwarc.warc import WarcRecord, WarcRecordType
 
 from cc_dagster.documents.document import Document
-from cc_dagster.documents.records import LocatedRecord
+from cc_dagster.sources.records import LocatedRecord
 
 BAD_RECORD_ERRORS = (OSError, ValueError, LookupError)
 

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cc_dagster.documents.filters import Filter, RepeatedIdFilter, first_reason
+from cc_dagster.documents.reading.text import Captures, DocumentOrReason, wet_documents
 from cc_dagster.documents.recipe import Recipe
-from cc_dagster.documents.records import DamagedSource, read_records
-from cc_dagster.documents.text import Captures, DocumentOrReason, wet_documents
 from cc_dagster.documents.writer import DocumentWriter
+from cc_dagster.sources.records import DamagedSource, read_records
 
 
 class ChangedSource(DamagedSource):
@@ -54,8 +54,8 @@ def _documents(key: str, file: Path, recipe: Recipe, captures: Captures) -> Iter
         documents = wet_documents(read_records(file), key, recipe.details)
         yield from sites.screen(documents, lambda document: document, lambda document: len(document.text))
         return
-    from cc_dagster.documents.page_reader import PageReader  # these need the extra `html`
-    from cc_dagster.documents.responses import responses_in
+    from cc_dagster.documents.reading.page_reader import PageReader  # these need the extra `html`
+    from cc_dagster.documents.reading.responses import responses_in
 
     responses = responses_in(read_records(file), key, captures, recipe.mime)
     language_filters = recipe.options.language_filters()

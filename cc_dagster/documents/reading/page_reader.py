@@ -12,10 +12,10 @@ from cc_dagster.documents.document import Document
 from cc_dagster.documents.extractors import names
 from cc_dagster.documents.extractors.languages import detect_languages
 from cc_dagster.documents.extractors.pdf import PdfReader
-from cc_dagster.documents.payloads import decode, decode_as_html_2, unwrap
-from cc_dagster.documents.records import records_in
-from cc_dagster.documents.responses import Response, responses_in, unwanted_type, with_languages
-from cc_dagster.documents.text import BAD_RECORD_ERRORS, DocumentOrReason, NotADocument
+from cc_dagster.documents.reading.payloads import decode, decode_as_html_2, unwrap
+from cc_dagster.documents.reading.responses import Response, responses_in, unwanted_type, with_languages
+from cc_dagster.documents.reading.text import BAD_RECORD_ERRORS, DocumentOrReason, NotADocument
+from cc_dagster.sources.records import records_in
 
 
 class PageReader:

@@ -13,10 +13,9 @@ import pyarrow.parquet as pq
 from cc_dagster.core.concurrency import stop_check
 from cc_dagster.core.files import file_sha256
 from cc_dagster.core.wording import printable
-from cc_dagster.documents.digest import RowDigest
-from cc_dagster.documents.index import Output, Source
-from cc_dagster.documents.outputs import Outputs, later_than
-from cc_dagster.documents.schema import FORMAT, has_details, schema_of
+from cc_dagster.sources.manifest import Output, Source
+from cc_dagster.sources.outputs import FORMAT, Outputs, later_than
+from cc_dagster.store.row_digest import RowDigest
 from cc_dagster.store.snapshot_files import (
     kind_of_snapshot,
     readable_snapshots,
@@ -44,8 +43,7 @@ def read_whole(file: Path, where: str) -> dict[str, Any]:
         try:
             parquet = pq.ParquetFile(stream, page_checksum_verification=True, pre_buffer=False)
             facts = FORMAT.read_metadata(parquet.metadata.metadata, where)
-            columns = schema_of(has_details(parquet.schema_arrow)).names
-            for batch in parquet.iter_batches(_ROWS_AT_ONCE, columns=columns, use_threads=False):
+            for batch in parquet.iter_batches(_ROWS_AT_ONCE, use_threads=False):
                 check()
                 digest.update(batch)
             if sum(facts["languages"].values()) != parquet.metadata.num_rows:

@@ -10,15 +10,15 @@ from fastwarc.warc import WarcRecord, WarcRecordType
 
 from cc_dagster.documents.document import Document
 from cc_dagster.documents.extractors.names import HTML_TYPES
-from cc_dagster.documents.payloads import LARGEST_PAGE
-from cc_dagster.documents.records import LocatedRecord
-from cc_dagster.documents.text import (
+from cc_dagster.documents.reading.payloads import LARGEST_PAGE
+from cc_dagster.documents.reading.text import (
     BAD_RECORD_ERRORS,
     Capture,
     Captures,
     NotADocument,
     describe_record,
 )
+from cc_dagster.sources.records import LocatedRecord
 
 _LANGUAGES_FIELD = re.compile(rb"^languages-cld2:(.*)$", re.MULTILINE)
 _LARGEST_METADATA = 1 << 16

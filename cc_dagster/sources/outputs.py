@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cc_dagster.crawls.keys import CrawlSubset, base_name
-from cc_dagster.documents.index import DocumentsIndex, Output, Source
+from cc_dagster.sources.manifest import DocumentsIndex, Output, Source
 from cc_dagster.store.base import Store
+from cc_dagster.store.formats import Format
 from cc_dagster.store.targets import Target
 
+FORMAT = Format(version=1)
 _FOLDER = re.compile(r"documents/crawl=([\w-]+)/subset=([\w-]+)/recipe=(r[0-9a-f]{11})/")
 FILE_NAME = re.compile(r"/[^./][^/]*-[0-9a-f]{16}\.parquet$")
 _CLOCK_SKEW_NS = 60 * 10**9

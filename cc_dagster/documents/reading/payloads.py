@@ -9,7 +9,7 @@ import brotli
 import pyarrow as pa
 
 from cc_dagster.core.gzips import GZIP_MAGIC
-from cc_dagster.documents.text import NotADocument
+from cc_dagster.documents.reading.text import NotADocument
 
 LARGEST_PAGE = 16 << 20
 
