@@ -36,9 +36,7 @@ async def rebuild(
     lock = await offload(read_lock, lock_file)
     job = replace(job, steps=_steps_of(lock, job.steps.filters), lock=lock)
     require_same_rules(lock)
-    for recipe in lock.inputs.recipes.values():
-        if recipe.reads_html:
-            recipe.as_installed()  # refuses a missing library before any download
+    await offload(_require_extractors, job.store, lock)
     if dry_run:
         return lock.inputs.report(job.name)
     if discard_sources and lock.pages:
@@ -74,6 +72,14 @@ def _steps_of(lock: Lock, filters: Mapping[str, Any]) -> Steps:
         raise InputError(f"The corpus was built without the filter {extra[0]}. Leave it out.")
     in_order = {name: filters[name] for name in lock.filters}
     return read_steps(where=lock.where, filters=in_order, dedup=lock.dedup, **lock.optional_steps)
+
+
+def _require_extractors(store: Store, lock: Lock) -> None:
+    """Refuses, before any download, a lock file with documents that this installation cannot make."""
+    for files in by_folder(lock.inputs.files):
+        with storage_errors(store):
+            if not _are_held(store, files):
+                lock.inputs.recipes[files[0].recipe].as_installed()
 
 
 def _are_held(store: Store, files: Sequence[Input]) -> bool:

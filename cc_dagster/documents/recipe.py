@@ -56,14 +56,17 @@ class Recipe:
         return replace(self, domains=sites.domains_summary, exclusions=sites.exclusions_digest, sites=sites)
 
     def as_installed(self) -> "Recipe":
-        """The nearest recipe that this machine can run. Raises InputError if it lacks a library."""
-        return self._in_version(names.runnable_version(self.extractor))
+        """This recipe with the libraries that are installed here.
+
+        Raises:
+            InputError: A library is lacking, or this release does not have the extractor's version.
+        """
+        names.require_current(self.extractor)
+        return self.upgraded()
 
     def upgraded(self) -> "Recipe":
         """The recipe that the same options make now. Raises InputError if a library is lacking."""
-        return self._in_version(names.current_version(self.extractor))
-
-    def _in_version(self, version: str) -> "Recipe":
+        version = names.current_version(self.extractor)
         names.require_libraries(version, self.details, self.mime)
         return replace(self, extractor=names.installed_name(version, self.details, self.mime))
 
@@ -88,7 +91,7 @@ class Recipe:
     @property
     def lineage(self) -> str:
         """The same for recipes that differ only in their extractor's version and in their exclusions."""
-        mime = () if self.query else self.mime  # a query decides the types, though html/2 read only HTML
+        mime = () if self.query else self.mime  # a query decides the types
         return replace(self, extractor=names.family(self.extractor), exclusions=None, mime=mime).hash
 
     def record(self) -> dict[str, Any]:
@@ -108,13 +111,12 @@ class Recipe:
 
     @property
     def options(self) -> ExtractionOptions:
-        """All but the sites."""
-        chosen = names.HTML_2 if self.version == names.HTML_2 else names.family(self.extractor)
+        """The options that make this recipe, without its domains and exclusions."""
         return ExtractionOptions(
             self.languages,
             self.min_length,
             self.any_language,
-            extractor=chosen if self.reads_html else None,
+            extractor=names.family(self.extractor) if self.reads_html else None,
             details=self.details,
             mime=self.mime,
         )
@@ -156,10 +158,6 @@ def make_recipe(
         details=options.details,
         mime=_types_to_read(options.mime, is_of_query=query is not None),
     )
-    if version == names.HTML_2 and (recipe.details or recipe.mime):
-        raise InputError(f"{names.HTML_2} gives no details, and reads only HTML. Leave out --extractor.")
-    if recipe.reads_html and not (options.extractor or recipe.details or recipe.mime):
-        recipe = replace(recipe, extractor=names.default_that_can_run(emit))
     return recipe.as_installed().with_sites(read_sites(options, emit))
 
 

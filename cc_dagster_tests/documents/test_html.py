@@ -125,8 +125,7 @@ def test_only_what_is_text_is_kept():
     ids=["divs", "misnested", "comments", "deep and wide", "formatting", "attributes", "options", "tags"],
 )
 def test_a_page_that_would_take_resiliparse_too_long_is_dropped(page):
-    for extractor in ("fast", "html/2"):
-        assert outcome_of(f"{page}word".encode(), extractor=extractor) == "too_complex"
+    assert outcome_of(f"{page}word".encode(), extractor="fast") == "too_complex"
 
 
 WORDS = "word " * 8
@@ -220,7 +219,6 @@ def test_one_stray_byte_spoils_nothing_else(extractor):
     assert outcome_of(b"<meta charset=utf-8>" + page, extractor=extractor) == TEXT
 
 
-def test_a_header_that_lies_is_believed_except_by_html_2():
+def test_a_header_that_lies_is_believed():
     kind = "text/html; charset=iso-8859-1"
     assert outcome_of(PAGE, kind=kind).startswith("GrÃ¶ÃŸere")
-    assert outcome_of(PAGE, kind=kind, extractor="html/2") == TEXT

@@ -105,7 +105,7 @@ def test_another_extractor_is_named(origin, dest, tmp_path):
     origin.add_crawl(CRAWL, "warc", files=1)
     first = extract(CRAWL, "warc", dest, selection=ALL)
     origin.requests.clear()
-    with pytest.raises(InputError, match=r"These versions can: cc-dagster==\S+ resiliparse==2.1.0\."):
+    with pytest.raises(InputError, match=r"cc-dagster 0.1.0 .* with resiliparse==2.1.0,"):
         extract(relabelled(dest, first, "html/1 resiliparse/2.1.0"), tmp_path / "copy")
     assert not origin.requests
 

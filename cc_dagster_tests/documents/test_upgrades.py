@@ -1,4 +1,4 @@
-"""What html/2 made rebuilds, and an upgrade downloads nothing again."""
+"""What a retired extractor made still opens, and an upgrade downloads nothing again."""
 
 import json
 import shutil
@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from cc_dagster import Feed, Query, Selection, Snapshot, corpus, extract, pages
+from cc_dagster import Feed, InputError, Query, Selection, Snapshot, corpus, extract, pages
 from cc_dagster.documents.extractors import names
 from cc_dagster.store.snapshot import combine
 from cc_dagster.testing import Page
@@ -29,11 +29,27 @@ def old(origin, tmp_path):
     return facts
 
 
-def test_the_snapshot_and_the_lock_files_of_html_2_rebuild(old, tmp_path):
-    rebuilt = extract(lock_file(old.dest, old), tmp_path / "copy")
-    assert rebuilt.extractor.startswith("html/2 ") and rebuilt.content_version == old.content_version
+RETIRED = r"extractor html/2.* install cc-dagster 0.3.0 \(commit d259202\) with resiliparse=="
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_rows_of_a_retired_extractor_are_refused_before_any_download(origin, old, tmp_path, dry_run):
+    with pytest.raises(InputError, match=RETIRED):
+        extract(lock_file(old.dest, old), tmp_path / "copy", dry_run=dry_run)
+    for name in old.corpora:
+        with pytest.raises(InputError, match=RETIRED):
+            corpus(tmp_path / "copy", name, from_lock=old.folder / f"{name}.lock", dry_run=dry_run)
+    with pytest.raises(InputError, match="main, markdown or fast"):
+        extract(CRAWL, "warc", old.dest, extractor="html/2")
+    assert not origin.requests
+
+
+def test_a_lock_file_rebuilds_where_the_documents_of_its_retired_extractor_are_held(origin, old):
     for name, version in old.corpora.items():
-        assert corpus(tmp_path / "copy", name, from_lock=old.folder / f"{name}.lock").data_version == version
+        assert (
+            corpus(old.dest, f"{name}-again", from_lock=old.folder / f"{name}.lock").data_version == version
+        )
+    assert not origin.requests
 
 
 @pytest.mark.parametrize("discard", [True, False])
@@ -60,7 +76,9 @@ def test_each_source_comes_from_the_newest_version_that_has_it(origin, old, tmp_
         row["sources"][0]["path"]: old.recipe in row["path"] for row in snapshot.to_arrow().to_pylist()
     }
     assert by_source == {old.keys[0]: False, old.keys[1]: True, added: False}
-    assert extract(lock_file(old.dest, mixed), tmp_path / "copy").content_version == mixed.content_version
+    with pytest.raises(InputError, match=RETIRED):
+        extract(lock_file(old.dest, mixed), tmp_path / "copy")
+    assert len(origin.data_requests) == 2
     assert len(combine([snapshot])._read()[1]["recipes"]) == 2
 
     shutil.rmtree(old.dest / f"documents/crawl={CRAWL}/subset=pages")
@@ -95,18 +113,19 @@ def test_a_newer_library_is_a_newer_version(origin, dest, monkeypatch):
     assert list(corpus(dest, "all", dry_run=True).recipes) == [second.recipe]
 
 
-def test_an_upgrade_without_the_new_libraries_goes_on_with_html_2(old, monkeypatch):
+def test_a_lacking_library_is_named(old, monkeypatch):
     monkeypatch.setattr(names, "_is_installed", lambda library: library != "trafilatura")
-    events = []
-    result = extract(CRAWL, "warc", old.dest, discard_sources=True, on_event=events.append)
-    assert result.extractor.startswith("html/2 ") and "pip install trafilatura" in notices(events)
+    with pytest.raises(InputError, match="pip install trafilatura"):
+        extract(CRAWL, "warc", old.dest, discard_sources=True)
 
 
-def test_a_query_covers_its_versions_and_a_recipe_without_rows_is_no_reason_to_ask(origin, dest):
+def test_a_query_covers_its_versions_and_a_recipe_without_rows_is_no_reason_to_ask(origin, dest, monkeypatch):
     report = Page("https://a.example/report.pdf", make_pdf("A report in words."), mime="application/pdf")
     origin.add_indexed_crawl(CRAWL, [Page("https://a.example/", "A page in words."), report])
     query = Query(domains="a.example")
-    pages(CRAWL, dest, query, extract=True, extractor="html/2")
+    with monkeypatch.context() as earlier:
+        earlier.setitem(names.CURRENT, "main", "main/0")
+        pages(CRAWL, dest, query, extract=True)
     found = pages(CRAWL, dest, query, extract=True)
     assert found.extraction.dropped_by_reason == {"not_html": 1}
     assert pages(CRAWL, dest, query, extract=True, min_length=999).extraction.documents_kept == 0

@@ -1,4 +1,4 @@
-"""The extractors `fast` and `html/2`, which are resiliparse's main content."""
+"""The extractor `fast`, which is resiliparse's main content."""
 
 import html
 import re
@@ -6,7 +6,7 @@ import unicodedata
 
 from resiliparse.extract.html2text import extract_plain_text
 
-from cc_dagster.documents.extractors.structure import parse_quickly_within_bounds, parse_within_bounds
+from cc_dagster.documents.extractors.structure import parse_quickly_within_bounds
 
 # resiliparse takes most texts of exactly three bytes, such as a minus sign or "på", for an icon, and drops
 # them. So they are padded with a noncharacter, which is taken out again afterwards.
@@ -21,11 +21,6 @@ def fast_text(page: str) -> str:
     tree = parse_quickly_within_bounds(_SHORT_TEXT.sub(_padded, page))
     text = extract_plain_text(tree, main_content=True, list_bullets=False, alt_texts=False)
     return text.replace(_PADDING, "")
-
-
-def html_2_text(page: str) -> str:
-    """Never change this: snapshots and lock files are rebuilt with it."""
-    return extract_plain_text(parse_within_bounds(page), main_content=True, list_bullets=False)
 
 
 def _padded(found: re.Match[str]) -> str:

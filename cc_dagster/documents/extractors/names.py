@@ -9,14 +9,17 @@ from collections.abc import Sequence
 from importlib import metadata
 
 from cc_dagster.core.errors import InputError
-from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.wording import printable
 
-# Raise an extractor's number with any change to the rows that it writes.
+# Raise an extractor's number with any change to the rows that it writes, and add the old one to _RETIRED.
 WET = "wet/1"
 CURRENT = {"main": "main/1", "markdown": "markdown/1", "fast": "fast/1"}
 DEFAULT = "main"
-HTML_2 = "html/2"  # unlisted: it stays so that what it made can be rebuilt
+# Stored documents of these still open. Each has the last release that can write them.
+_RETIRED = {
+    "html/1": "0.1.0 (commit 152eee4)",
+    "html/2": "0.3.0 (commit d259202)",
+}
 
 HTML_TYPES = ("application/xhtml+xml", "text/html")
 PDF = "application/pdf"
@@ -26,7 +29,6 @@ READABLE_TYPES = (PDF, *HTML_TYPES, PLAIN_TEXT)
 _RENAMED = {"html": "main"}
 _LIBRARIES = {
     "wet": (),
-    "html": ("resiliparse", "chardet", "pycld2"),
     "main": ("trafilatura", "lxml", "w3lib", "pycld2"),
     "markdown": ("trafilatura", "lxml", "w3lib", "pycld2"),
     "fast": ("resiliparse", "w3lib", "pycld2"),
@@ -37,8 +39,6 @@ _LIBRARY_OF_PDFS = "pypdfium2"
 
 def own_version(chosen: str | None) -> str:
     """Such as `main/1`, for what a user chose."""
-    if chosen == HTML_2:
-        return HTML_2
     if chosen is not None and chosen not in list(CURRENT):
         raise InputError(f"extractor must be main, markdown or fast, not '{printable(chosen)}'.")
     return CURRENT[chosen or DEFAULT]
@@ -63,20 +63,19 @@ def require_libraries(version: str, details: bool = False, types: Sequence[str] 
         )
 
 
-def default_that_can_run(emit: OnEvent) -> str:
-    """An upgrade that does not name the extra `html` leaves only the libraries of html/2 installed."""
-    missing = _missing(CURRENT[DEFAULT])
-    if not missing or _missing(HTML_2):
-        return CURRENT[DEFAULT]
-    emit(
-        Notice(f"Using the older extractor {HTML_2}. For better text, run `pip install {' '.join(missing)}`.")
+def require_current(name: str) -> None:
+    """Raises InputError, with the release to install, unless this release has the extractor's version."""
+    version, *libraries = name.split()
+    if version == current_version(name):
+        return
+    if version not in _RETIRED:
+        raise InputError(f"This cc-dagster has no extractor {printable(version)}. Upgrade cc-dagster.")
+    pins = " ".join(printable(library).replace("/", "==") for library in libraries)
+    raise InputError(
+        f"These documents were made by the extractor {version}, which this release does not have, so it "
+        f"cannot give the same rows. To rebuild them, install cc-dagster {_RETIRED[version]} with {pins}, "
+        f"and give it a destination of its own. Or extract their sources with {current_version(name)}."
     )
-    return HTML_2
-
-
-def runnable_version(name: str) -> str:
-    """The name's own version if this release has it, and otherwise the one that took its place."""
-    return HTML_2 if name.split()[0] == HTML_2 else current_version(name)
 
 
 def current_version(name: str) -> str:

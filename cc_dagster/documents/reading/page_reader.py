@@ -12,7 +12,7 @@ from cc_dagster.documents.document import Document
 from cc_dagster.documents.extractors import names
 from cc_dagster.documents.extractors.languages import detect_languages
 from cc_dagster.documents.extractors.pdf import PdfReader
-from cc_dagster.documents.reading.payloads import decode, decode_as_html_2, unwrap
+from cc_dagster.documents.reading.payloads import decode, unwrap
 from cc_dagster.documents.reading.responses import Response, responses_in, unwanted_type, with_languages
 from cc_dagster.documents.reading.text import BAD_RECORD_ERRORS, DocumentOrReason, NotADocument
 from cc_dagster.sources.records import records_in
@@ -74,10 +74,6 @@ class PageReader:
         return replace(document, text=pdf.text, title=pdf.title, author=pdf.author)
 
     def _from_characters(self, document: Document, body: bytes, response: Response) -> Document:
-        if self._version == names.HTML_2:
-            from cc_dagster.documents.extractors.fast_text import html_2_text
-
-            return replace(document, text=html_2_text(decode_as_html_2(body)))
         page = decode(body, response.header("content-type"), document.url)
         if document.mime == names.PLAIN_TEXT:
             return replace(document, text=page.replace("\r\n", "\n"))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import brotli
 import pyarrow as pa
+from w3lib.encoding import html_to_unicode
 
 from cc_dagster.core.gzips import GZIP_MAGIC
 from cc_dagster.documents.reading.text import NotADocument
@@ -44,26 +45,8 @@ def unwrap(payload: bytes, content_encoding: str) -> bytes:
 
 
 def decode(page: bytes, content_type: str, url: str) -> str:
-    """As a browser does."""
-    from w3lib.encoding import html_to_unicode  # html/2 runs without it
-
-    return _only_text(html_to_unicode(content_type, page, url=url)[1])
-
-
-def decode_as_html_2(page: bytes) -> str:
-    """Never change this: snapshots and lock files are rebuilt with it."""
-    import chardet
-
-    found = chardet.detect(
-        page,
-        prefer_superset=True,
-        encoding_era=chardet.EncodingEra.MODERN_WEB,
-        exclude_encodings=["ascii"],  # a page that starts in ASCII goes on in UTF-8
-    )
-    return _only_text(page.decode(found["encoding"] or "utf-8", "replace"))
-
-
-def _only_text(text: str) -> str:
+    """The characters that a browser would see. Raises NotADocument("not_text") for binary data."""
+    text = html_to_unicode(content_type, page, url=url)[1]
     start = text[:4096]
     # A tenth of compressed or other binary data reads as control characters.
     if len(_CONTROL_CHARACTER.findall(start)) * 40 > len(start):
