@@ -39,6 +39,7 @@ class Input(NamedTuple):
     sha256: str
     rows: int
     row_digest: str | None
+    left_out: str = ""  # the packed numbers of the rows that do not count
 
     @property
     def folder(self) -> str:
