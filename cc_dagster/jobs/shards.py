@@ -22,7 +22,7 @@ from cc_dagster.store.base import PRIVATE, Store, storage_errors
 from cc_dagster.store.formats import Format
 from cc_dagster.store.targets import Target
 
-_FORMAT = Format(version=2)
+_FORMAT = Format(version=3)
 _ITEMS = "items.jsonl.gz"
 _FIRST_ROUND = "shards"
 _DAMAGE: tuple[type[Exception], ...] = (*GZIP_ERRORS, ValueError, FileNotFoundError)

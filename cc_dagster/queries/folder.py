@@ -153,9 +153,12 @@ class QueryFolder:
             hosts.update(filter(None, (hit.host for hit in hits)))
             sizes.append((len(hits), digest_of(hits)))
         found = Found(description, sizes, len(hosts), top_hosts(hosts), **about)
-        self._write_note("hits.json", asdict(found))
+        self.save_found(found)
         self.store.delete(self.store.list(f"{self.private}/scan"))
         return found
+
+    def save_found(self, found: Found) -> None:
+        self._write_note("hits.json", asdict(found))
 
     def forget_hits(self) -> None:
         self.store.delete([f"{self.private}/hits.json"])

@@ -1,5 +1,6 @@
 """How a destination names its files. It has one layout, recorded on first use."""
 
+import json
 import re
 from typing import Literal
 
@@ -9,8 +10,8 @@ from cc_dagster.store.formats import Format
 
 Layout = Literal["tree", "flat", "numbered"]
 
-_FORMAT = Format(version=1)
-_PATH = f"{PRIVATE}/layout.json"
+FORMAT = Format(version=2)  # it stands for all of the destination's own records
+LAYOUT_FILE = f"{PRIVATE}/layout.json"
 _MANIFEST = re.compile(r"manifests/crawl=[^/]+/subset=[^/]+/manifest\.parquet")
 _HOW_TO_GET = {
     "tree": "neither --files-only nor --numbered",
@@ -20,11 +21,20 @@ _HOW_TO_GET = {
 
 
 def read_layout(store: Store) -> Layout | None:
-    """None unless it is a destination. `cp -r a/* b/` copies the manifests without the hidden folder."""
-    data = store.read(_PATH)
+    """The layout, or None if it is no destination. A copy without the hidden folder is still one."""
+    data = store.read(LAYOUT_FILE)
     if data is not None:
         return _parse(store, data)
     return "tree" if any(_MANIFEST.fullmatch(path) for path in store.list("manifests")) else None
+
+
+def layout_version(store: Store) -> int | None:
+    """The format of the destination's records, or None if it has no layout file."""
+    data = store.read(LAYOUT_FILE)
+    if data is None:
+        return None
+    _parse(store, data)
+    return int(json.loads(data)["format_version"])
 
 
 def layout_of_destination(store: Store) -> Layout:
@@ -46,23 +56,25 @@ def require_layout(store: Store, wanted: Layout, found: Layout | None) -> None:
 
 
 def claim_layout(store: Store, wanted: Layout) -> None:
-    data = store.read(_PATH)
+    data = store.read(LAYOUT_FILE)
     while data is None:
         require_layout(store, wanted, read_layout(store))
-        store.update(_PATH, lambda old: old or _FORMAT.to_json({"layout": wanted}))
-        data = store.read(_PATH)
+        store.update(LAYOUT_FILE, lambda old: old or FORMAT.to_json({"layout": wanted}))
+        data = store.read(LAYOUT_FILE)
     require_layout(store, wanted, _parse(store, data))
 
 
 def records_folder(layout: Layout | None, name: str) -> str:
-    """Tools that read a flat folder take every entry for data, so there our records are hidden."""
+    """The path of a folder of records. A flat layout hides it, as other tools would take it for data."""
     return name if layout in ("tree", None) else f"{PRIVATE}/{name}"
 
 
 def _parse(store: Store, data: bytes) -> Layout:
-    layout: Layout = (_FORMAT.from_json(data, store.location(_PATH)) or {}).get("layout", "")
+    layout: Layout = (FORMAT.from_json(data, store.location(LAYOUT_FILE)) or {}).get("layout", "")
     if layout not in _HOW_TO_GET:
-        raise InputError(f"{store.location(_PATH)} is damaged. Delete it and run the same download again.")
+        raise InputError(
+            f"{store.location(LAYOUT_FILE)} is damaged. Delete it and run the same download again."
+        )
     return layout
 
 

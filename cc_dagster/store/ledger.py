@@ -59,11 +59,7 @@ class Ledger:
         self._recent: dict[str, list[Sequence[Any]]] = {}
 
     def append(self, rows: Sequence[Sequence[Any]], *, durable: bool = False) -> None:
-        self.store.write(
-            f"{self._journals}/{uuid.uuid4().hex}.json",
-            _JOURNAL_FORMAT.to_json({"rows": rows, "crc32": _checksum(rows)}),
-            durable=durable,
-        )
+        self.store.write(f"{self._journals}/{uuid.uuid4().hex}.json", encode_journal(rows), durable=durable)
 
     def commit(self, rows: Sequence[Sequence[Any]]) -> None:
         """Add rows, if there are any, durably and to the table itself."""
@@ -208,6 +204,10 @@ def _refilled(heads: Mapping[Iterator[pa.Table], pa.Table | None]) -> dict[Itera
     """What is left of each stream's batch, or else its next one. Streams that have ended drop out."""
     batches = {stream: head or next(stream, None) for stream, head in heads.items()}
     return {stream: batch for stream, batch in batches.items() if batch}
+
+
+def encode_journal(rows: Sequence[Sequence[Any]]) -> bytes:
+    return _JOURNAL_FORMAT.to_json({"rows": rows, "crc32": _checksum(rows)})
 
 
 def _checksum(rows: object) -> int:

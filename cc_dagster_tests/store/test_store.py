@@ -158,8 +158,8 @@ def test_newer_formats_are_refused_by_name(origin, store):
         old, new = store.read(path), io.BytesIO()
         if path.endswith(".parquet"):
             table = pq.read_table(io.BytesIO(old))
-            pq.write_table(table.replace_schema_metadata({"cc_dagster.format_version": "2"}), new)
-        store.write(path, new.getvalue() or json.dumps({"format_version": 2}).encode())
-        with pytest.raises(InputError, match=f"{path.split('/')[-1]} has format version 2.*Upgrade"):
+            pq.write_table(table.replace_schema_metadata({"cc_dagster.format_version": "9"}), new)
+        store.write(path, new.getvalue() or json.dumps({"format_version": 9}).encode())
+        with pytest.raises(InputError, match=f"{path.split('/')[-1]} has format version 9.*Upgrade"):
             status(store.root)
         store.write(path, old or b"")

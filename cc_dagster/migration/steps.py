@@ -1,0 +1,23 @@
+"""The steps of the migration, in their order.
+
+A step may be killed at any point and run again, and on a bucket two machines may run it at once. So it
+leaves alone what is already converted, and writes the new before it deletes the old. It may be given a
+`Preview`, so it reaches the destination only through the methods of `Store`.
+"""
+
+from collections.abc import Callable
+
+from cc_dagster.migration.caches import drop_caches, drop_shard_plans
+from cc_dagster.migration.documents import convert_documents_manifests
+from cc_dagster.migration.journals import add_checksums
+from cc_dagster.migration.queries import convert_hits, note_last_runs
+from cc_dagster.store.base import Store
+
+STEPS: list[Callable[[Store], None]] = [
+    add_checksums,
+    convert_documents_manifests,
+    note_last_runs,
+    convert_hits,
+    drop_caches,
+    drop_shard_plans,
+]
