@@ -1,5 +1,7 @@
-"""What changes a file's wait after an error: the origin's other answers, and its Retry-After."""
+"""What changes a file's wait after an error: the origin's other answers, and the waits that it asks for."""
 
+import re
+from collections.abc import Iterable
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 
@@ -71,6 +73,13 @@ def parse_retry_after(header: str | None, date_header: str | None, now: float) -
         return float(header)
     until = parse_http_date(header)
     return 0.0 if until is None else max(0.0, until - (parse_http_date(date_header) or now))
+
+
+def parse_rate_limit(headers: Iterable[str], *, is_refused: bool) -> float:
+    """Seconds until a used-up quota is renewed; 0 if none is. A quota reads like `"resolvers";r=0;t=123`."""
+    quotas = [dict(re.findall(r";\s*([rt])=([0-9]+)", quota)) for quota in ",".join(headers).split(",")]
+    used_up = [quota for quota in quotas if quota.get("r") == "0"] or (quotas if is_refused else [])
+    return max((float(quota.get("t", 0)) for quota in used_up), default=0.0)
 
 
 def parse_http_date(header: str | None) -> float | None:

@@ -14,13 +14,21 @@ from cc_dagster.core.progress import ListCounts
 from cc_dagster.core.settings import SAFE_RATE, SPECS, Settings, bandwidth_limit
 from cc_dagster.core.wording import redact
 from cc_dagster.transfer.addresses import Addresses
-from cc_dagster.transfer.backoff import may_shorten, parse_retry_after
+from cc_dagster.transfer.backoff import may_shorten, parse_rate_limit, parse_retry_after
 from cc_dagster.transfer.bandwidth import Bandwidth
 from cc_dagster.transfer.budget import Budget
 from cc_dagster.transfer.clock import Clock
 from cc_dagster.transfer.etags import ETagRecord
-from cc_dagster.transfer.failures import BadCertificate, Blocked, Retryable
-from cc_dagster.transfer.redirects import Hop, NotFollowed
+from cc_dagster.transfer.failures import (
+    BadCertificate,
+    Blocked,
+    FileFailed,
+    Retryable,
+    SignatureRefused,
+    Unavailable,
+    UnexpectedStatus,
+)
+from cc_dagster.transfer.redirects import Hop, NotFollowed, SignedAddresses
 from cc_dagster.transfer.reply import Reply
 from cc_dagster.transfer.session import Session
 from cc_dagster.transfer.statuses import (
@@ -72,6 +80,7 @@ class Origin:
         self.list_counts = ListCounts()
         self.etags = ETagRecord()
         self._addresses = Addresses(url, settings.origin_profile)
+        self._signed = SignedAddresses()
         limit = bandwidth_limit(settings)
         self._bandwidth = Bandwidth(limit, clock, emit) if limit else None
         self._answered = False
@@ -103,25 +112,49 @@ class Origin:
 
         `on_request` is called for each that left. Any last answer but 200, 206 or 416 raises.
         """
+        async with self._signed.one_asks(key):
+            response, reply = await self._answer(key, headers, on_request)
+        try:
+            yield reply
+        finally:
+            response.release()  # closes the connection if the body was left unread
+
+    async def _answer(
+        self, key: str, headers: dict[str, str], on_request: Callable[[], None]
+    ) -> tuple[aiohttp.ClientResponse, Reply]:
         hop: Hop | None = None
         while True:
             probe = (not hop or hop.is_at_origin) and await self.budget.acquire()
-            with contextlib.ExitStack() as cleanup:
-                with self.budget.paused() if probe else contextlib.nullcontext():
-                    hop = hop or await self._first_hop(key)
+            with (
+                contextlib.ExitStack() as cleanup,
+                self.budget.paused() if probe else contextlib.nullcontext(),
+            ):
+                reused = None if hop or probe else self._signed.of(key)
+                hop = hop or reused or await self._first_hop(key)
+                try:
                     response = await self._send(hop, headers, on_request)
-                    cleanup.callback(response.release)  # closes the connection if the body was left unread
+                    cleanup.callback(response.release)
                     if response.status not in WITH_DATA:
                         hop = await self._follow(Reply(response, self.settings.stall_timeout), hop, probe)
                         continue
-                    reply = Reply(response, self.settings.stall_timeout, self._bandwidth)
-                    reply.may_echo_signature = hop.is_signed
-                    if reply.is_stray_page and reply.status == 200:
-                        self.budget.overloaded(probe)
-                    else:
-                        self.budget.succeeded(probe)
-                yield reply
-                return
+                except (Retryable, FileFailed) as failure:
+                    self._signed.forget(key)
+                    if not (
+                        reused and isinstance(failure, SignatureRefused | UnexpectedStatus | Unavailable)
+                    ):
+                        raise
+                    hop = None  # it has expired, which is no fault
+                    continue
+                reply = Reply(response, self.settings.stall_timeout, self._bandwidth)
+                reply.may_echo_signature = hop.is_signed
+                if reply.is_stray_page and reply.status == 200:
+                    self.budget.overloaded(probe)
+                    self._signed.forget(key)
+                else:
+                    self.budget.succeeded(probe)
+                    self._signed.keep(key, hop)
+                cleanup.pop_all()
+                return response, reply
 
     async def _first_hop(self, key: str) -> Hop:
         if self._first_request is None:
@@ -159,9 +192,12 @@ class Origin:
 
     async def _follow(self, reply: Reply, hop: Hop, probe: bool) -> Hop:
         """Tells the budget what an answer without data means. Raises its failure, unless it is a redirect."""
+        wait = parse_rate_limit(reply.headers.getall("RateLimit", ()), is_refused=reply.status == 429)
         if is_overload(reply.status):
             asked = reply.headers.get("Retry-After"), reply.headers.get("Date")
-            self.budget.overloaded(probe, parse_retry_after(*asked, self.clock.now()))
+            self.budget.overloaded(probe, max(wait, parse_retry_after(*asked, self.clock.now())))
+        elif wait:
+            self.budget.overloaded(probe=False, retry_after=wait)
         # Only its body tells whether a 403 is the firewall's, and until then nothing more may be sent.
         with self.budget.paused() if reply.status == 403 else contextlib.nullcontext():
             body = await read_error_body(reply, min(_ERROR_BODY_SECONDS, self.settings.stall_timeout))

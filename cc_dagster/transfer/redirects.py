@@ -1,5 +1,9 @@
 """Which redirects are followed, and what goes along. A mirror sends each key on to a signed address."""
 
+import asyncio
+import contextlib
+import weakref
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,6 +13,7 @@ from cc_dagster.core.settings import SPECS
 
 _FOLLOWED = (301, 302, 303, 307, 308)
 _MOST_REDIRECTS = 5
+_MOST_KEPT = 5000
 
 
 class NotFollowed(Exception):
@@ -61,3 +66,34 @@ class Hop:
         except ValueError:
             pass
         raise NotFollowed("its address is not that of a web server")
+
+
+class SignedAddresses:
+    """Where keys were last redirected to. A mirror limits how often it signs, and not how often we read."""
+
+    def __init__(self) -> None:
+        self._hops: dict[str, Hop] = {}
+        self._asking: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+
+    def of(self, key: str) -> Hop | None:
+        return self._hops.get(key)
+
+    def keep(self, key: str, hop: Hop) -> None:
+        self.forget(key)
+        if hop.is_signed:
+            self._hops[key] = hop
+        if len(self._hops) > _MOST_KEPT:
+            self.forget(next(iter(self._hops)))
+
+    def forget(self, key: str) -> None:
+        self._hops.pop(key, None)
+
+    @contextlib.asynccontextmanager
+    async def one_asks(self, key: str) -> AsyncIterator[None]:
+        """At an origin that signs, requests for a key wait for the first of them to bring its address."""
+        if self._hops and key not in self._hops:
+            async with self._asking.setdefault(key, asyncio.Lock()):
+                if key not in self._hops:
+                    yield
+                    return
+        yield

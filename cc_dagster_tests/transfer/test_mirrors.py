@@ -1,6 +1,7 @@
 """An origin that sends each key on to a signed address at a second server."""
 
 import itertools
+from collections import Counter
 from urllib.parse import quote
 
 import pytest
@@ -8,8 +9,16 @@ import pytest
 import cc_dagster as cc
 from cc_dagster.core.object_stores import url_signer
 from cc_dagster.testing import Fault, StandIn
-from cc_dagster_tests.helpers import CRAWL, assert_mirrored, noise, server_tls
-from cc_dagster_tests.queries.helpers import assert_holds_the_origins_bytes, get
+from cc_dagster_tests.helpers import (
+    CRAWL,
+    SkippingClock,
+    assert_mirrored,
+    download_on,
+    noise,
+    server_tls,
+    watch,
+)
+from cc_dagster_tests.queries.helpers import SCATTERED, add_scattered, assert_holds_the_origins_bytes, get
 from cc_dagster_tests.transfer.test_network import stored_text
 
 KEY = "contrib/a.gz"
@@ -36,8 +45,8 @@ def test_files_are_fetched_and_resumed_and_the_password_stays_behind(origin, sto
     settings = origin.settings(base_url=origin.base_url.replace("//", "//me:pw@"), max_blocked=0)
     report = cc.download([KEY], dest, settings=settings)
     assert_mirrored(storage, dest, [KEY])
-    assert (report.retries_by_reason, report.bytes_resumed) == ({"cut": 1, "expired": 2}, 50_000)
-    assert [request.query for request in storage.requests] == [f"{SIGNATURE}&n={n}" for n in range(4)]
+    assert (report.retries_by_reason, report.bytes_resumed) == ({"cut": 1, "expired": 1}, 50_000)
+    assert [request.query for request in storage.requests] == [f"{SIGNATURE}&n={n}" for n in (0, 0, 1, 2)]
     assert all("Authorization" in request.headers for request in origin.requests)
     assert not any("Authorization" in request.headers for request in storage.requests)
     assert "s3cret" not in stored_text(dest)
@@ -47,6 +56,50 @@ def test_files_are_fetched_and_resumed_and_the_password_stays_behind(origin, sto
 def test_ranges_and_both_indexes(origin, storage, dest, query):
     storage.add_indexed_crawl(CRAWL)
     assert_holds_the_origins_bytes(storage, get(dest, **query), 14 if "tlds" in query else 12)
+
+
+def test_a_signed_address_is_used_until_it_expires(origin, storage, tmp_path):
+    add_scattered(storage, files=2, each=6)
+    assert get(tmp_path / "lasting", **SCATTERED).pages == 12
+    assert set(Counter(request.key for request in origin.requests).values()) == {1}
+    assert len(storage.requests) >= len(origin.requests) + 10
+
+    uses = Counter()
+
+    def expire_after_two_uses(request):
+        uses[request.query] += 1
+        return Fault.access_denied() if uses[request.query] > 2 else None
+
+    storage.fault_rule = expire_after_two_uses
+    report = get(tmp_path / "expiring", **SCATTERED, settings=origin.settings(threads=1, retries=0))
+    assert_holds_the_origins_bytes(storage, report, 12)
+    assert max(uses.values()) == 3
+
+
+@pytest.mark.parametrize(
+    ("status", "quotas", "wait"),
+    [
+        (429, '"resolvers";r=0;t=123', 123),
+        (429, '"day";r=9;t=900, "resolvers"; r=0; t=45', 45),
+        (429, '"resolvers";t=60', 60),
+        (302, '"resolvers";r=0;t=80', 80),
+        (302, '"resolvers";r=7;t=80', 0),
+    ],
+)
+def test_the_wait_in_ratelimit_is_honoured(origin, storage, dest, status, quotas, wait):
+    keys = [KEY, "contrib/b.gz"]
+    for key in keys:
+        storage.put(key, noise(100))
+    sign = origin.fault_rule
+    clock = SkippingClock()
+
+    def answer(now):
+        signed = sign(origin.requests[-1])
+        return signed if times[1:] else Fault(status=status, headers={**signed.headers, "RateLimit": quotas})
+
+    times = watch(origin, clock, answer)
+    download_on(clock, keys, dest, threads=1)
+    assert wait <= times[1] <= wait + 2
 
 
 @pytest.mark.parametrize(
