@@ -1,7 +1,9 @@
 """Finding the texts that name places in a user's file: a plain list, a blocklist or a table."""
 
+import json
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -16,6 +18,7 @@ _ID_COLUMNS = ("id", "record_id", "warc_record_id")
 _DOMAIN_COLUMNS = ("domain", "domains", "domain_name", "host", "hostname", "url_host_name", "site", "website")
 COLUMN_NAMES = _PAGE_COLUMNS + _ID_COLUMNS + _DOMAIN_COLUMNS
 
+_REVERSED_COLUMNS = ("host_rev", "url_host_name_reversed")
 _LINES_TO_JUDGE_BY = 200
 _COMMENT = re.compile(r"\s#")
 _HOSTS_LINE = re.compile(
@@ -64,6 +67,11 @@ def cells_of(file: UserFile, notify: Callable[[str], None], *, prefers_domains: 
     """`notify` hears what was left unread in a table."""
     if not file.is_parquet and any(map(_is_blocklist_line, _first_lines(file))):
         return _plain_cells(file, is_blocklist=True)
+    if not file.is_parquet and next(_plain_lines(file), (0, ""))[1].startswith("{"):
+        return _json_cells(file, prefers_domains)
+    reversed_names = _table_of_reversed_names(file)
+    if reversed_names:
+        return _reversed_cells(reversed_names)
     table = find_table(file, _holds_places, COLUMN_NAMES)
     if not table or _is_several_on_a_line(table):
         return _plain_cells(file)
@@ -115,6 +123,49 @@ def _adblock_cell(number: int, text: str) -> Cell:
     if not rule:
         return Cell(number, text, problem="of Adblock's rules, only those like ||example.org^ can be applied")
     return Cell(number, rule[1] if "." in rule[1] else f"*.{rule[1]}")
+
+
+def _json_cells(file: UserFile, prefers_domains: bool) -> Iterator[Cell]:
+    """JSON lines, as `search --output` writes them."""
+    order = _DOMAIN_COLUMNS + _PAGE_COLUMNS if prefers_domains else COLUMN_NAMES
+    for number, line in enumerate(file.lines(), 1):
+        if not line.strip() or line.lstrip().startswith("#"):
+            continue
+        try:
+            row = {column_name(name): value for name, value in json.loads(line).items()}
+            yield Cell(number, next(str(row[name]) for name in order if row.get(name)), is_row=True)
+        except (ValueError, AttributeError, RecursionError, StopIteration):
+            yield Cell(
+                number, line.strip(), is_row=True, problem="it is no JSON object with a url or a domain"
+            )
+
+
+def _table_of_reversed_names(file: UserFile) -> Table | None:
+    """A table whose only names are like uk.co.bbc. The web graphs write its header as a comment."""
+
+    def has_only_those(header: Sequence[str]) -> bool:
+        names = set(header)
+        return names.isdisjoint(_PAGE_COLUMNS + _DOMAIN_COLUMNS) and not names.isdisjoint(_REVERSED_COLUMNS)
+
+    if file.is_parquet:
+        table = find_table(file, _holds_places)
+        assert table
+        header = [name.lstrip("#") for name in table.header]
+        return replace(table, header=header) if has_only_those(header) else None
+    for number, line in enumerate(islice(file.lines(), _LINES_TO_JUDGE_BY), 1):
+        for mark in "\t;,| ":
+            header = [column_name(cell.lstrip("#")) for cell in split_row(line.strip().lstrip("# "), mark)]
+            is_prose = mark == " " and line.lstrip().startswith("# ")
+            if has_only_those(header) and not is_prose:
+                return Table(file, header, header, len(header), mark, number + 1, number)
+    return None
+
+
+def _reversed_cells(table: Table) -> Iterator[Cell]:
+    column = table.column_named(*_REVERSED_COLUMNS)
+    assert column is not None
+    for number, (name,) in table.rows(column):
+        yield Cell(number, ".".join(reversed(name.split("."))), is_row=True)
 
 
 def _is_several_on_a_line(table: Table) -> bool:

@@ -110,3 +110,30 @@ def test_a_line_that_is_no_place_is_named(tmp_path, content, line):
     (path := tmp_path / "list").write_text(content)
     with pytest.raises(InputError, match=f"Line {line} of .* is not a domain or a URL"):
         read_places(path)
+
+
+RANKS = "#harmonicc_pos\t#pr_val\t#host_rev\t#n_hosts\n1\t9.1E-4\tcom.163\t3491\n90\t7.4E-5\tuk.co.bbc\t236\n"
+
+
+@pytest.mark.parametrize("as_domains", [True, False])
+@pytest.mark.parametrize(
+    "text",
+    [
+        RANKS,
+        RANKS + RANKS,
+        RANKS.replace("\t", " "),
+        "The top two\n" + RANKS.replace("\t", ",").replace("#", "").replace("\n", "\r\n"),
+        "host_rev\ncom.163\nuk.co.bbc\n",
+        "host_rev,domain\ncom.163,163.com\nuk.co.bbc,bbc.co.uk\n",
+        "# made from host_rev\n163.com\nbbc.co.uk\n",
+        '{"host": "163.com", "pages": 1}\n\n{"host": "www.bbc.co.uk", "pages": 2}\n',
+        None,
+    ],
+)
+def test_reversed_names_and_json_lines(tmp_path, text, as_domains):
+    path = tmp_path / "sites"
+    if text:
+        path.write_bytes(gzip.compress(text.encode()))
+    else:
+        pq.write_table(pa.table({"#pos": [1, 2], "#host_rev": ["com.163", "uk.co.bbc"]}), path)
+    assert read_places(path, as_domains) == Places(domains=frozenset({"com,163", "uk,co,bbc"}))
