@@ -7,6 +7,7 @@ import os
 import sys
 import time
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 
 from cc_dagster.core.errors import InputError
@@ -21,12 +22,33 @@ DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
     """Readers see the old file or the new one, never a part. Makes missing folders; raises OSError."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
+    with temporary_beside(path) as temporary:
         temporary.write_bytes(data)
         move_into_place(temporary, path, durable=durable)
+
+
+@contextlib.contextmanager
+def temporary_beside(path: Path) -> Iterator[Path]:
+    """A name under which to write the file. Its lock tells `remove_leftovers` that the writer is alive."""
+    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with contextlib.ExitStack() as holding:
+            if sys.platform != "win32":  # there an open file can be neither renamed nor deleted
+                file = holding.enter_context(temporary.open("wb"))
+                with contextlib.suppress(OSError):  # not every file system has locks
+                    fcntl.flock(file, fcntl.LOCK_EX)
+            yield temporary
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Deletes the temporary files that killed runs left in a user's folder."""
+    for path in folder.glob(f".{'[0-9a-f]' * 32}.tmp"):
+        with contextlib.suppress(OSError), contextlib.ExitStack() as holding:
+            if sys.platform != "win32":
+                fcntl.flock(holding.enter_context(path.open("rb")), fcntl.LOCK_SH | fcntl.LOCK_NB)
+            path.unlink()
 
 
 def move_into_place(source: str | Path, target: str | Path, *, durable: bool = True) -> None:

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from cc_dagster.core.concurrency import stop_check
 from cc_dagster.core.errors import InputError, StorageError
-from cc_dagster.core.files import write_atomically
+from cc_dagster.core.files import remove_leftovers, write_atomically
 from cc_dagster.core.wording import plural, printable
 from cc_dagster.crawls.exclusions import Exclusions, places_of
 from cc_dagster.crawls.surt import split_url
@@ -80,6 +80,8 @@ class SavedFiles:
         rows = {}
         try:
             self.path.mkdir(parents=True, exist_ok=True)
+            for host in self.path.iterdir():
+                remove_leftovers(host)
             for hit, member in stored_records(folder):
                 check()
                 name = _file_name(hit)

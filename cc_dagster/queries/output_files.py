@@ -2,7 +2,6 @@
 
 import json
 import os
-import uuid
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,7 +12,7 @@ import pyarrow.parquet as pq
 
 from cc_dagster.core.concurrency import stop_check
 from cc_dagster.core.errors import InputError, StorageError
-from cc_dagster.core.files import move_into_place
+from cc_dagster.core.files import move_into_place, remove_leftovers, temporary_beside
 from cc_dagster.core.reports.search import json_row
 from cc_dagster.core.wording import printable
 from cc_dagster.store.formats import BATCH_ROWS
@@ -36,16 +35,15 @@ def output_path(given: str | os.PathLike[str]) -> Path:
 
 def write_table(table: pa.Table, path: Path) -> None:
     """The file appears only once it is whole."""
-    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        _WRITERS[path.suffix.lower()](table, temporary)
-        move_into_place(temporary, path)
+        remove_leftovers(path.parent)
+        with temporary_beside(path) as temporary:
+            _WRITERS[path.suffix.lower()](table, temporary)
+            move_into_place(temporary, path)
     except OSError as error:
         raise StorageError(
             f"Cannot write {printable(path)}: {printable(error)}. Fix that, and run again."
         ) from None
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def _write_csv(table: pa.Table, path: Path) -> None:

@@ -2,12 +2,14 @@ import csv
 import gzip
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
 
 import cc_dagster as cc
+from cc_dagster.core.files import temporary_beside
 from cc_dagster.queries.hits import HITS
 from cc_dagster.queries.indexes import cdx
 from cc_dagster.testing import Page
@@ -241,3 +243,18 @@ def test_the_examples_of_the_manual(origin, run_page, tmp_path):
     printed = run_page("search.md")
     assert "https://example.org/articles/4" in printed and "text/html" in printed
     assert list(tmp_path.glob("data/pages/*/*/part-00000.warc.gz"))
+
+
+@posix_only
+def test_what_a_killed_save_left_is_removed_by_the_next(site, dest, tmp_path):
+    folder = tmp_path / "files"
+    (folder / "example.org").mkdir(parents=True)
+    (folder / ".mine.tmp").write_text("mine")
+    killed = "import os, sys, pathlib, cc_dagster.core.files as f; os.replace = lambda *_: os._exit(9)\n"
+    killed += "f.write_atomically(pathlib.Path(sys.argv[1]), b'half')"
+    for name in ("example.org/a.html", "files.csv"):
+        assert subprocess.run([sys.executable, "-c", killed, folder / name]).returncode == 9
+    assert len(list(folder.rglob(".*.tmp"))) == 3
+    with temporary_beside(folder / "another.csv") as in_use:
+        get(dest, save=folder)
+        assert set(folder.rglob(".*.tmp")) == {folder / ".mine.tmp", in_use}
