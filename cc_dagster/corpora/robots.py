@@ -185,10 +185,10 @@ def _read_record(record: WarcRecord) -> dict[str, Any] | None:
 
 
 def _rules_of(record: WarcRecord) -> str:
-    from cc_dagster.documents.reading.payloads import LARGEST_PAGE, unwrap  # as protego above
+    from cc_dagster.documents.reading.payloads import LARGEST_PAGE, body_of  # as protego above
 
-    encoding = record.http_headers.get("Content-Encoding") or ""
-    payload = unwrap(record.reader.read(LARGEST_PAGE), encoding)
+    headers = [(name.lower(), value) for name, value in record.http_headers.astuples()]
+    payload = body_of(record.reader.read(LARGEST_PAGE), headers, truncated="WARC-Truncated" in record.headers)
     if len(payload) > _MOST_BYTES:  # half a rule would close more than the whole one
         payload = payload[:_MOST_BYTES].rpartition(b"\n")[0]
     text = payload.decode("utf-8-sig", "replace")

@@ -78,10 +78,17 @@ NOISE = random.Random(0).randbytes(2000)
 EXTRACTORS = ["main", "markdown", "fast"]
 
 
-def outcome_of(body, encoding="", extractor=None, kind="text/html"):
+def outcome_of(body, encoding="", extractor=None, kind="text/html", *, chunked=False, cut=False):
     """The page's text, or the reason why it has none."""
-    found = read_one_record(response(1, body, kind, headers=f"Content-Encoding: {encoding}\r\n"), extractor)
+    headers = f"Content-Encoding: {encoding}\r\n" + "Transfer-Encoding: chunked\r\n" * chunked
+    record = response(1, body, kind, headers=headers, more="WARC-Truncated: length\r\n" * cut)
+    found = read_one_record(record, extractor)
     return getattr(found, "text", found)
+
+
+def in_chunks(body, size=20):
+    chunks = [body[start : start + size] for start in range(0, len(body), size)]
+    return b"".join(b"%x\r\n%b\r\n" % (len(chunk), chunk) for chunk in [*chunks, b""])
 
 
 ENCODERS = {
@@ -98,14 +105,31 @@ ENCODERS = {
 @pytest.mark.parametrize("encoding", ENCODERS)
 def test_content_encodings(encoding):
     encode = ENCODERS[encoding]
-    chunked = b"%x\r\n%b\r\n0\r\n\r\n" % (len(encode(PAGE)), encode(PAGE))
-    assert [outcome_of(body, encoding) for body in (encode(PAGE), chunked, PAGE)] == [TEXT] * 3
+    for body in (encode(PAGE), in_chunks(encode(PAGE)), PAGE):  # a crawl may store it with the codings undone
+        assert outcome_of(body, encoding, chunked=True) == TEXT
+    assert outcome_of(TEXT.encode(), encoding, kind="text/plain") == TEXT
     assert outcome_of(encode(PAGE + b" " * (17 << 20)), encoding) == "too_large"
     assert outcome_of(NOISE, encoding) == "not_text"
 
 
+@pytest.mark.parametrize("text", ["1\n0\n5\n", "1\n0\n", "2\n10\n0\n", "cafe\nbeef\n", "0\n1\n", "12\n"])
+def test_text_that_starts_like_a_chunk_is_whole(text):
+    body = text.replace("\n", "\r\n").encode()
+    for sent, chunked in ((body, False), (body, True), (in_chunks(body), True)):
+        assert outcome_of(sent, kind="text/plain", chunked=chunked) == text
+
+
+def test_chunks_may_have_extensions_and_trailers_or_be_cut():
+    assert outcome_of(b"4;a=b\r\nword\r\n0\r\nExpires: 0\r\n\r\n", kind="text/plain", chunked=True) == "word"
+    whole = in_chunks(b"0123456789" * 3, 16)
+    for end in range(5, len(whole)):
+        text = outcome_of(whole[:end], kind="text/plain", chunked=True, cut=True)
+        assert text and ("0123456789" * 3).startswith(text)
+
+
 def test_only_what_is_text_is_kept():
-    assert outcome_of(gzip.compress(PAGE)) == outcome_of(PAGE.decode().encode("utf-16")) == TEXT
+    assert outcome_of(PAGE.decode().encode("utf-16")) == TEXT
+    assert outcome_of(gzip.compress(PAGE)) == "not_text"
     assert outcome_of(brotli.compress(PAGE + NOISE.hex().encode())) == "not_text"
     assert outcome_of(PAGE[: PAGE.rindex("ä".encode()) + 1]).startswith("Größere Städte")
 

@@ -109,10 +109,10 @@ def test_another_extractor_is_named(origin, dest, tmp_path):
         extract(relabelled(dest, first, "html/1 resiliparse/2.1.0"), tmp_path / "copy")
     assert not origin.requests
 
-    same_rows = relabelled(dest, first, "main/1 trafilatura/0.1")
+    same_rows = relabelled(dest, first, "main/2 trafilatura/0.1")
     assert extract(same_rows, tmp_path / "copy").content_version == first.content_version
     with pytest.raises(InputError, match=r"differ from the snapshot's.*trafilatura==0.2"):
-        extract(relabelled(dest, first, "main/1 trafilatura/0.2", digests=False), tmp_path / "copy")
+        extract(relabelled(dest, first, "main/2 trafilatura/0.2", digests=False), tmp_path / "copy")
 
 
 def test_a_snapshot_of_the_first_release_is_rebuilt_from_its_sources(origin, tmp_path):

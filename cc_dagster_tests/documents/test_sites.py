@@ -43,7 +43,9 @@ def lists(tmp_path):
 @pytest.mark.parametrize(("subset", "source"), [("warc", WARC), ("wet", WET)], ids=["warc", "wet"])
 def test_only_wanted_pages_are_parsed(tmp_path, lists, monkeypatch, subset, source):
     unwrapped = []
-    monkeypatch.setattr(page_reader, "unwrap", lambda payload, coding: unwrapped.append(payload) or payload)
+    monkeypatch.setattr(
+        page_reader, "body_of", lambda payload, *_, **__: unwrapped.append(payload) or payload
+    )
     rows, dropped = converted(tmp_path, source, subset, **lists)
     assert [row["url"] for row in rows] == [URLS[0], URLS[1], URLS[4]]
     assert dropped == {"other_site": 2, "excluded": 2} and len(unwrapped) == (3 if subset == "warc" else 0)

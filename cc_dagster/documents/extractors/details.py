@@ -16,15 +16,13 @@ from cc_dagster.documents.extractors.trees import is_too_complex
 from cc_dagster.documents.reading.text import BAD_RECORD_ERRORS
 
 _SEPARATOR = re.compile(r"(?:\s[|•·»:\u2013\u2014-]{1,2}|:)\s")
-_NOAI = re.compile(r"(?<![\w-])noai(?![\w-])", re.IGNORECASE)
 _HEADLINES = etree.XPath("//h1[ancestor::article or ancestor::main]")  # any other may be a logo
 _LONGEST_LINE = 1000
 _NOT_A_LETTER = re.compile(r"[\W_]+")
 
 
-def with_details(document: Document, tree: HtmlElement, headers: Iterable[tuple[str, str]]) -> Document:
+def with_details(document: Document, tree: HtmlElement) -> Document:
     """It leaves the tree as it is."""
-    document = replace(document, opt_out=opt_outs([*headers, *_meta_fields(tree)]))
     if is_too_complex(tree):
         return document
     # Odd metadata must not cost the page its text, nor its other details.
@@ -37,22 +35,11 @@ def with_details(document: Document, tree: HtmlElement, headers: Iterable[tuple[
     return document
 
 
-def _meta_fields(tree: HtmlElement) -> Iterator[tuple[str, str]]:
+def meta_fields(tree: HtmlElement) -> Iterator[tuple[str, str]]:
     """The name, in lower case, and the content of each <meta>."""
     for meta in tree.iter("meta"):
         name = meta.get("name") or meta.get("http-equiv") or ""
         yield name.strip().lower(), meta.get("content", "")
-
-
-def opt_outs(fields: Iterable[tuple[str, str]]) -> list[str]:
-    """The signals against AI training in HTTP headers and <meta> fields. `tdm` is W3C's TDMRep."""
-    signals = set()
-    for name, value in fields:
-        if name in ("robots", "x-robots-tag") and _NOAI.search(value):
-            signals.add("noai")
-        elif name == "tdm-reservation" and value.strip() == "1":
-            signals.add("tdm")
-    return sorted(signals)
 
 
 def _plausible(text: str | None) -> str | None:

@@ -17,10 +17,19 @@ _SHORT_TEXT = re.compile(
 _PILCROW = "¶"
 
 
-def fast_text(page: str) -> str:
+def fast_text(page: str) -> tuple[str, list[tuple[str, str]]]:
+    """The text, and the name and content of each <meta>."""
     tree = parse_quickly_within_bounds(_SHORT_TEXT.sub(_padded, page))
     text = extract_plain_text(tree, main_content=True, list_bullets=False, alt_texts=False)
-    return text.replace(_PADDING, "")
+    metas = tree.document.get_elements_by_tag_name("meta") if tree.document else ()
+    fields = [
+        (
+            (meta.getattr("name") or meta.getattr("http-equiv") or "").strip().lower(),
+            meta.getattr("content") or "",
+        )
+        for meta in metas
+    ]
+    return text.replace(_PADDING, ""), fields
 
 
 def _padded(found: re.Match[str]) -> str:

@@ -13,12 +13,12 @@ from cc_dagster.core.wording import printable
 
 # Raise an extractor's number with any change to the rows that it writes, and add the old one to _RETIRED.
 WET = "wet/1"
-CURRENT = {"main": "main/1", "markdown": "markdown/1", "fast": "fast/1"}
+CURRENT = {"main": "main/2", "markdown": "markdown/2", "fast": "fast/2"}
 DEFAULT = "main"
 # Stored documents of these still open. Each has the last release that can write them.
 _RETIRED = {
     "html/1": "0.1.0 (commit 152eee4)",
-    "html/2": "0.3.0 (commit d259202)",
+    **dict.fromkeys(("html/2", "main/1", "markdown/1", "fast/1"), "0.3.0 (commit d259202)"),
 }
 
 HTML_TYPES = ("application/xhtml+xml", "text/html")

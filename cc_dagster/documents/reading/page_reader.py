@@ -11,8 +11,9 @@ from typing import Self
 from cc_dagster.documents.document import Document
 from cc_dagster.documents.extractors import names
 from cc_dagster.documents.extractors.languages import detect_languages
+from cc_dagster.documents.extractors.opt_outs import opt_outs
 from cc_dagster.documents.extractors.pdf import PdfReader
-from cc_dagster.documents.reading.payloads import decode, unwrap
+from cc_dagster.documents.reading.payloads import body_of, decode
 from cc_dagster.documents.reading.responses import Response, responses_in, unwanted_type, with_languages
 from cc_dagster.documents.reading.text import BAD_RECORD_ERRORS, DocumentOrReason, NotADocument
 from cc_dagster.sources.records import records_in
@@ -43,14 +44,10 @@ class PageReader:
         return document if document.languages else with_languages(document, detect_languages(document.text))
 
     def _with_text(self, response: Response) -> Document:
-        body = unwrap(response.payload, response.header("content-encoding"))
-        document = response.document
+        document = replace(response.document, opt_out=opt_outs(response.headers))
+        body = body_of(response.payload, response.headers, truncated=bool(document.truncated))
         if not document.mime:
             document = replace(document, mime=self._sniffed_type(body))
-        if self._details:
-            from cc_dagster.documents.extractors.details import opt_outs
-
-            document = replace(document, opt_out=opt_outs(response.headers))
         if document.mime == names.PDF:
             return self._from_pdf(document, body)
         try:
@@ -84,23 +81,25 @@ class PageReader:
     def _by_resiliparse(self, document: Document, page: str, response: Response) -> Document:
         from cc_dagster.documents.extractors.fast_text import fast_text
 
-        document = replace(document, text=fast_text(page))
+        text, fields = fast_text(page)
+        document = replace(document, text=text, opt_out=opt_outs([*response.headers, *fields]))
         if self._details:
             from cc_dagster.documents.extractors.details import with_details
             from cc_dagster.documents.extractors.trees import parse_page
 
             with contextlib.suppress(NotADocument):
-                return with_details(document, parse_page(page), response.headers)
+                return with_details(document, parse_page(page))
         return document
 
     def _by_trafilatura(self, document: Document, page: str, response: Response) -> Document:
-        from cc_dagster.documents.extractors.details import with_details
+        from cc_dagster.documents.extractors.details import meta_fields, with_details
         from cc_dagster.documents.extractors.main_text import main_text
         from cc_dagster.documents.extractors.trees import parse_page
 
         tree = parse_page(page)
+        document = replace(document, opt_out=opt_outs([*response.headers, *meta_fields(tree)]))
         if self._details:
-            document = with_details(document, tree, response.headers)
+            document = with_details(document, tree)
         return replace(document, text=main_text(tree, as_markdown=names.family(self._version) == "markdown"))
 
 
