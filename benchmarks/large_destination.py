@@ -1,7 +1,6 @@
 """The memory that an extraction needs beside the finished sources of a whole crawl."""
 
 import hashlib
-import json
 import os
 import random
 import sys
@@ -61,25 +60,31 @@ def keys_of_a_crawl(crawl: str, count: int) -> list[str]:
 
 def _record_as_finished(outputs: Outputs, keys: list[str]) -> None:
     """Write the records that extracting them would, each with 100 languages. The files are one byte long."""
-    (model,), rng = outputs.index.rows(), random.Random(0)
+    (model,), rng = outputs.manifest.rows(), random.Random(0)
     sources = [Source(key, rng.randbytes(32).hex()) for key in keys]
     counts = [
         {label: int(rng.paretovariate(0.5)) for label in sorted(rng.sample(sorted(LABELS), 100))}
         for _ in range(5000)
     ]
-    facts = model.facts
 
     def row(source: Source) -> Output:
-        own = {"source": {"path": source.key, "sha256": source.sha256}, "row_digest": rng.randbytes(32).hex()}
-        text = json.dumps(facts | own | {"languages": rng.choice(counts)})
-        return Output(outputs.path(source), 1, rng.randbytes(32).hex(), text, model.at)
+        languages = rng.choice(counts)
+        return model._replace(
+            path=outputs.path(source),
+            size=1,
+            sha256=rng.randbytes(32).hex(),
+            source=source,
+            row_digest=rng.randbytes(32).hex(),
+            rows=sum(languages.values()),
+            facts={**model.facts, "languages": languages},
+        )
 
     for source in sources:
         location = outputs.store.location(outputs.path(source))
         Path(location).touch()
         os.truncate(location, 1)
-    outputs.index.append(map(row, sources))
-    outputs.index.compact()
+    outputs.manifest.append(map(row, sources))
+    outputs.manifest.compact()
     rows = [
         Row(key, key, "discarded", 65_000_000, sha256, f'"{sha256[:32]}"', verified="etag", finished_at=1)
         for key, sha256 in sorted(sources)

@@ -145,7 +145,7 @@ def _add_crawl(destination: Path, files: int, in_a_file: int, crawl_number: int)
         origin.put_list(*wet, [first])
         recipe = extract(*wet, destination, discard_sources=True, settings=origin.settings()).recipe
     outputs = Outputs(open_store(destination), wet, recipe)
-    (model,) = outputs.index.rows()
+    (model,) = outputs.manifest.rows()
     texts = enumerate(TextGenerator(crawl_number).with_copies(files * in_a_file, 50, 150))
     rows = []
     for key in keys:
@@ -154,10 +154,10 @@ def _add_crawl(destination: Path, files: int, in_a_file: int, crawl_number: int)
         with DocumentWriter(file) as writer:
             for number, words in itertools.islice(texts, in_a_file):
                 writer.add(_document(key, crawl_number, number, " ".join(words)))
-            writer.finish(model.facts | {"source": {"path": key, "sha256": source.sha256}})
+            writer.finish({**model.facts, "source": source.record()})
         rows.append(describe_new(file, outputs.path(source), None))
-    outputs.index.append(rows)
-    outputs.index.compact()
+    outputs.manifest.append(rows)
+    outputs.manifest.compact()
 
 
 def _document(key: str, crawl_number: int, number: int, text: str) -> Document:

@@ -14,7 +14,6 @@ from cc_dagster.core.user_files import open_user_file
 from cc_dagster.core.wording import printable
 from cc_dagster.crawls.keys import CrawlSubset, crawl_subset_of, key_problem
 from cc_dagster.crawls.selection import Selection, select, selection_record
-from cc_dagster.documents.downloaded_sources import DownloadedSources
 from cc_dagster.documents.extraction import ExpectedRows, ExtractionJob, extraction_job
 from cc_dagster.documents.options import ExtractionOptions
 from cc_dagster.documents.recipe import Recipe
@@ -28,6 +27,7 @@ from cc_dagster.origin.user_lists import (
     read_file_of_keys,
     read_given_keys,
 )
+from cc_dagster.sources.downloaded import DownloadedSources
 from cc_dagster.sources.manifest import Source
 from cc_dagster.sources.outputs import folder_parts
 from cc_dagster.store.base import Store

@@ -5,11 +5,14 @@ blocklist of millions of lines is more than Parquet's metadata can hold.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 
 import pyarrow as pa
 
+from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.documents.recipe import Recipe
 from cc_dagster.documents.sites import Sites
+from cc_dagster.sources.manifest import Output
 from cc_dagster.sources.outputs import Outputs, folder_parts
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.formats import Format
@@ -21,8 +24,23 @@ SITES_COLUMN = pa.field("sites", pa.binary())
 _FORMAT = Format(version=1)
 
 
+class RecipeOutputs(Outputs):
+    """A recipe's folder, which gets its lists before its first file."""
+
+    def __init__(self, store: Store, crawl_subset: CrawlSubset, recipe: Recipe) -> None:
+        super().__init__(store, crawl_subset, recipe.hash)
+        self._recipe = recipe
+        self._has_lists = False
+
+    def publish(self, staged: Path, output: Output) -> None:
+        if not self._has_lists:
+            store_sites(self, self._recipe)
+            self._has_lists = True
+        super().publish(staged, output)
+
+
 def store_sites(outputs: Outputs, recipe: Recipe) -> None:
-    """Unless they are stored already, or the recipe has none."""
+    """Store the recipe's lists, unless they are there already or it has none."""
     if recipe.has_lists:
         path = _path(outputs.folder)
         data = _encoded(recipe.required_sites())
@@ -52,7 +70,7 @@ def with_sites_of_snapshot(files: pa.Table, recipe: Recipe) -> Recipe:
 
 
 def with_sites_column(tables: Iterable[pa.Table], recipes: Mapping[str, Recipe]) -> Iterator[pa.Table]:
-    """Each table has the files of one recipe. The first of a recipe's files gets its lists."""
+    """Add each recipe's lists to the row of its first file. A table has the files of one recipe."""
     left = dict(recipes)
     for table in tables:
         parts = folder_parts(table["path"][0].as_py())

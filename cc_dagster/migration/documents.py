@@ -15,7 +15,7 @@ from cc_dagster.core.concurrency import stop_check
 from cc_dagster.core.files import file_sha256
 from cc_dagster.crawls.keys import base_name
 from cc_dagster.migration.preview import Preview
-from cc_dagster.sources.examining import UNREADABLE, DamagedDocuments, read_whole
+from cc_dagster.sources.examining import UNREADABLE, DamagedOutput, read_whole
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.formats import Format
 from cc_dagster.store.ledger import COMPACT_PATIENCE, Ledger, is_journal
@@ -103,7 +103,7 @@ def _completed(store: Store, row: Row) -> Row:
         facts = _read_footer(store, row) if isinstance(store, Preview) else _read_file(store, row)
     except FileNotFoundError:
         facts = {**json.loads(row.counts), "damage": "the file is missing"}
-    except DamagedDocuments as damage:
+    except DamagedOutput as damage:
         facts = {**json.loads(row.counts), "damage": str(damage)}
     return row._replace(counts=json.dumps(facts), at=row.at + 1)
 
@@ -111,7 +111,7 @@ def _completed(store: Store, row: Row) -> Row:
 def _read_file(store: Store, row: Row) -> dict[str, Any]:
     with store.local_copy(row.path) as file:
         if file_sha256(file) != row.sha256:  # these files have no checksums inside
-            raise DamagedDocuments("the file's sha256 differs")
+            raise DamagedOutput("the file's sha256 differs")
         return read_whole(file, store.location(row.path))
 
 
@@ -123,4 +123,4 @@ def _read_footer(store: Store, row: Row) -> dict[str, Any]:
         metadata = pq.read_metadata(pa.BufferReader(footer)).metadata
         return {**_FORMAT.read_metadata(metadata, store.location(row.path)), "row_digest": ""}
     except UNREADABLE:
-        raise DamagedDocuments("the file cannot be read") from None
+        raise DamagedOutput("the file cannot be read") from None

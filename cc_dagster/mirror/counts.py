@@ -122,7 +122,7 @@ class DownloadCounts:
             blocked=bool(wait and wait.blocked),
             last_error=max(self._last_failure, (traffic.last_error_at or 0, traffic.last_error or ""))[1]
             or None,
-            last_progress_at=max(self._last_progress_at, handover.last_work_at() if handover else 0),
+            last_progress_at=max(self._last_progress_at, handover.last_work_at if handover else 0),
         )
 
     def _add(self, key: str, outcome: str, count: int) -> None:

@@ -97,7 +97,7 @@ class FileTask:
             if row and row.status == "complete" and row.size == size and is_settled(self._order, row):
                 return "skipped"  # another process finished it after we planned
             verdict = await self._judge(size)
-        elif handover is not None and await offload(self._was_consumed_meanwhile, handover):
+        elif handover is not None and await offload(self._was_taken_meanwhile, handover):
             return "skipped"
         if isinstance(verdict, Adopt):
             if await self._may_adopt(verdict.checked):
@@ -118,12 +118,13 @@ class FileTask:
             await self._finish(checked, "complete")
         return "downloaded"
 
-    def _was_consumed_meanwhile(self, handover: Handover) -> bool:
+    def _was_taken_meanwhile(self, handover: Handover) -> bool:
+        """Whether another process has downloaded and discarded the key since we planned."""
         row = self._recorder.current_row(self._key)
         if not row or not row.sha256 or row.status != "discarded" or row == self._previous:
             return False
-        self._previous = row
-        return handover.results.has_by_now(self._key, row.sha256)
+        handover.taken_by_others.append((self._key, row.sha256))
+        return True
 
     async def _judge(self, size: int) -> Verdict:
         """The verdict on the file that is already there."""
@@ -190,8 +191,7 @@ class FileTask:
     async def _hand_to(self, handover: Handover, checked: Checked) -> None:
         """On failure the download stays staged, so that trying again costs no second one."""
         self.partial.require_intact()
-        receipt = await handover.put(self._key, checked.sha256, self.partial.path)
-        failure = await receipt
+        failure = await handover.lend(self._key, checked.sha256, self.partial.path)
         if failure:
             self.partial.require_intact()
             raise copy.copy(failure)  # a traceback on the original would keep this download in memory

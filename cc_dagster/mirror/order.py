@@ -1,10 +1,10 @@
 """What one download is asked to do."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.selection import Selection
@@ -12,41 +12,34 @@ from cc_dagster.store.base import Store
 from cc_dagster.store.layout import Layout
 from cc_dagster.transfer.failures import FileFailed
 
-Receipt = asyncio.Future[FileFailed | None]
 
-
-class Delivery(NamedTuple):
-    """`file` is None for one that lies in the destination. The receipt comes once its results are durable."""
+class Staged(NamedTuple):
+    """A checked download that has been lent out. It is discarded once it is released without a failure."""
 
     key: str
     sha256: str
-    file: Path | None
-    receipt: Receipt
+    file: Path
+    released: asyncio.Future[FileFailed | None]
+
+    def release(self, failure: FileFailed | None) -> None:
+        if not self.released.cancelled():
+            self.released.set_result(failure)
 
 
-class Results(Protocol):
-    """What has been made of earlier deliveries, whose files therefore need no new download."""
-
-    def has(self, key: str, sha256: str) -> bool:
-        """As far as was known at the start."""
-
-    def has_by_now(self, key: str, sha256: str) -> bool:
-        """It also looks for what another process has made since."""
-
-
+@dataclass
 class Handover:
-    """A bounded queue that takes each download while it is staged. The file is then discarded."""
+    """Where a download puts its files for another job to read, instead of storing them."""
 
-    def __init__(self, files_at_once: int, results: Results, last_work_at: Callable[[], float]) -> None:
-        self.files_at_once = files_at_once
-        self.results = results
-        self.last_work_at = last_work_at  # a download that waits for busy workers is not stuck
-        self.queue: asyncio.Queue[Delivery] = asyncio.Queue(files_at_once)
+    files_at_once: int
+    not_needed: Collection[str]  # keys that need no download if their files are gone
+    queue: asyncio.Queue[Staged] = field(default_factory=asyncio.Queue)
+    taken_by_others: list[tuple[str, str]] = field(default_factory=list)  # each key with its sha256
+    last_work_at: float = 0  # of the other job, as a download that waits for busy workers is not stuck
 
-    async def put(self, key: str, sha256: str, file: Path | None = None) -> Receipt:
-        receipt: Receipt = asyncio.get_running_loop().create_future()
-        await self.queue.put(Delivery(key, sha256, file, receipt))
-        return receipt
+    async def lend(self, key: str, sha256: str, file: Path) -> FileFailed | None:
+        staged = Staged(key, sha256, file, asyncio.get_running_loop().create_future())
+        self.queue.put_nowait(staged)
+        return await staged.released
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -115,7 +115,7 @@ def _delisted(order: DownloadOrder, unlisted: list[pa.Table]) -> list[Row]:
 def _correction(order: DownloadOrder, row: Row, size: int | None) -> Row | None:
     if row.sha256 is None or row.status == "discarded":
         return None
-    if size is None and order.handover and order.handover.results.has(row.path, row.sha256):
+    if size is None and order.handover and row.path in order.handover.not_needed:
         return row.with_status("discarded")  # someone deleted it, and it is no longer needed
     problem = size_problem(row.size, size) if row.status == "complete" else None
     return row.damaged(problem) if problem else None
@@ -125,5 +125,5 @@ def is_settled(order: DownloadOrder, row: Row) -> bool:
     if row.sha256 is None or order.pinned.get(row.path, row.sha256) != row.sha256:
         return False
     if row.status == "discarded":
-        return order.handover is not None and order.handover.results.has(row.path, row.sha256)
+        return order.handover is not None and row.path in order.handover.not_needed
     return row.status == "complete"

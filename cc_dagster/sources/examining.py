@@ -1,6 +1,5 @@
-"""Reading a stored documents file, to learn what it holds and whether it is still as it was written."""
+"""Reading a stored output, to learn what it holds and whether it is still as it was written."""
 
-import json
 import threading
 from collections import defaultdict
 from pathlib import Path
@@ -16,23 +15,25 @@ from cc_dagster.core.wording import printable
 from cc_dagster.sources.manifest import Output, Source
 from cc_dagster.sources.outputs import FORMAT, Outputs, later_than
 from cc_dagster.store.row_digest import RowDigest
-from cc_dagster.store.snapshot_files import (
-    kind_of_snapshot,
-    readable_snapshots,
-)
+from cc_dagster.store.snapshot_files import kind_of_snapshot, readable_snapshots
 
 _ROWS_AT_ONCE = 1000
 UNREADABLE = (pa.ArrowException, OSError, ValueError, LookupError, TypeError)
 
 
-class DamagedDocuments(Exception):
+class DamagedOutput(Exception):
     """Its message says what is wrong with the file."""
 
 
+def read_footer(file: Path, where: str) -> dict[str, Any]:
+    """What the file says of itself. Raises one of UNREADABLE."""
+    return FORMAT.read_metadata(pq.read_metadata(file).metadata, where)
+
+
 def describe_new(file: Path, path: str, previous: Output | None) -> Output:
-    """The index row of a file that was just written."""
-    facts = FORMAT.read_metadata(pq.read_metadata(file).metadata, path)
-    return Output(path, file.stat().st_size, file_sha256(file), json.dumps(facts), later_than(previous))
+    """The manifest's row for a file that was just written."""
+    size = file.stat().st_size
+    return Output.of(path, size, file_sha256(file), later_than(previous), read_footer(file, path))
 
 
 def read_whole(file: Path, where: str) -> dict[str, Any]:
@@ -46,54 +47,43 @@ def read_whole(file: Path, where: str) -> dict[str, Any]:
             for batch in parquet.iter_batches(_ROWS_AT_ONCE, use_threads=False):
                 check()
                 digest.update(batch)
-            if sum(facts["languages"].values()) != parquet.metadata.num_rows:
+            if Output.of(where, 0, "", 0, dict(facts)).rows != parquet.metadata.num_rows:
                 raise ValueError("it has another number of rows than it states")
         except UNREADABLE as error:
-            raise DamagedDocuments(f"the file cannot be read ({printable(error, 100)})") from None
+            raise DamagedOutput(f"the file cannot be read ({printable(error, 100)})") from None
     if facts.setdefault("row_digest", digest.hexdigest()) != digest.hexdigest():
-        raise DamagedDocuments("the file's rows differ from those that were written")
+        raise DamagedOutput("the file's rows differ from those that were written")
     return facts
 
 
 class Examiner:
-    """Makes the index rows of files that lack one, or whose row has no digest. It can be used in threads."""
+    """Makes the rows of files that the manifest lacks. It can be used in threads."""
 
     def __init__(self, outputs: Outputs) -> None:
         self._outputs = outputs
         self._lock = threading.Lock()
         self._in_snapshots: dict[str, list[Output]] | None = None
 
-    def examine(self, path: str, previous: Output | None) -> Output:
-        """The file's new row, which is marked if the file is damaged."""
+    def examine(self, path: str) -> Output:
+        """The file's row, which has `damage` if it is not sound."""
         store = self._outputs.store
         with store.local_copy(path) as file:
-            at = previous.at + 1 if previous else later_than(None)  # it still tells when the file was written
-            row = Output(path, file.stat().st_size, file_sha256(file), "{}", at)
+            row = Output(path, file.stat().st_size, file_sha256(file), later_than(None))
             try:
-                # The first release's files have no checksums inside, so only a recorded hash shows damage.
-                known = [previous.sha256] if previous else [other.sha256 for other in self._recorded(path)]
+                # Not every file has checksums inside, and then only a recorded hash shows damage.
+                known = [other.sha256 for other in self._recorded(path)]
                 if known and row.sha256 not in known:
-                    raise DamagedDocuments("the file's sha256 differs")
-                row = row._replace(counts=json.dumps(read_whole(file, store.location(path))))
-                if not row.source or self._outputs.path(row.source) != path:
-                    raise DamagedDocuments("the file holds another source's documents")
-            except DamagedDocuments as damage:
-                recorded = previous or self.witnessed(path, row.size) or row._replace(counts="{}")
-                return self.marked(recorded, str(damage))
-        return row
-
-    def marked(self, row: Output, damage: str) -> Output:
-        """The row marked as damaged, and naming its source if that can be found."""
-        source = row.source or self.source_in_snapshots(row.path)
-        named = {"source": {"path": source.key, "sha256": source.sha256}} if source else {}
-        return row.amended({"damage": damage, **named})
+                    raise DamagedOutput("the file's sha256 differs")
+                sound = Output.of(*row[:4], read_whole(file, store.location(path)))
+                if not sound.source or self._outputs.path(sound.source) != path:
+                    raise DamagedOutput("the file holds the rows of another source")
+            except DamagedOutput as damage:
+                return (self.witnessed(path, row.size) or row).amended(damage=str(damage))
+        return sound
 
     def witnessed(self, path: str, size: int) -> Output | None:
-        """What a snapshot records of a file that the index lacks."""
+        """What a snapshot records of a file that the manifest lacks."""
         return max(self._recorded(path), key=lambda row: row.size == size, default=None)
-
-    def source_in_snapshots(self, path: str) -> Source | None:
-        return next((row.source for row in self._recorded(path)), None)
 
     def _recorded(self, path: str) -> list[Output]:
         with self._lock:
@@ -102,14 +92,15 @@ class Examiner:
         return self._in_snapshots.get(path, [])
 
     def _read_snapshots(self) -> dict[str, list[Output]]:
+        outputs = self._outputs
         found = defaultdict[str, list[Output]](list)
-        for _, files, _ in readable_snapshots(self._outputs.store, "tree", {}):
-            if kind_of_snapshot(files.column_names) != "extract":
+        for _, files, _ in readable_snapshots(outputs.store, "tree", {}):
+            if kind_of_snapshot(files.column_names) != outputs.target.kind:
                 continue
-            for batch in files.filter(pc.starts_with(files["path"], self._outputs.folder)).to_batches(1000):
+            for batch in files.filter(pc.starts_with(files["path"], outputs.folder)).to_batches(1000):
                 for file in batch.to_pylist():
-                    facts = json.dumps({"source": file["sources"][0]})
-                    row = Output(file["path"], file["size"], file["sha256"], facts, 0)
+                    source = Source(file["sources"][0]["path"], file["sources"][0]["sha256"])
+                    row = Output(file["path"], file["size"], file["sha256"], 0, source)
                     if row not in found[row.path]:
                         found[row.path].append(row)
         return found

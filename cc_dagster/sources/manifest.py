@@ -1,14 +1,14 @@
-"""The index of a recipe's files. It only saves reading them, since each file describes itself."""
+"""The record of the files in a folder of outputs. It only saves reading them, as each describes itself."""
 
 import hashlib
-import heapq
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from itertools import chain, groupby
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic_core import from_json
 
 from cc_dagster.crawls.keys import base_name
 from cc_dagster.store.base import PRIVATE, Store
@@ -24,7 +24,7 @@ _ROWS_AT_ONCE = 500
 
 
 class Source(NamedTuple):
-    """An archive to extract."""
+    """One version of an archive that is to be read."""
 
     key: str
     sha256: str
@@ -33,91 +33,95 @@ class Source(NamedTuple):
     def identity(self) -> str:
         return hashlib.sha256(f"{self.key}\t{self.sha256}".encode()).hexdigest()[:16]
 
+    def record(self) -> dict[str, str]:
+        """As files and snapshots name it."""
+        return {"path": self.key, "sha256": self.sha256}
+
 
 class Output(NamedTuple):
-    """One documents file, as a row of the index. Of two rows for a path, the one with the later `at` counts.
-
-    `counts` is JSON: the file's own metadata, and `damage` once it is known to be damaged. The first
-    release stored only `languages` and `dropped` there.
-    """
+    """The file that holds the rows of one source, as a manifest records it."""
 
     path: str
     size: int
     sha256: str
-    counts: str
-    at: int
+    at: int  # nanoseconds since 1970. Of two records of a path, the later counts
+    source: Source | None = None  # None if the file is damaged, and nothing else tells
+    row_digest: str | None = None
+    rows: int = 0
+    facts: Mapping[str, Any] = {}  # what the reader noted in the file, such as its recipe and its counts
+    damage: str | None = None
+    is_abandoned: bool = False  # it is damaged, and its source has changed at the origin
+    is_superseded: bool = False  # a later version of its source was read, and that file since forgotten
 
-    @property
-    def facts(self) -> dict[str, Any]:
-        return dict(json.loads(self.counts))
+    @classmethod
+    def of(cls, path: str, size: int, sha256: str, at: int, metadata: dict[str, Any]) -> "Output":
+        """From a file's own metadata, or a manifest's copy of it, which this call takes over."""
+        take = metadata.pop
+        source = take("source", None)
+        return cls(
+            path,
+            size,
+            sha256,
+            at,
+            source=source and Source(source["path"], source["sha256"]),
+            row_digest=take("row_digest", None),
+            rows=take("rows", 0) or sum(metadata.get("languages", {}).values()),
+            damage=take("damage", None),
+            is_abandoned=take("abandoned", False),
+            is_superseded=take("superseded", False),
+            facts=metadata,
+        )
 
     @property
     def identity(self) -> str:
         return stem_and_identity(self.path)[1]
 
-    @property
-    def has_digest(self) -> bool:
-        return '"row_digest"' in self.counts  # spares parsing every row of a large index
+    def amended(self, **changes: Any) -> "Output":
+        """A changed copy, dated just after this one, so that a repair by another process meanwhile wins."""
+        return self._replace(**changes, at=self.at + 1)
 
-    @property
-    def is_marked_damaged(self) -> bool:
-        return '"damage"' in self.counts
-
-    @property
-    def is_abandoned(self) -> bool:
-        """Whether it is damaged and cannot be rebuilt, since its source has changed at the origin."""
-        return '"abandoned"' in self.counts
-
-    @property
-    def is_superseded(self) -> bool:
-        """Whether a later version of its source was extracted, and those documents were since forgotten."""
-        return '"superseded"' in self.counts
-
-    @property
-    def source(self) -> Source | None:
-        source = self.facts.get("source")
-        return source and Source(source["path"], source["sha256"])
-
-    def amended(self, facts: Mapping[str, object]) -> "Output":
-        """Dated just after this row, so that a repair by another process meanwhile still wins."""
-        return self._replace(counts=json.dumps({**self.facts, **facts}), at=self.at + 1)
+    def stored(self) -> tuple[str, int, str, str, int]:
+        state = {
+            "source": self.source and self.source.record(),
+            "row_digest": self.row_digest,
+            "rows": self.rows,
+            "damage": self.damage,
+            "abandoned": self.is_abandoned,
+            "superseded": self.is_superseded,
+        }
+        counts = {**self.facts, **{name: value for name, value in state.items() if value}}
+        return self.path, self.size, self.sha256, json.dumps(counts), self.at
 
 
-class DocumentsIndex:
-    """A whole crawl's index has 40 MB, and a ledger is rewritten in memory. So there is a ledger for each
-    start of the files' names, which for Common Crawl's names means each day.
+class OutputManifest:
+    """One row for each file of a folder.
 
-    The first release kept one ledger. It is read beside the others until `compact` moves its rows to them.
+    A whole crawl's rows have 40 MB, and a table is rewritten in memory. So there is a section for each start
+    of the files' names, which for Common Crawl's names means each day.
     """
 
     def __init__(self, store: Store, folder: str) -> None:
         self._store = store
         self._root = f"{PRIVATE}/{folder}"
-        self._undivided = self._ledger(f"{self._root}/index.parquet")
 
     def rows(self) -> Iterator[Output]:
         """The current rows, sorted by path. Only one section is in memory at a time."""
-        names = self._stored_names()
-        rows = chain.from_iterable(_rows(self._section(name)) for name in sorted(names.keys() - {""}))
-        if "" not in names:
-            return rows
-        merged = heapq.merge(rows, _rows(self._undivided))
-        return (max(rivals, key=lambda row: row.at) for _, rivals in groupby(merged, lambda row: row.path))
+        for name in sorted(self._stored_sections()):
+            for table in self._section(name).batches():
+                for batch in table.to_batches(_ROWS_AT_ONCE):
+                    for path, size, sha256, counts, at in zip(*batch.to_pydict().values(), strict=True):
+                        yield Output.of(path, size, sha256, at, from_json(counts))
+            pa.default_memory_pool().release_unused()
 
     def append(self, rows: Iterable[Output], *, durable: bool = False) -> None:
         for name, section in groupby(rows, lambda row: _section_name(row.path)):
-            self._section(name).append(list(section), durable=durable)
+            self._section(name).append([row.stored() for row in section], durable=durable)
 
     def compact(self, *, patience: float = COMPACT_PATIENCE) -> None:
-        undivided = self._stored_names().get("")
-        if undivided:
-            self.append(_rows(self._undivided), durable=True)
-            self._store.delete(undivided)
-        for name in self._stored_names().keys() - {""}:
+        for name in self._stored_sections():
             self._section(name).compact(patience=patience)
 
     def forget(self, paths: Collection[str]) -> None:
-        self.compact()
         gone = pa.array(list(paths), pa.string())
         for name in set(map(_section_name, paths)):
             self._section(name).compact(
@@ -126,37 +130,31 @@ class DocumentsIndex:
             )
 
     def stored_paths(self) -> list[str]:
-        return [path for paths in self._stored_names().values() for path in paths]
+        return [path for paths in self._stored_sections().values() for path in paths]
 
-    def _stored_names(self) -> dict[str, list[str]]:
-        """The journals and the table of each section. The undivided ledger has the empty name."""
+    def _stored_sections(self) -> dict[str, list[str]]:
+        """The journals and the table of each section, by its name."""
         found: dict[str, list[str]] = {}
-        for folder in (journal_folder(self._undivided.path), self._root):
+        for folder in (journal_folder(f"{self._root}/"), self._root):
             for path in self._store.list(folder):
                 name = path.removeprefix(f"{folder}/").rpartition("/")[0]
-                is_ledger = path.endswith("/index.parquet") if folder == self._root else is_journal(path)
-                if is_ledger and (not name or name.startswith("index-")):
+                if name.startswith("index-") and is_of_a_manifest(path):
                     found.setdefault(name.removeprefix("index-"), []).append(path)
         return found
 
     def _section(self, name: str) -> Ledger:
-        return self._ledger(f"{self._root}/index-{name}/index.parquet")
-
-    def _ledger(self, path: str) -> Ledger:
+        path = f"{self._root}/index-{name}/index.parquet"
         return Ledger(self._store, path, _FORMAT, _SCHEMA, lambda table: [table["at"]])
 
 
-def _section_name(path: str) -> str:
-    return base_name(path)[:_SECTION_NAME_LENGTH]
-
-
-def _rows(ledger: Ledger) -> Iterator[Output]:
-    for table in ledger.batches():
-        for batch in table.to_batches(_ROWS_AT_ONCE):
-            yield from map(Output._make, zip(*(column.to_pylist() for column in batch.columns), strict=True))
-    pa.default_memory_pool().release_unused()
+def is_of_a_manifest(path: str) -> bool:
+    return path.endswith("/index.parquet") or is_journal(path)
 
 
 def stem_and_identity(path: str) -> tuple[str, str]:
     stem, _, identity = base_name(path).removesuffix(".parquet").rpartition("-")
     return stem, identity
+
+
+def _section_name(path: str) -> str:
+    return base_name(path)[:_SECTION_NAME_LENGTH]

@@ -1,14 +1,19 @@
-"""The folder of one recipe: how its files are named, and what is there."""
+"""A folder of outputs: how its files are named, and what is there."""
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from cc_dagster.crawls.keys import CrawlSubset, base_name
-from cc_dagster.sources.manifest import DocumentsIndex, Output, Source
+from cc_dagster.sources.manifest import Output, OutputManifest, Source
 from cc_dagster.store.base import Store
 from cc_dagster.store.formats import Format
+from cc_dagster.store.snapshot_files import DOCUMENTS_SCHEMA
 from cc_dagster.store.targets import Target
 
 FORMAT = Format(version=1)
@@ -18,7 +23,7 @@ _CLOCK_SKEW_NS = 60 * 10**9
 
 
 class FolderItem(NamedTuple):
-    """A path that the index or the folder has. `size` is None if the file is not there."""
+    """A path that the manifest or the folder has. `size` is None if the file is not there."""
 
     path: str
     row: Output | None
@@ -28,20 +33,35 @@ class FolderItem(NamedTuple):
     def sound_row(self) -> Output | None:
         """The row, unless the file is known or seen to be damaged."""
         row = self.row
-        return row if row and row.size == self.size and not row.is_marked_damaged else None
+        return row if row and row.size == self.size and not row.damage else None
 
 
 class Outputs:
-    """A recipe's folder, with one file for each source and sha256."""
+    """The folder of one recipe and crawl, with one file for each source and sha256."""
 
-    def __init__(self, store: Store, crawl_subset: CrawlSubset, recipe_hash: str) -> None:
+    owner = "recipe"  # words for messages
+    content = "documents"
+    snapshot_schema = DOCUMENTS_SCHEMA
+
+    def __init__(self, store: Store, crawl_subset: CrawlSubset, name: str) -> None:
         self.store = store
         self.crawl_subset = crawl_subset
-        self.folder = f"documents/{crawl_subset}/recipe={recipe_hash}"
-        self.index = DocumentsIndex(store, self.folder)
+        self.target = Target("extract", *crawl_subset, name)
+        self.folder = f"documents/{crawl_subset}/recipe={name}"
+
+    @cached_property
+    def manifest(self) -> OutputManifest:
+        return OutputManifest(self.store, self.folder)
 
     def path(self, source: Source) -> str:
         return f"{self.folder}/{stem_of(source.key)}-{source.identity}.parquet"
+
+    def publish(self, staged: Path, output: Output) -> None:
+        self.store.publish(staged, output.path)
+
+    def snapshot_rows(self, outputs: Iterable[Output]) -> pa.Table:
+        rows = [one._asdict() | {"sources": [one.source and one.source.record()]} for one in outputs]
+        return pa.Table.from_pylist(rows, self.snapshot_schema)
 
     def sizes(self) -> dict[str, int]:
         """The sizes of the files that are there, by path."""
@@ -51,10 +71,10 @@ class Outputs:
         return sizes
 
     def items(self) -> Iterator[FolderItem]:
-        """Those of the index, sorted by path, and then the files that it lacks."""
+        """The files of the manifest, sorted by path, and then those that it lacks."""
         listed_at = time.time_ns()
         sizes = self.sizes()
-        for row in self.index.rows():
+        for row in self.manifest.rows():
             size = sizes.pop(row.path, None)
             if size is None and row.at > listed_at - _CLOCK_SKEW_NS:  # it may have been added since
                 size = self.store.size(row.path)

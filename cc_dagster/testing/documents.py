@@ -22,7 +22,7 @@ from cc_dagster.sources.outputs import Outputs
 from cc_dagster.store import Destination, open_store
 from cc_dagster.store.layout import claim_layout
 from cc_dagster.store.snapshot import Snapshot
-from cc_dagster.store.snapshot_files import DOCUMENTS_SCHEMA, recipes_metadata, write_snapshot
+from cc_dagster.store.snapshot_files import recipes_metadata, write_snapshot
 from cc_dagster.testing.archives import CRAWL_DATE, make_keys, record_id
 
 Row = str | Mapping[str, Any] | Document
@@ -57,7 +57,6 @@ def make_snapshot(
     documents = [_as_document(row, number, source) for number, row in enumerate(rows)]
     details = any(getattr(document, name) is not None for document in documents for name in DETAILS.names)
     recipe = replace(_RECIPE, details=details)
-    origin = {"path": source.key, "sha256": sha256}
 
     store = open_store(destination)
     store.prepare()
@@ -67,19 +66,18 @@ def make_snapshot(
         with DocumentWriter(staged, details=details) as writer:
             for document in documents:
                 writer.add(document)
-            writer.finish({"source": origin, "recipe": recipe.record(), "dropped": {}})
+            writer.finish({"source": source.record(), "recipe": recipe.record(), "dropped": {}})
         output = describe_new(staged, outputs.path(source), None)
         store.publish(staged, output.path)
     except (pa.ArrowInvalid, TypeError) as error:
         raise InputError(f"A row does not fit the columns of documents: {printable(error)}.") from None
     finally:
         staged.unlink(missing_ok=True)
-    outputs.index.append([output])
+    outputs.manifest.append([output])
 
-    entry = output._asdict() | {"sources": [origin], "row_digest": output.facts["row_digest"]}
     about: dict[str, Any] = {"origin": None, **crawl_subset._asdict(), "selection": {}, "files_listed": 1}
     about |= recipes_metadata([(*crawl_subset, recipe.record())])
-    version = write_snapshot(store, "tree", pa.Table.from_pylist([entry], DOCUMENTS_SCHEMA), about)
+    version = write_snapshot(store, "tree", outputs.snapshot_rows([output]), about)
     return Snapshot(destination, version)
 
 

@@ -11,9 +11,11 @@ from cc_dagster import (
 )
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.documents.options import ExtractionOptions
-from cc_dagster.documents.reading.convert import convert
+from cc_dagster.documents.reading.reader import DocumentReader
 from cc_dagster.documents.recipe import make_recipe
+from cc_dagster.sources.manifest import Source
 from cc_dagster.sources.outputs import FORMAT
+from cc_dagster.sources.reader import Archive
 from cc_dagster_tests.helpers import CRAWL
 
 ALL = Selection()
@@ -41,7 +43,8 @@ def converted(folder, source, subset="warc", **options):
         source = folder / "source"
     recipe = make_recipe(CrawlSubset(CRAWL, subset), ExtractionOptions(**options))
     output = folder / "converted.parquet"
-    convert("key", hashlib.sha256(source.read_bytes()).hexdigest(), source, recipe, {}, output)
+    archive = Archive(Source("key", hashlib.sha256(source.read_bytes()).hexdigest()), source, {})
+    DocumentReader(recipe).write(archive, output)
     file = pq.ParquetFile(output)
     return file.read().to_pylist(), FORMAT.read_metadata(file.metadata.metadata, "")["dropped"]
 

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from cc_dagster import IncompleteError, Progress, Selection, Snapshot, extract, fetch, verify
-from cc_dagster.documents import converter
+from cc_dagster.documents.reading.reader import DocumentReader
 from cc_dagster.testing import Fault, make_wet
 from cc_dagster_tests.documents.helpers import ALL, documents, notices, overwrite, staged_files
 from cc_dagster_tests.helpers import CRAWL, manifest, posix_only, wait_for
@@ -142,7 +142,9 @@ def test_sources_deleted_by_hand_are_not_downloaded_again(origin, dest):
 def test_workers_that_keep_dying_cost_no_download(origin, dest, monkeypatch):
     origin.add_crawl(CRAWL, files=1)
     with monkeypatch.context() as patch, pytest.raises(IncompleteError, match="died 3 times"):
-        patch.setattr(converter, "convert", lambda *_: psutil.Process().kill())
+        patch.setattr(
+            DocumentReader, "run", lambda _, workers, *files: workers.run(lambda: psutil.Process().kill())
+        )
         extract(CRAWL, "wet", dest, discard_sources=True)
     again = extract(CRAWL, "wet", dest, discard_sources=True)
     assert (again.documents_kept, again.download.bytes_downloaded) == (8, 0)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from cc_dagster import IncompleteError, InputError, Selection, Snapshot, extract, fetch, verify
-from cc_dagster.documents.reading.convert import convert
+from cc_dagster.documents.reading.reader import DocumentReader
 from cc_dagster.documents.recipe import Recipe
 from cc_dagster.store import open_store
 from cc_dagster.store.snapshot import combine
@@ -28,15 +28,17 @@ def test_the_content_version_never_changes(tmp_path):
 
 
 def test_other_bytes_with_the_same_rows_pass_for_the_snapshot(origin, dest, tmp_path, monkeypatch):
-    """Smaller row groups stand in for another version of pyarrow."""
+    """Smaller row groups take the place of another version of pyarrow."""
     origin.add_crawl(CRAWL)
     first, copy = extract(CRAWL, "wet", dest, selection=ALL), tmp_path / "copy"
 
-    def convert_otherwise(*arguments):
+    def write_otherwise(*arguments):
         with mock.patch("cc_dagster.documents.writer._ROW_GROUP_ROWS", 3):
-            convert(*arguments)
+            DocumentReader.write(*arguments)
 
-    monkeypatch.setattr("cc_dagster.documents.converter.convert", convert_otherwise)
+    monkeypatch.setattr(
+        DocumentReader, "run", lambda self, workers, *files: workers.run(write_otherwise, self, *files)
+    )
     rebuilt = extract(lock_file(dest, first), copy)
     assert rebuilt.data_version != first.data_version and rebuilt.content_version == first.content_version
     assert verify(copy, snapshot=lock_file(dest, first)).damaged == {}

@@ -13,11 +13,10 @@ from cc_dagster.documents.extractors.names import HTML_TYPES
 from cc_dagster.documents.reading.payloads import LARGEST_PAGE
 from cc_dagster.documents.reading.text import (
     BAD_RECORD_ERRORS,
-    Capture,
-    Captures,
     NotADocument,
     describe_record,
 )
+from cc_dagster.sources.reader import Capture, Captures
 from cc_dagster.sources.records import LocatedRecord
 
 _LANGUAGES_FIELD = re.compile(rb"^languages-cld2:(.*)$", re.MULTILINE)

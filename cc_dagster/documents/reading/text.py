@@ -1,30 +1,18 @@
 """From an archive's records to documents: what WET and WARC share, and the text of WET records."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
-from typing import NamedTuple
 
 from fastwarc.warc import WarcRecord, WarcRecordType
 
 from cc_dagster.documents.document import Document
+from cc_dagster.sources.reader import Capture
 from cc_dagster.sources.records import LocatedRecord
 
 BAD_RECORD_ERRORS = (OSError, ValueError, LookupError)
 
 DocumentOrReason = Document | str  # the reason is why a record gave no document
-
-
-class Capture(NamedTuple):
-    """Where Common Crawl keeps a record, and the languages that it gives the page."""
-
-    file_path: str
-    offset: int
-    languages: Sequence[str] = ()
-    length: int | None = None
-
-
-Captures = Mapping[int, Capture]  # of records that were copied into another file, by the offset of the copy
 
 
 class NotADocument(Exception):

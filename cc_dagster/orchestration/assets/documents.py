@@ -8,11 +8,8 @@ import dagster as dg
 from cc_dagster.core.wording import human_size, plural
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.selection import Selection, selection_record
-from cc_dagster.documents.downloaded_sources import DownloadedSources
 from cc_dagster.documents.extraction import ExtractionJob, extraction_job
 from cc_dagster.documents.extractors import names
-from cc_dagster.documents.sources import Sources
-from cc_dagster.documents.stored_sources import StoredSources
 from cc_dagster.orchestration.assets.downloads import describe_size
 from cc_dagster.orchestration.assets.job_assets import Arguments, JobAsset, job_asset
 from cc_dagster.orchestration.config import (
@@ -35,6 +32,9 @@ from cc_dagster.orchestration.namespace import (
 )
 from cc_dagster.orchestration.recorded import latest_materializations, recorded_target, removed_partition
 from cc_dagster.orchestration.step import Step
+from cc_dagster.sources.base import Sources
+from cc_dagster.sources.downloaded import DownloadedSources
+from cc_dagster.sources.stored import StoredSources
 from cc_dagster.store import open_store
 from cc_dagster.store.base import storage_errors
 from cc_dagster.store.targets import was_removed

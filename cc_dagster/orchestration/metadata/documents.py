@@ -11,7 +11,6 @@ from cc_dagster.core.concurrency import run_blocking
 from cc_dagster.core.errors import IncompleteError
 from cc_dagster.core.reports.extraction import Extraction
 from cc_dagster.core.wording import human_size, plural
-from cc_dagster.documents.downloaded_sources import DownloadedSources
 from cc_dagster.documents.extraction import ExtractionJob
 from cc_dagster.documents.extractors import names
 from cc_dagster.documents.recipe import Recipe
@@ -33,6 +32,7 @@ from cc_dagster.orchestration.metadata.values import (
     stored_metadata,
     table,
 )
+from cc_dagster.sources.downloaded import DownloadedSources
 from cc_dagster.store.base import Store
 from cc_dagster.store.snapshot import Snapshot
 

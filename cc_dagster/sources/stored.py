@@ -12,9 +12,12 @@ from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import Notice
 from cc_dagster.core.wording import plural, printable
 from cc_dagster.crawls.keys import CrawlSubset, crawl_subset_of
-from cc_dagster.documents.sources import Amount, Intake, Sources, Supplied, without
 from cc_dagster.jobs.job import Plan, Run, Shard
+from cc_dagster.sources.base import Amount, Sources, Supplied, without
+from cc_dagster.sources.loop import Loop
 from cc_dagster.sources.manifest import Source
+from cc_dagster.sources.outputs import Outputs
+from cc_dagster.sources.repair import fetch_again, mark_damaged_sources, mend_others
 from cc_dagster.store.base import Store
 from cc_dagster.store.layout import read_layout, require_layout
 from cc_dagster.store.snapshot_files import (
@@ -49,18 +52,18 @@ class StoredSources(Sources):
     async def plan(self, store: Store, crawl_subset: CrawlSubset, run: Run) -> Plan:
         return Plan({"version": self.version or await offload(find_latest, store, crawl_subset)})
 
-    async def supply(self, plan: Plan, intake: Intake) -> Supplied:
-        run = intake.run
-        files, about = await offload(_read, intake, plan.options["version"], run.shard)
+    async def supply(self, plan: Plan, loop: Loop) -> Supplied:
+        run = loop.run
+        files, about = await offload(_read, loop, plan.options["version"], run.shard)
         missing = dict(about.get("missing") or {})
         self.selected = files.num_rows + len(missing)
         self.files_listed = self.files_listed or about["files_listed"]
         if not (self.version or run.shard):
-            run.emit(Notice(await offload(_describe_choice, intake, files.num_rows, about)))
-        await intake.extracted.survey(_keys(files), run)
-        lacking = await offload(intake.extracted.lacking, files)
-        to_repair, absent = await offload(_sort_out, intake, lacking)
-        advice = _how_to_download_again(intake.store, Amount.of(absent.values()), about) if absent else ""
+            run.emit(Notice(await offload(_describe_choice, loop, files.num_rows, about)))
+        await loop.finished.survey(_keys(files), run)
+        lacking = await offload(loop.finished.lacking, files)
+        to_repair, absent = await offload(_sort_out, loop, lacking)
+        advice = _how_to_download_again(loop.outputs, Amount.of(absent.values()), about) if absent else ""
         if advice:
             run.emit(Notice(advice))
         if to_repair:
@@ -70,46 +73,48 @@ class StoredSources(Sources):
         keys_to_repair = [source.key for source in to_repair]
         try:
             others = {source: size for source, size in lacking.items() if source not in to_repair}
-            await intake.put_stored(others, files.num_rows)
+            await loop.read_stored(others, files.num_rows)
             if to_repair and not run.is_dry:
-                repair = await intake.fetch_again(keys_to_repair, allow_missing=self.allow_missing)
+                repair = await fetch_again(loop, keys_to_repair, allow_missing=self.allow_missing)
         finally:
-            await offload(intake.mark_damaged_sources)
+            await offload(mark_damaged_sources, loop)
         if repair:
             missing |= repair.missing
-            files, about = await offload(_with_repaired, intake, files, about, keys_to_repair)
+            files, about = await offload(_with_repaired, loop, files, about, keys_to_repair)
         if not run.shard:
-            await intake.mend_others(_keys(files))
+            await mend_others(loop, _keys(files))
         return Supplied(
             files=files,
             about=about | {"source_data_version": about["data_version"], "files_listed": self.files_listed},
             failures=repair.failures if repair else {},
-            missing=missing | (intake.failures_of(BadAtOrigin) if self.allow_missing else {}),
+            missing=missing | (loop.failures_of(BadAtOrigin) if self.allow_missing else {}),
             download=repair,
             to_download_again=Amount.of([*absent.values(), *to_repair.values()]),
             advice=advice,
         )
 
 
-def _read(intake: Intake, version: str, shard: Shard | None) -> Contents:
-    require_layout(intake.store, "tree", read_layout(intake.store))
-    files, about = read_snapshot(intake.store, "tree", version)
+def _read(loop: Loop, version: str, shard: Shard | None) -> Contents:
+    require_layout(loop.store, "tree", read_layout(loop.store))
+    files, about = read_snapshot(loop.store, "tree", version)
     if not about["crawl"] or "," in about["crawl"]:  # it can hold files of other crawls too
-        files = files.filter(pa.array([crawl_subset_of(key) == intake.crawl_subset for key in _keys(files)]))
+        files = files.filter(
+            pa.array([crawl_subset_of(key) == loop.outputs.crawl_subset for key in _keys(files)])
+        )
     if shard:
         files = files.take(pa.array(range(shard[0], files.num_rows, shard[1]), pa.int64()))
     return files, about
 
 
-def _with_repaired(intake: Intake, files: pa.Table, about: dict[str, Any], keys: list[str]) -> Contents:
-    """A source that has changed at the origin makes a new version of the download."""
-    repaired = intake.manifest.held_files(keys)
+def _with_repaired(loop: Loop, files: pa.Table, about: dict[str, Any], keys: list[str]) -> Contents:
+    """The files after a repair. A source that has changed at the origin makes a new snapshot."""
+    repaired = loop.downloads.held_files(keys)
     current = pa.concat_tables([without(files, _keys(repaired)), repaired])
-    if intake.run.shard or data_version(current) == data_version(files):
+    if loop.run.shard or data_version(current) == data_version(files):
         return current, about
-    version = write_snapshot(intake.store, "tree", current, about)
-    if latest_version(intake.store, intake.crawl_subset) == about["data_version"]:
-        mark_latest(intake.store, intake.crawl_subset, version)
+    version = write_snapshot(loop.store, "tree", current, about)
+    if latest_version(loop.store, loop.outputs.crawl_subset) == about["data_version"]:
+        mark_latest(loop.store, loop.outputs.crawl_subset, version)
     return current, about | {"data_version": version}
 
 
@@ -138,48 +143,51 @@ def _keys(files: pa.Table) -> list[str]:
     return list(files["path"].to_pylist())
 
 
-def _sort_out(intake: Intake, lacking: Mapping[Source, int]) -> tuple[dict[Source, int], dict[Source, int]]:
+def _sort_out(loop: Loop, lacking: Mapping[Source, int]) -> tuple[dict[Source, int], dict[Source, int]]:
     """The sources to ask the origin for, and those that are not there and that only the user may ask for."""
     keys = [source.key for source in lacking]
-    present = intake.store.sizes(keys)
-    rows = intake.manifest_rows(keys)
+    present = loop.store.sizes(keys)
+    rows = loop.downloaded(keys)
     to_repair: dict[Source, int] = {}
     absent: dict[Source, int] = {}
     for source, size in lacking.items():
         row = rows.get(source.key)
         if source.key not in present:
-            (to_repair if source.identity in intake.extracted.lost else absent)[source] = size
+            (to_repair if source.identity in loop.finished.lost else absent)[source] = size
         elif row and (row.status == "failed" or row.sha256 != source.sha256):
             to_repair[source] = size
     return to_repair, absent
 
 
-def _describe_choice(intake: Intake, files: int, about: Mapping[str, Any]) -> str:
+def _describe_choice(loop: Loop, files: int, about: Mapping[str, Any]) -> str:
     held = sum(
         pc.sum(pc.is_in(batch["status"], pa.array(["complete", "discarded"]))).as_py() or 0
-        for batch in intake.manifest.batches()
+        for batch in loop.downloads.batches()
     )
     how = (_flags(about["selection"]) or "the whole list") if about["crawl"] else "from your own list"
     choice = (
-        f"Taking the latest download of {' '.join(intake.crawl_subset)}: {plural(files, 'file')} "
+        f"Taking the latest download of {' '.join(loop.outputs.crawl_subset)}: {plural(files, 'file')} "
         f"({how}), version {about['data_version'][:12]}."
     )
     if held <= files:
         return choice
     return (
         f"{choice} The destination has downloaded {held - files:,} more, which this run leaves out. "
-        "To extract them, give the selection that fetched them, or their snapshot."
+        "To take them, give the selection that fetched them, or their snapshot."
     )
 
 
-def _how_to_download_again(store: Store, amount: Amount, about: Mapping[str, Any]) -> str:
-    if not about["crawl"]:
-        snapshot = store.location(snapshot_path("tree", about["data_version"]))
-        remedy = f"Run `cc-dagster extract {snapshot} DEST --discard-sources` with the same filters."
-    else:
+def _how_to_download_again(outputs: Outputs, amount: Amount, about: Mapping[str, Any]) -> str:
+    snapshot = outputs.store.location(snapshot_path("tree", about["data_version"]))
+    if about["crawl"]:
         flags = f"--discard-sources {_flags(about['selection'])}".strip()
         remedy = f"To do so, add `{flags}`."
-    return f"For this recipe, {amount} must be downloaded again: they were discarded or deleted. {remedy}"
+    elif outputs.target.kind == "extract":
+        remedy = f"Run `cc-dagster extract {snapshot} DEST --discard-sources` with the same filters."
+    else:
+        remedy = f"Run `cc-dagster download {snapshot} DEST` first."
+    need = f"For this {outputs.owner}, {amount} must be downloaded again"
+    return f"{need}: they were discarded or deleted. {remedy}"
 
 
 def _flags(selection: Mapping[str, Any] | None) -> str:

@@ -1,4 +1,4 @@
-"""Sources that the extraction downloads, and can discard as soon as each is converted."""
+"""Sources that the job downloads, and can discard as soon as each is read."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,10 +8,13 @@ from cc_dagster.core.events import Notice
 from cc_dagster.core.wording import redact
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.selection import Selection, select, selection_record
-from cc_dagster.documents.sources import Amount, Intake, Sources, Supplied, without
 from cc_dagster.jobs.job import Plan, Run
 from cc_dagster.mirror.order import DownloadOrder
 from cc_dagster.origin.listing import fetch_list_with_progress
+from cc_dagster.sources.base import Amount, Sources, Supplied, without
+from cc_dagster.sources.loop import Loop
+from cc_dagster.sources.manifest import Source
+from cc_dagster.sources.repair import mark_damaged_sources, mend_others
 from cc_dagster.store.base import Store
 from cc_dagster.store.manifest import rows_of
 from cc_dagster.transfer.failures import BadAtOrigin
@@ -37,38 +40,38 @@ class DownloadedSources(Sources):
         self.selected = len(await offload(select, listed, self.selection))
         return Plan(items=listed)
 
-    async def supply(self, plan: Plan, intake: Intake) -> Supplied:
-        run = intake.run
+    async def supply(self, plan: Plan, loop: Loop) -> Supplied:
+        run = loop.run
+        outputs = loop.outputs
         selection = replace(self.selection, shard=run.shard) if run.shard else self.selection
         keys = await offload(select, plan.items, selection)
         self.files_listed = len(plan.items)
         self.selected = len(keys)
-        await intake.extracted.survey(keys, run)
-        again = await offload(_discarded_but_needed, intake, keys)
+        await loop.finished.survey(keys, run)
+        again = await offload(_discarded_but_needed, loop, keys)
         if again.files:
-            verb = "would" if run.is_dry else "will"
-            run.emit(Notice(f"This recipe lacks the documents of {again}, which {verb} be downloaded again."))
-        crawl_subset = None if self.own_list else intake.crawl_subset
+            lack = f"This {outputs.owner} lacks the {outputs.content} of {again}"
+            run.emit(Notice(f"{lack}, which {'would' if run.is_dry else 'will'} be downloaded again."))
+        crawl_subset = None if self.own_list else outputs.crawl_subset
         order = DownloadOrder(
-            store=intake.store,
+            store=loop.store,
             listed=plan.items,
             selection=selection,
             crawl_subset=crawl_subset,
             pinned=self.pinned,
-            handover=intake.handover if self.discard else None,
             writes_snapshot=not run.shard,
             allow_missing=self.allow_missing,
         )
-        report, can_pass = await intake.download_what_can_be_had(order)
-        files = without(await offload(intake.manifest.held_files, keys), {*report.failures, *report.missing})
+        report = await (loop.download_and_discard(order, keys) if self.discard else loop.download(order))
+        files = without(await offload(loop.downloads.held_files, keys), {*report.failures, *report.missing})
         try:
-            await intake.put_lacking(files)
+            await loop.read_lacking(files)
         finally:
-            await offload(intake.mark_damaged_sources)
+            await offload(mark_damaged_sources, loop)
         if not selection.shard:
-            await intake.mend_others(keys)
+            await mend_others(loop, keys)
         about = {
-            "origin": redact(intake.settings.base_url),
+            "origin": redact(loop.settings.base_url),
             "crawl": crawl_subset and crawl_subset.crawl,
             "subset": crawl_subset and crawl_subset.subset,
             "selection": selection_record(selection),
@@ -79,14 +82,13 @@ class DownloadedSources(Sources):
             files=files,
             about=about,
             failures=report.failures,
-            failures_can_pass=can_pass,
-            missing={**report.missing, **(intake.failures_of(BadAtOrigin) if self.allow_missing else {})},
+            missing={**report.missing, **(loop.failures_of(BadAtOrigin) if self.allow_missing else {})},
             download=report,
             to_download_again=again,
         )
 
 
-def _discarded_but_needed(intake: Intake, keys: Sequence[str]) -> Amount:
-    rows = (row for batch in intake.manifest.batches_of(keys) for row in rows_of(batch))
-    discarded = (row for row in rows if row.status == "discarded")
-    return Amount.of([row.size for row in discarded if not intake.extracted.has(row.path, row.sha256 or "")])
+def _discarded_but_needed(loop: Loop, keys: Sequence[str]) -> Amount:
+    rows = (row for batch in loop.downloads.batches_of(keys) for row in rows_of(batch))
+    discarded = ((Source(row.path, row.sha256 or ""), row.size) for row in rows if row.status == "discarded")
+    return Amount.of([size for source, size in discarded if not loop.finished.has(source)])
