@@ -26,6 +26,7 @@ from cc_dagster.documents.stored_sites import (
     with_sites_column,
     with_stored_sites,
 )
+from cc_dagster.inventory.holding import note_last_run, read_last_run
 from cc_dagster.jobs.job import Plan, Run
 from cc_dagster.queries.folder import QueryFolder
 from cc_dagster.queries.snapshots import SUBSET as PAGES_SUBSET
@@ -98,6 +99,7 @@ class ExtractionJob(SourcesJob[Extraction]):
                 "Install the same versions on every worker, and give them the same files of domains and "
                 "exclusions."
             )
+        await offload(self._note_last_run, 0)
         await self._extract(plan, run)
         if not self.expected:
             await offload(note_last_exclusions, self.store, self.recipe)
@@ -128,6 +130,8 @@ class ExtractionJob(SourcesJob[Extraction]):
 
         schema = DOCUMENTS_SCHEMA.append(SITES_COLUMN) if with_lists else DOCUMENTS_SCHEMA
         self._versions = write_sorted_snapshot(self.store, "tree", schema, tables, about)
+        if packed and not self.expected:
+            self._note_last_run(None)
 
     def report(self) -> Extraction:
         totals = self._totals
@@ -157,6 +161,17 @@ class ExtractionJob(SourcesJob[Extraction]):
         if not run.shard:
             for notice in stand_in_notices(self.store, self.recipe, self._earlier, self._collected.files):
                 run.emit(notice)
+
+    def _note_last_run(self, at: int | None) -> None:
+        """Date the documents of pages. With the time 0, only a new folder is dated, before all others."""
+        if not isinstance(self.sources, PageSources) or not self.recipe.query:
+            return
+        if at == 0 and (read_last_run(self.store, self.outputs.folder) or self.outputs.sizes()):
+            return
+        of_pages = QueryFolder(self.store, self.crawl_subset.crawl, self.recipe.query).path
+        last_run = read_last_run(self.store, of_pages)
+        if last_run:
+            note_last_run(self.store, self.outputs.folder, last_run.family, at)
 
     def _find_earlier_recipes(self) -> list[Recipe]:
         if self.expected or self.recipe.query:

@@ -56,3 +56,13 @@ def test_two_discarding_runs_share_the_downloads(origin, dest, spawn):
     runs = [spawn("extract", CRAWL, "wet", dest, "--discard-sources", "-t", 2, "--json") for _ in range(2)]
     assert [json.loads(run.communicate()[0])["documents_kept"] for run in runs] == [96, 96]
     assert sorted(request.key for request in origin.data_requests) == sorted(keys)
+
+
+@pytest.mark.slow
+def test_two_discarding_runs_with_other_filters_each_get_every_source(origin, dest, spawn):
+    origin.add_crawl(CRAWL, files=8)
+    origin.fault_rule = lambda request: Fault(delay=0.3)
+    command = ("extract", CRAWL, "wet", dest, "--discard-sources", "-t", 2, "--json")
+    runs = [spawn(*command, "--min-length", length) for length in (1, 2)]
+    reports = [json.loads(run.communicate()[0]) for run in runs]
+    assert [(one["documents_kept"], one["download"]["files_downloaded"]) for one in reports] == [(64, 8)] * 2
