@@ -7,6 +7,7 @@ from .api.downloads import (
     fetch_async as fetch_async,
 )
 from .api.extraction import extract as extract, extract_async as extract_async
+from .api.feed import Feed as Feed, open_documents as open_documents
 from .api.inspection import (
     status as status,
     status_async as status_async,
@@ -44,7 +45,6 @@ from .core.settings import Settings as Settings
 from .core.version import __version__ as __version__
 from .crawls.selection import Selection as Selection
 from .documents.document import Document as Document
-from .feeds.feed import Feed as Feed
 from .inventory.status import Status as Status
 from .inventory.verification import Verification as Verification
 from .orchestration.automation.condition import on_content_change as on_content_change

@@ -13,7 +13,7 @@ OPERATIONS = """
 OTHER_NAMES = """
     BlockedError CommonCrawlComponent CommonCrawlError CommonCrawlResource Event Extraction FileDone
     IncompleteError InputError Notice Progress Report Selection Settings Snapshot Status Verification
-    Corpus Document Feed PagesReport Query Removal SearchResult WebPage
+    Corpus Document Feed PagesReport Query Removal SearchResult WebPage open_documents
     build_definitions crawl_partitions news_partitions on_content_change
 """.split()
 

@@ -2,27 +2,32 @@
 
 import itertools
 import posixpath
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from cc_dagster.core.disk_list import DiskList, in_groups
 from cc_dagster.core.errors import InputError
-from cc_dagster.core.events import Notice, OnEvent
+from cc_dagster.core.events import Notice, OnEvent, ignore
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.wording import plural, printable, suggestion
-from cc_dagster.corpora.editions import newest_files, notices_of_older_exclusions, recipe_family
 from cc_dagster.corpora.reading import Input, by_folder, damaged_documents
 from cc_dagster.crawls.ranges import among_held, names_several
-from cc_dagster.documents.holdings import DocumentsFile, DocumentsHolding
-from cc_dagster.documents.lineage import successor_warning
+from cc_dagster.documents.counting import Counting, Held, Hidden, by_crawl, current_files
+from cc_dagster.documents.holdings import DocumentsHolding, find_documents
+from cc_dagster.documents.lineage import readable_recipe, successor_warning
 from cc_dagster.documents.recipe import Recipe
+from cc_dagster.documents.row_sets import unpack_rows
 from cc_dagster.documents.stored_sites import with_stored_sites
 from cc_dagster.inventory.graph import Inventory
+from cc_dagster.queries.folder import QueryFolder
+from cc_dagster.queries.holdings import find_pages
 from cc_dagster.sources.outputs import folder_parts
 from cc_dagster.store.base import Store
 from cc_dagster.store.snapshot_files import read_snapshot
+
+Counted = tuple[Held, str]  # a file, and the packed numbers of its rows that do not count
 
 
 @dataclass(frozen=True)
@@ -34,19 +39,19 @@ class Inputs:
 
     @property
     def folders(self) -> list[str]:
-        return list(self._places)
+        return list(self._spans)
 
     def files_in(self, folder: str) -> Sequence[Input]:
-        return self.files[self._places.get(folder, slice(0))]
+        return self.files[self._spans.get(folder, slice(0))]
 
     @cached_property
-    def _places(self) -> dict[str, slice]:
-        places = {}
+    def _spans(self) -> dict[str, slice]:
+        spans = {}
         start = 0
         for files in by_folder(self.files):
-            places[files[0].folder] = slice(start, start + len(files))
+            spans[files[0].folder] = slice(start, start + len(files))
             start += len(files)
-        return places
+        return spans
 
     @property
     def detailed_recipes(self) -> set[str]:
@@ -66,13 +71,13 @@ class Inputs:
 
     def report(self, name: str) -> Corpus:
         """The report of a dry run."""
-        by_crawl = itertools.groupby(self.files, lambda file: file.crawl)
+        crawls = itertools.groupby(self.files, lambda file: file.crawl)
         return Corpus(
             name=name,
             crawls=sorted({file.crawl for file in self.files}),
             recipes={recipe_hash: describe_recipe(recipe) for recipe_hash, recipe in self.recipes.items()},
-            sources_selected=sum(len({file.source for file in own}) for _, own in by_crawl),
-            documents_read=sum(file.rows for file in self.files),
+            sources_selected=sum(len({file.source for file in own}) for _, own in crawls),
+            documents_read=sum(map(_rows_that_count, self.files)),
             bytes_read=sum(file.size for file in self.files),
         )
 
@@ -83,12 +88,11 @@ def describe_recipe(recipe: Recipe) -> str:
 
 
 def held_inputs(inventory: Inventory, crawls: str | None, recipes: Sequence[str], emit: OnEvent) -> Inputs:
-    """All documents of these crawls. Raises InputError if the user must say which recipe is meant."""
-    store = inventory.store
+    """The documents that count, of these crawls and recipes or else of all."""
     holdings = [holding for holding in inventory.of_kind("extract") if isinstance(holding, DocumentsHolding)]
     if not holdings:
         raise InputError(
-            f"{store.root} holds no documents. Make some with `cc-dagster extract`, or with "
+            f"{inventory.store.root} holds no documents. Make some with `cc-dagster extract`, or with "
             "`cc-dagster pages --extract`, and then build the corpus."
         )
     for warning in filter(None, (successor_warning(holdings, name) for name in recipes)):
@@ -99,128 +103,135 @@ def held_inputs(inventory: Inventory, crawls: str | None, recipes: Sequence[str]
         wanted = _expand(crawls, sorted({holding.crawl_subset.crawl for holding in holdings}), emit)
         holdings = [holding for holding in holdings if holding.crawl_subset.crawl in wanted]
         _of_recipes(inventory, holdings, recipes)
-    if not recipes:
-        holdings = _without_empty_families(inventory, holdings)
-    if not recipes and len({recipe_family(inventory, holding) for holding in holdings}) > 1:
-        raise InputError(
-            "The documents come from several recipes. Name each one to read with --recipe, which can be "
-            f"repeated:\n{_list_recipes(inventory, holdings)}"
-        )
-    by_hash = [holding for holding in holdings if holding.target.name in recipes]
-    chosen: list[DocumentsHolding] = []
-
-    def with_files() -> Iterator[tuple[DocumentsHolding, list[DocumentsFile]]]:
-        named = ((holding, holding.current_files()) for holding in by_hash)
-        others = newest_files(inventory, [one for one in holdings if one not in by_hash])
-        for holding, files in itertools.chain(named, others):
-            chosen.append(holding)
-            yield holding, files
-        for notice in notices_of_older_exclusions(inventory, chosen):
-            emit(notice)
-
-    return _inputs_of(store, with_files())
+    inputs = _counted(inventory, (current_files(own) for _, own in by_crawl(holdings)), emit)
+    if len({holding.target.name for holding in holdings}) > 1:
+        emit(Notice(_what_came_from_where(inputs, holdings)))
+    return inputs
 
 
 def snapshot_inputs(store: Store, versions: Iterable[str]) -> Inputs:
-    """Exactly the files of these snapshots of documents."""
+    """The documents that count among the files of these snapshots."""
     snapshots = (read_snapshot(store, "tree", version)[0] for version in versions)
-    return inputs_at(store, (path for files in snapshots for path in files["path"].to_pylist()))
+    paths = (path for files in snapshots for path in files["path"].to_pylist())
+    inventory = Inventory(store, "tree", {"extract": find_documents, "pages": find_pages})
+    return _counted(inventory, _crawl_by_crawl(store, paths), ignore)
 
 
-def inputs_at(store: Store, paths: Iterable[str]) -> Inputs:
-    def with_files(own: list[str]) -> tuple[DocumentsHolding, list[DocumentsFile]]:
-        parts = folder_parts(own[0])
+def inputs_at(store: Store, paths: Iterable[str], locked: Inputs | None = None) -> Inputs:
+    """These files, which were made again for a lock file. Of their rows, those count that did in `locked`."""
+    left_out = defaultdict(list)  # a rebuild can give a file another name, but not other rows
+    for file in locked.files if locked else ():
+        if file.left_out:
+            left_out[file.row_digest].append(file.left_out)
+
+    def counted() -> Iterator[Counted]:
+        for held in itertools.chain.from_iterable(_crawl_by_crawl(store, paths)):
+            if held.file.damage:
+                raise damaged_documents(
+                    store, held.file.path, f"cannot be used: {printable(held.file.damage)}"
+                )
+            own = left_out.get(held.file.row_digest)
+            yield held, own.pop(0) if own else ""
+
+    return _inputs_of(counted())
+
+
+def _crawl_by_crawl(store: Store, paths: Iterable[str]) -> Iterator[list[Held]]:
+    def held_in(folder: list[str]) -> list[Held]:
+        parts = folder_parts(folder[0])
         if not parts:
             raise InputError("A corpus is built from documents, and this snapshot lists other files.")
         holding = DocumentsHolding(store, *parts)
-        wanted = set(own)
+        wanted = set(folder)
         files = [file for file in holding.all_files() if file.path in wanted]
         lacking = wanted - {file.path for file in files}
         if lacking:
             raise damaged_documents(store, min(lacking), "was removed")
-        return holding, files
+        return [Held(holding, file) for file in files]
 
-    return _inputs_of(store, map(with_files, in_groups(paths, posixpath.dirname)))
+    files = (held for folder in in_groups(paths, posixpath.dirname) for held in held_in(folder))
+    return (list(own) for _, own in itertools.groupby(files, lambda held: held.holding.crawl_subset.crawl))
 
 
-def _inputs_of(store: Store, chosen: Iterable[tuple[DocumentsHolding, Sequence[DocumentsFile]]]) -> Inputs:
-    """Only one folder's files are in memory at a time."""
-    with_files = {}
+def _counted(inventory: Inventory, crawls: Iterable[Iterable[Held]], emit: OnEvent) -> Inputs:
+    hidden = Hidden(inventory)
+    inputs = _inputs_of(each for files in crawls for each in Counting(files, hidden).counted())
+    for warning in hidden.warnings:
+        emit(Notice(warning))
+    return inputs
+
+
+def _inputs_of(counted: Iterable[Counted]) -> Inputs:
+    """Leaves out the recipes that give no row. Only one crawl's files are in memory at a time."""
+    with_rows = {}
 
     def described() -> Iterator[Input]:
-        for holding, its_files in chosen:
-            for file in its_files:
-                if file.damage:
-                    raise damaged_documents(store, file.path, f"cannot be used: {printable(file.damage)}")
-                name = str(holding.target.name)
-                with_files[name] = holding
-                origin = (*holding.crawl_subset, name, *file.source)
-                yield Input(*origin, file.path, file.size, file.sha256, file.rows, file.row_digest)
+        for (holding, file), left_out in counted:
+            name = str(holding.target.name)
+            if file.rows:
+                with_rows[name] = holding
+            origin = (*holding.crawl_subset, name, *file.source)
+            yield Input(*origin, file.path, file.size, file.sha256, file.rows, file.row_digest, left_out)
 
-    folders = in_groups(described(), lambda file: f"{file.folder}/")
+    groups = in_groups(described(), lambda file: f"{file.folder}/")
+    folders = (own for own in groups if own[0].recipe in with_rows)
     files = DiskList(file for own in folders for file in sorted(own, key=lambda file: file.path))
-    if not any(file.rows for file in files):
+    if not with_rows:
         raise InputError(
-            "The chosen documents files hold no rows. `cc-dagster status` shows each recipe with its rows."
+            "The chosen documents files hold no rows, or only excluded ones. `cc-dagster status` shows each "
+            "recipe with its rows."
         )
-    return Inputs(files, {name: with_files[name].recipe for name in sorted(with_files)})
+    return Inputs(files, {name: with_rows[name].recipe for name in sorted(with_rows)})
+
+
+def _rows_that_count(file: Input) -> int:
+    return file.rows - len(unpack_rows(file.left_out)) if file.left_out else file.rows
+
+
+def _what_came_from_where(inputs: Inputs, holdings: Sequence[DocumentsHolding]) -> str:
+    rows = Counter[str]()
+    for file in inputs.files:
+        rows[file.recipe] += _rows_that_count(file)
+    by_name = {holding.target.name: holding for holding in holdings}
+    sentences = [
+        f"{plural(count, 'document')} from {_in_words(by_name[name])} (--recipe {name})."
+        for name, count in rows.most_common()
+    ]
+    if len(by_name) > len(rows):
+        sentences.append(f"Nothing more came from {plural(len(by_name) - len(rows), 'other recipe')}.")
+    return "\n  ".join(["Each record counts once, as it was last extracted:", *sentences])
+
+
+def _in_words(holding: DocumentsHolding) -> str:
+    recipe = readable_recipe(holding)
+    if not recipe:
+        return "a recipe whose filters are unknown"
+    crawl, subset = holding.crawl_subset
+    query = recipe.query and QueryFolder(holding.store, crawl, recipe.query).description()
+    sources = f"the pages with {query}" if query else f"whole {subset} files"
+    return printable(f"{sources}; {recipe.describe()}; {recipe.version}", 600)
 
 
 def _of_recipes(
     inventory: Inventory, holdings: list[DocumentsHolding], names: Sequence[str]
 ) -> list[DocumentsHolding]:
-    """A name is a recipe's hash, or that of a query, edited or not, that was extracted in one way only."""
+    """A name is a recipe's hash, or a query's, which stands for all its recipes under any exclusions."""
     chosen: set[DocumentsHolding] = set()
     for name in names:
-        found = [each for each in holdings if each.target.name == name]
-        family = inventory.family(name)
-        of_query = [each for each in holdings if inventory.family(each.query() or "") == family]
-        found = found or _without_empty_families(inventory, of_query)
-        if len({recipe_family(inventory, each) for each in found}) != 1:
-            problem = "stands for several recipes" if found else "is no recipe of these documents"
-            near = suggestion(name, {str(each.target.name) for each in holdings})
-            listed = _list_recipes(inventory, found or holdings)
-            raise InputError(f"'{printable(name)}' {problem}.{near} Choose from:\n{listed}")
+        found = [
+            each
+            for each in holdings
+            if each.target.name == name or inventory.family(each.query() or "") == inventory.family(name)
+        ]
+        if not (found and name):
+            by_name = {str(each.target.name): each for each in holdings}
+            listed = "".join(f"\n  --recipe {one}  {_in_words(by_name[one])}" for one in sorted(by_name))
+            raise InputError(
+                f"'{printable(name)}' is no recipe of these documents.{suggestion(name, by_name)} "
+                f"Choose from:{listed}"
+            )
         chosen.update(found)
     return [holding for holding in holdings if holding in chosen]
-
-
-def _without_empty_families(inventory: Inventory, holdings: list[DocumentsHolding]) -> list[DocumentsHolding]:
-    """Recipes that have no rows give the user nothing to choose. If all are like that, one stays."""
-    families = defaultdict(list)
-    for holding in holdings:
-        families[recipe_family(inventory, holding)].append(holding)
-    if len(families) < 2:
-        return holdings
-    filled = [
-        family
-        for family in families.values()
-        if any(file.rows or file.damage for holding in family for file in holding.all_files())
-    ]
-    kept = {holding for family in filled or list(families.values())[:1] for holding in family}
-    return [holding for holding in holdings if holding in kept]
-
-
-def _list_recipes(inventory: Inventory, holdings: Sequence[DocumentsHolding]) -> str:
-    lines = []
-    recipes_by_query = defaultdict(set)
-    for name in sorted({str(holding.target.name) for holding in holdings}):
-        own = [holding for holding in holdings if holding.target.name == name]
-        crawls = [each.crawl_subset.crawl for each in own]
-        rows = sum(each.summary().rows for each in own)
-        where = crawls[0] if len(crawls) == 1 else f"{len(crawls)} crawls from {crawls[0]} to {crawls[-1]}"
-        try:
-            words = describe_recipe(own[0].recipe)
-        except InputError:
-            words = "filters unknown"
-        lines.append(f"  --recipe {name}  {printable(words)} ({plural(rows, 'row')} in {where})")
-        recipes_by_query[inventory.family(own[0].query() or "")].add(own[0])
-    for query, own_holdings in recipes_by_query.items():
-        is_one_way = len({recipe_family(inventory, each) for each in own_holdings}) == 1
-        if query and len(own_holdings) > 1 and is_one_way:
-            names = " and ".join(sorted(str(each.target.name) for each in own_holdings))
-            lines.append(f"  --recipe {query}  for each crawl, whichever of {names} ran last")
-    return "\n".join(lines)
 
 
 def _expand(text: str, held: Sequence[str], emit: OnEvent) -> Collection[str]:

@@ -1,111 +1,194 @@
-"""What a consumer has committed: whole sources by their keys, and single pages record by record."""
+"""What a consumer has committed: the documents files that it is done with, and the records that it got."""
 
-import json
 import re
 import time
+import uuid
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
+from cc_dagster.crawls.exclusions import Mask
+from cc_dagster.documents.counting import RECORD_COLUMNS, rows_by_archive
 from cc_dagster.inventory.holding import Holding, StoredFile, Summary
+from cc_dagster.queries.snapshots import SUBSET as PAGES_SUBSET
+from cc_dagster.sources.examining import UNREADABLE
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.formats import Format
 from cc_dagster.store.layout import Layout
 from cc_dagster.store.ledger import Ledger
 from cc_dagster.store.targets import Target
 
-Records = Mapping[str, Sequence[int]]  # offsets, by the key of Common Crawl's file
+ANY_STATE = "*"
+RECORDS = pa.schema({"file_path": pa.string(), "id": pa.string(), "offset": pa.int64()})
 
-_FORMAT = Format(version=1)
-_SOURCES = pa.schema({"source": pa.string(), "path": pa.string(), "committed_at": pa.int64()})
-_PAGES = pa.schema(
-    {"path": pa.string(), "crawl": pa.string(), "records": pa.string(), "committed_at": pa.int64()}
+_FORMAT = Format(version=2)
+_FILES = pa.schema(
+    {**dict.fromkeys(("path", "source", "state", "lists"), pa.string()), "committed_at": pa.int64()}
 )
-_CONSUMER = re.compile(rf"{re.escape(PRIVATE)}/(?:journals/)?(?:feeds|feed-pages)/([a-z0-9][a-z0-9_-]*)/")
+_CONSUMER = re.compile(rf"{re.escape(PRIVATE)}/(?:journals/)?cursors/([a-z0-9][a-z0-9_-]*)/")
+_LIST = re.compile(r"/[0-9a-f]{32}\.parquet$")
+_OWN_FILE = "file"
+
+
+class Committed(NamedTuple):
+    """A documents file that the consumer is done with, for as long as the file is in this `state`.
+
+    `lists` has the names of the lists that hold the records which it got from the file, between spaces.
+    """
+
+    path: str
+    source: str
+    state: str
+    lists: str
+
+    @classmethod
+    def without_list(cls, path: str, source: str) -> "Committed":
+        """The consumer got the records that this file holds or, once it is removed, all of its source."""
+        return cls(path, source, ANY_STATE, _OWN_FILE)
+
+    @property
+    def is_of_pages(self) -> bool:
+        return f"/subset={PAGES_SUBSET}/" in self.path
 
 
 class Cursor(Holding):
-    """The earlier release noted files of pages among the sources, and not their records."""
+    """A consumer's place. Its lists of records outlast the documents, so a removal repeats nothing."""
 
     def __init__(self, store: Store, consumer: str) -> None:
         self.store = store
         self.target = Target("feed", name=consumer)
-        self.folder = f"{PRIVATE}/feeds/{consumer}"
-        remedy = (
+        self.folder = f"{PRIVATE}/cursors/{consumer}"
+        self.remedy = (
             f"It records what the feed's consumer {consumer} has had. Restore the file from a backup, or "
             "delete it: the consumer then gets those documents once more."
         )
-
-        def ledger(folder: str, schema: pa.Schema) -> Ledger:
-            path = f"{folder}/cursor.parquet"
-            return Ledger(store, path, _FORMAT, schema, _precedence, remedy_for_loss=remedy)
-
-        self._sources = ledger(self.folder, _SOURCES)
-        self._pages = ledger(f"{PRIVATE}/feed-pages/{consumer}", _PAGES)
-
-    def sources(self, part_of_path: str) -> dict[str, str]:
-        """The documents file that was handed out for each source, by the source's key."""
-        batches = (
-            batch.filter(pc.match_substring(batch["path"], part_of_path)) for batch in self._sources.batches()
+        self._files = Ledger(
+            store,
+            f"{self.folder}/cursor.parquet",
+            _FORMAT,
+            _FILES,
+            lambda table: [table["committed_at"]],
+            remedy_for_loss=self.remedy,
         )
-        return dict(pair for batch in batches for pair in _columns(batch, "source", "path"))
 
-    def files_of_pages(self) -> set[str]:
-        """The documents files whose records are all committed."""
-        return {path for batch in self._pages.batches() for path in batch["path"].to_pylist()}
+    def of_crawl(self, crawl: str) -> "Had":
+        committed: list[Committed] = []
+        for batch in self._files.batches():
+            own = batch.filter(pc.match_substring(batch["path"], f"/crawl={crawl}/"))
+            columns = (own[name].to_pylist() for name in Committed._fields)
+            committed += map(Committed._make, zip(*columns, strict=True))
+        return Had(self, committed)
 
-    def records_of(self, crawl: str) -> defaultdict[str, set[int]]:
-        committed = defaultdict(set)
-        for batch in self._pages.batches():
-            for its_crawl, records in _columns(batch, "crawl", "records"):
-                if its_crawl == crawl:
-                    for key, offsets in json.loads(records).items():
-                        committed[key].update(offsets)
-        return committed
-
-    def commit(self, sources: Mapping[str, str], pages: Collection[tuple[str, str, Records]]) -> None:
-        """`pages` has the path, the crawl and the records of each documents file."""
+    def commit(self, files: Sequence[Committed]) -> None:
         now = time.time_ns()
-        if pages:
-            rows = [(path, crawl, json.dumps(records), now) for path, crawl, records in pages]
-            self._pages.append(rows, durable=True)
-        if sources:
-            self._sources.append([(key, path, now) for key, path in sources.items()], durable=True)
+        self._files.append([(*file, now) for file in files], durable=True)
+
+    def new_list_name(self) -> str:
+        return uuid.uuid4().hex
+
+    def write_list(self, name: str, records: Iterable[pa.Table]) -> None:
+        """A list counts once a commit names it. A record without an id is known by its offset."""
+        self.store.write(self._list_path(name), _FORMAT.to_parquet(RECORDS, records, {}))
+
+    def read_list(self, name: str) -> pa.Table:
+        path = self._list_path(name)
+        data = self.store.read(path)
+        if data is None:
+            return RECORDS.empty_table()
+        tables = _FORMAT.from_parquet(data, self.store.location(path), self.remedy, RECORDS)[0]
+        return pa.concat_tables([RECORDS.empty_table(), *tables])
+
+    def delete_lists(self, names: Iterable[str]) -> None:
+        self.store.delete(map(self._list_path, names))
 
     def compact(self) -> None:
-        self._sources.compact()
-        self._pages.compact()
+        self._files.compact()
 
     def stamp(self) -> str:
-        """It changes if something replaces or deletes the tables, and not with a commit."""
-        return str([self.store.stamp(ledger.path) for ledger in (self._sources, self._pages)])
+        """A value that changes if something replaces or deletes the table, and not with a commit."""
+        return str(self.store.stamp(self._files.path))
 
     def summary(self) -> Summary:
         return Summary(description="a feed's cursor", rows=0)
 
     def files(self) -> Iterable[StoredFile]:
-        """It has only records, which are read here so that `status` and `verify` see any damage."""
-        for ledger in (self._sources, self._pages):
-            for _ in ledger.batches():
-                pass
+        """A cursor has only records. Its table is read here so that `status` and `verify` see any damage."""
+        for _ in self._files.batches():
+            pass
         return ()
 
     def records(self) -> Iterable[str]:
-        return [*self._sources.stored_paths(), *self._pages.stored_paths()]
+        return [*filter(_LIST.search, self.store.list(f"{self.folder}/lists")), *self._files.stored_paths()]
+
+    def _list_path(self, name: str) -> str:
+        return f"{self.folder}/lists/{name}.parquet"
+
+
+class Had:
+    """What a consumer has had of one crawl."""
+
+    def __init__(self, cursor: Cursor, committed: Sequence[Committed]) -> None:
+        self.files = {file.path: file for file in committed}
+        self._store = cursor.store
+        self._read_list = lru_cache(maxsize=4)(cursor.read_list)
+        self._by_source = defaultdict(list)
+        self._of_pages = []
+        for file in committed:
+            if file.is_of_pages:
+                self._of_pages.append(file)
+            else:
+                self._by_source[file.source].append(file)
+
+    def has_any_of(self, key: str) -> bool:
+        """Whether the consumer may have had a record of this file of Common Crawl."""
+        return key in self._by_source or key in self._from_pages
+
+    def among(self, records: pa.Table, key: str | None = None) -> Mask:
+        """Which of these records the consumer has had. With `key`, they are all of that file."""
+        had = np.zeros(records.num_rows, np.bool_)
+        offsets = records["offset"].to_pylist()
+        for archive, numbers, ids in rows_by_archive(records, key):
+            known = self._of_archive(archive)
+            had[numbers] = [
+                known is None or record in known or offsets[number] in known
+                for number, record in zip(numbers, ids, strict=True)
+            ]
+        return had
+
+    def _of_archive(self, key: str) -> set[str | int] | None:
+        """The ids or offsets of its records that were handed out, or None for all of them."""
+        known = set(self._from_pages.get(key, ()))
+        for file in self._by_source.get(key, ()):
+            for name in file.lists.split():
+                if name != _OWN_FILE:
+                    records = self._read_list(name)
+                    known.update(records["id"].filter(pc.equal(records["file_path"], key)).to_pylist())
+                    continue
+                try:
+                    with self._store.local_copy(file.path) as path:
+                        known.update(pq.ParquetFile(path).read(["id"], use_threads=False)["id"].to_pylist())
+                except UNREADABLE:
+                    return None
+        return known
+
+    @cached_property
+    def _from_pages(self) -> dict[str, set[str | int]]:
+        known = defaultdict(set)
+        for name in {name for file in self._of_pages for name in file.lists.split()}:
+            records = self._read_list(name)
+            columns = (records[column].to_pylist() for column in RECORD_COLUMNS)
+            for key, record, offset in zip(*columns, strict=True):
+                known[key].add(offset if record is None else record)
+        return known
 
 
 def find_cursors(store: Store, layout: Layout = "tree", crawl: str | None = None) -> list[Cursor]:
-    folders = ("feeds", "feed-pages", "journals/feeds", "journals/feed-pages")
-    paths = (path for folder in folders for path in store.list(f"{PRIVATE}/{folder}"))
+    paths = (path for folder in ("cursors", "journals/cursors") for path in store.list(f"{PRIVATE}/{folder}"))
     consumers = {found[1] for found in map(_CONSUMER.match, paths) if found}
     return [Cursor(store, consumer) for consumer in sorted(consumers)]
-
-
-def _precedence(table: pa.Table) -> Sequence[pa.ChunkedArray]:
-    return [table["committed_at"]]
-
-
-def _columns(batch: pa.Table, first: str, second: str) -> Iterator[tuple[str, str]]:
-    return zip(batch[first].to_pylist(), batch[second].to_pylist(), strict=True)

@@ -8,7 +8,9 @@ leaves alone what is already converted, and writes the new before it deletes the
 from collections.abc import Callable
 
 from cc_dagster.migration.caches import drop_caches, drop_shard_plans
+from cc_dagster.migration.cursors import convert_cursors
 from cc_dagster.migration.documents import convert_documents_manifests
+from cc_dagster.migration.exclusions import convert_exclusions_of_recipes, note_exclusions_of_queries
 from cc_dagster.migration.journals import add_checksums
 from cc_dagster.migration.queries import convert_hits, note_last_runs
 from cc_dagster.store.base import Store
@@ -17,7 +19,10 @@ STEPS: list[Callable[[Store], None]] = [
     add_checksums,
     convert_documents_manifests,
     note_last_runs,
+    note_exclusions_of_queries,
     convert_hits,
+    convert_exclusions_of_recipes,
+    convert_cursors,
     drop_caches,
     drop_shard_plans,
 ]

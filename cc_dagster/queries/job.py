@@ -17,6 +17,7 @@ from cc_dagster.core.settings import Settings
 from cc_dagster.core.wording import describe_failures, plural
 from cc_dagster.crawls.exclusions import Exclusions
 from cc_dagster.inventory.holding import note_last_run
+from cc_dagster.inventory.last_exclusions import LastExclusions, note_exclusions
 from cc_dagster.jobs.job import Job, Plan, Run
 from cc_dagster.queries.conditions import Conditions, is_sure_to_have_statuses
 from cc_dagster.queries.counts import PageCounts
@@ -184,7 +185,7 @@ class QueryJob(PagesJob):
         self._has_planned = True
         parts = await self._share(folder, counts, run)
         if not run.is_dry:
-            await offload(note_last_run, self.store, folder.path, conditions.hash_without_exclusions)
+            await offload(self._note_run, folder)
             if conditions.wet_command(self.crawl):
                 advice = await self._advice(await offload(estimate, folder, parts, ranges), ranges, run)
                 if advice:
@@ -215,6 +216,12 @@ class QueryJob(PagesJob):
         if not run.shard:
             await offload(self._withdraw_surplus, folder)
             await self._save(folder, run)
+
+    def _note_run(self, folder: QueryFolder) -> None:
+        """Have every reader apply these exclusions to what the same query has stored before."""
+        lineage = self._conditions.hash_without_exclusions
+        note_last_run(self.store, folder.path, lineage)
+        note_exclusions(self.store, lineage, LastExclusions.of(folder.query, self._conditions.exclusions))
 
     async def _save(self, folder: QueryFolder, run: Run) -> None:
         if not (self.save and self._final):

@@ -87,11 +87,11 @@ def test_consumers_are_independent_and_can_be_limited(dest):
     assert [take(Feed(dest, "all"), limit=2) for _ in range(3)] == [[CRAWL, NOVEMBER], [DECEMBER], []]
 
 
-def test_a_source_with_several_recipes_comes_once(origin, dest):
+def test_a_source_with_several_recipes_gives_the_records_of_all(origin, dest):
     body = make_wet("a", ["English", {"text": "Deutsch", "language": "deu"}])
     english = extract_one(origin, dest, body, languages=["eng"])
     extract(CRAWL, "wet", dest, languages=["deu"])
-    assert take(Feed(dest, "newest")) == ["Deutsch"]
+    assert sorted(take(Feed(dest, "all"))) == ["Deutsch", "English"]
     assert take(Feed(dest, "pinned", recipe=english.recipe)) == ["English"]
 
 

@@ -80,9 +80,8 @@ def test_one_more_takedown_downloads_nothing_again(origin, dest, tmp_path, lists
         file.write("blog.a.example\n")
     events = []
     assert extract(CRAWL, "warc", dest, on_event=events.append, **options).data_version == first.data_version
-    assert f"{first.recipe} still hold any pages that were excluded" in notices(events)
-    corpus(dest, "all", dry_run=True, on_event=events.append)
-    assert f"Documents of {CRAWL} were made under older exclusions" in notices(events)
+    assert "Counted as done: 1 discarded source" in notices(events)
+    assert corpus(dest, "all", dry_run=True).documents_read == first.documents_kept - 1
 
     origin.put_list(CRAWL, "warc", keys)
     second = extract(CRAWL, "warc", dest, **options)
@@ -97,7 +96,7 @@ def test_one_more_takedown_downloads_nothing_again(origin, dest, tmp_path, lists
     lists["exclude"].unlink()
     shutil.rmtree(dest / ".cc-dagster/documents")
     built = corpus(dest, "all", dedup="none")
-    assert built.documents_kept == 5
+    assert built.documents_read == 4
     snapshot = pq.read_table(lock_file(dest, second))
     stored = repr([snapshot.to_pylist(), snapshot.schema.metadata]).encode()
     stored += zipfile.ZipFile(built.lock_file).read("corpus.json")

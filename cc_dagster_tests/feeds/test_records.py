@@ -38,9 +38,9 @@ def test_an_edited_query_gives_only_its_new_records(origin, dest):
             "url, crawl"
         ).fetchall() == [(url(0), NEW)]
     assert take(feed) == []
-    assert take(cc.Feed(dest, "late")) == [url(number) for number in range(4)]
+    assert take(cc.Feed(dest, "late")) == [url(0), url(2), url(3)]
     stepwise = [take(cc.Feed(dest, "stepwise"), limit=1) for _ in range(3)]
-    assert stepwise == [[url(0), url(2), url(3)], [url(1)], []]
+    assert stepwise == [[url(0), url(2), url(3)], [], []]
     cc.remove(dest, only="documents")
     assert not Path(batch.locations[0]).exists()
 
@@ -84,7 +84,7 @@ def test_a_damaged_cursor_is_named_with_advice_that_works(dest, name):
         make_snapshot(dest, [text])
     had = take(cc.Feed(dest, "index"), "text", limit=1 if name == "journal" else None)
     (path,) = dest.glob(
-        ".cc-dagster/journals/feeds/*/*" if name == "journal" else f".cc-dagster/feeds/*/{name}"
+        ".cc-dagster/journals/cursors/*/*" if name == "journal" else f".cc-dagster/cursors/*/{name}"
     )
     path.write_bytes(path.read_bytes()[:-9])
 
@@ -100,7 +100,7 @@ def test_a_damaged_cursor_is_named_with_advice_that_works(dest, name):
 
 @pytest.mark.slow
 def test_the_command_gives_no_other_advice_for_a_cursor(dest):
-    place(dest / ".cc-dagster/feeds/index/cursor.parquet", b"torn")
+    place(dest / ".cc-dagster/cursors/index/cursor.parquet", b"torn")
     make_snapshot(dest, ["one"])
     printed = cli("verify", dest, status=1).stdout
     assert "or delete it" in printed and "Run the" not in printed

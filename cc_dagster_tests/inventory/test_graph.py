@@ -16,7 +16,6 @@ from cc_dagster.store import open_store
 from cc_dagster.store.folder import Folder
 from cc_dagster.store.targets import Target
 from cc_dagster.testing import make_snapshot, make_wet
-from cc_dagster_tests.documents.helpers import notices
 from cc_dagster_tests.inventory.helpers import (
     NEW,
     OLD,
@@ -166,47 +165,38 @@ def test_superseded_text_does_not_come_back(origin, dest, lost):
     assert take(cc.Feed(dest, "later"), "text") == ["new", "other"]
 
 
-def test_a_corpus_reads_the_edition_of_a_query_that_ran_last(origin, dest):
+def test_a_corpus_applies_the_exclusions_of_the_query_that_ran_last(origin, dest):
     for crawl in (OLD, NEW):
         publish_site(origin, crawl, 3)
         first = get_site(crawl, dest, 0)
-    edited = get_site(NEW, dest, 0, 1)
+    get_site(NEW, dest, 0, 1)
 
     def build(**options):
-        events = []
-        built = cc.corpus(dest, "site", on_event=events.append, **options)
-        return column(built.locations), notices(events), built
+        built = cc.corpus(dest, "site", **options)
+        return column(built.locations), built
 
     for options in ({}, {"recipes": first.query}):
-        urls, said, _ = build(**options)
-        assert urls == [url(1), url(2), url(2)]
-        assert f"documents of {OLD} were made under older exclusions" in said and edited.query in said
+        assert build(**options)[0] == [url(2), url(2)]
     get_site(NEW, dest, 0)
-    urls, said, both = build()
-    assert (urls, said) == ([url(1), url(1), url(2), url(2)], "")
+    urls, both = build()
+    assert urls == [url(1), url(1), url(2), url(2)]
 
     get_site(OLD, dest, 0, 1, 2)
     get_site(NEW, dest, 0, 1)
     cc.remove(dest, recipe=first.extraction.recipe, crawl=NEW)
-    assert build(from_lock=both.lock_file)[2].data_version == both.data_version
-    assert build()[0] == [url(2)], "a rebuild is not the run that came last"
+    assert build(from_lock=both.lock_file)[1].data_version == both.data_version
+    assert build()[0] == [url(2), url(2)], "a rebuild is not the run that came last"
 
 
-def test_queries_of_the_last_release_are_matched_only_where_that_is_certain(origin, dest):
+@pytest.mark.parametrize("lacking", ["last-exclusions/*", "**/last-*.json"])
+def test_the_exclusions_of_an_earlier_releases_query_hold(origin, dest, lacking):
     publish_site(origin, NEW, 3)
-
-    def as_that_release_stored_it(*excluded):
+    for excluded in ([], [0], [0, 1]):
         get_site(NEW, dest, *excluded)
-        for note in dest.rglob("last-run.json"):
-            note.unlink()
-
-    as_that_release_stored_it()
-    edited = get_site(NEW, dest, 0)
-    assert column(cc.corpus(dest, "site").locations) == [url(1), url(2)]
-    as_that_release_stored_it(0)
-    get_site(NEW, dest, 0, 1)
-    with pytest.raises(cc.InputError, match=f"(?s)several recipes.*{edited.extraction.recipe}"):
-        cc.corpus(dest, "site")
+    for note in {*dest.glob(".cc-dagster/last-exclusions/*"), *dest.glob(f".cc-dagster/{lacking}")}:
+        note.unlink()
+    (dest / ".cc-dagster/layout.json").write_text('{"format_version": 1, "layout": "tree"}')
+    assert column(cc.open_documents(dest).locations) == take(cc.Feed(dest, "index")) == [url(2)]
 
 
 @pytest.mark.parametrize("documents_are_removed", [False, True])
