@@ -18,6 +18,7 @@ MAX_LINES = 12_000_000
 MAX_BYTES = 2 << 30
 _MAX_LINE = 1 << 16
 _ENCODING_SAMPLE = 200_000
+_UNICODE = ("utf-8", "utf-16", "utf-32")
 
 FileLike = str | os.PathLike[str] | IO[bytes]
 
@@ -30,7 +31,7 @@ class UserFile:
     name: str
     encoding: str | None = None
 
-    @property
+    @functools.cached_property  # looking again would move the stream under a reader
     def is_parquet(self) -> bool:
         return self._starts_with(b"PAR1")
 
@@ -58,6 +59,17 @@ class UserFile:
             finally:
                 if not text.closed:
                     text.detach()
+
+    def require_sure(self, line: int, text: str) -> None:
+        """Raises InputError if this text of a line may have been misread, as `ñ` can be for `ń`."""
+        if text.isascii() or self.is_parquet:
+            return
+        is_unicode = (self.encoding or self._detected_encoding).lower().startswith(_UNICODE)
+        if not is_unicode or "\N{REPLACEMENT CHARACTER}" in text:
+            raise InputError(
+                f"Line {line} of {self.name} has a letter that is not ASCII, and the file's encoding can "
+                f"only be guessed, so '{printable(text, 200)}' may be misread. Save the file as UTF-8."
+            )
 
     @contextlib.contextmanager
     def explaining_damage(self) -> Iterator[None]:

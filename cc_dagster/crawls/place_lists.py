@@ -83,8 +83,12 @@ class PlaceList:
                 try:
                     listed = self._read(cell)
                 except ValueError as problem:
+                    if not cell.problem and " " not in cell.text and is_like_a_url(cell.text):
+                        file.require_sure(cell.line, cell.text.strip(PADDING))
                     self._set_aside(cell._replace(problem=str(problem)))
                 else:
+                    for each in () if cell.text.isascii() else listed:
+                        file.require_sure(cell.line, each.text.strip(PADDING))
                     self._count += len(listed)
                     yield from listed
         self._conclude()

@@ -74,6 +74,8 @@ def read_config(path: Path) -> CommonCrawlComponent:
 def _read_yaml(path: Path) -> dict[str, Any]:
     with open_user_file(path, "Name a YAML file with the component's attributes.") as file:
         text = "".join(file.lines())
+        for number, line in enumerate(text.split("\n"), 1):
+            file.require_sure(number, f" {line}".partition(" #")[0].strip())
     try:
         attributes = yaml.load(text, _ConfigLoader)
     except yaml.YAMLError as error:

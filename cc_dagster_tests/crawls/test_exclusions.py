@@ -225,3 +225,47 @@ def test_the_index_servers_wildcards(wildcard, meaning):
 def test_a_star_inside_a_host_is_refused(field, text):
     with pytest.raises(cc.InputError, match=r"as in \*\.example\.org, or at the end"):
         cc.Query(**{field: text})
+
+
+@pytest.mark.parametrize(
+    ("entry", "encoding"),
+    [
+        ("https://a.org/josé-muñoz", "cp1252"),
+        ("https://a.org/josé-muñoz,asked in May", "mac-roman"),
+        ("münchen.example", "cp850"),
+        ("https://a.org/новости", "cp1251"),
+        ("https://a.org/東京", "shift-jis"),
+    ],
+)
+def test_an_entry_whose_letters_are_a_guess_is_refused(tmp_path, entry, encoding):
+    path = tmp_path / "list.txt"
+    rest = ",asked in May" if "," in entry else ""
+    content = f"https://b.org/page{rest}\n{entry}"
+    path.write_text(content, encoding)
+    for option in ("exclude", "urls_from", "domains_from"):
+        with pytest.raises(cc.InputError, match=r"Line 2 of .*list.txt .* Save the file as UTF-8"):
+            conditions_of(cc.Query(tlds="org", **{option: path}))
+    path.write_text(content, "utf-8")
+    url = entry.removesuffix(rest).removeprefix("https://")
+    assert left_out(Exclusions.read(path), [url, "c.org/"]) == [url]
+
+
+def test_a_legacy_letter_is_refused_far_down_in_a_list(tmp_path):
+    path = tmp_path / "list.txt"
+    path.write_text(f"# {'-' * 1000}\n" * 250 + "https://a.org/josé", "cp1252")
+    with pytest.raises(cc.InputError, match=r"Line 251 of .* Save the file as UTF-8"):
+        Exclusions.read(path)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "url;asked by\nhttps://a.org/x;José Muñoz\n",
+        "https://a.org/x,José Muñoz\nhttps://a.org/y,Zoë\n",
+        "Pages à retirer\nhttps://a.org/x # demandé par José\n",
+    ],
+)
+def test_accents_beside_the_entries_are_harmless_in_a_legacy_encoding(tmp_path, content):
+    path = tmp_path / "list.csv"
+    path.write_text(content, "cp1252")
+    assert left_out(Exclusions.read(path), ["a.org/x", "a.org/z"]) == ["a.org/x"]
