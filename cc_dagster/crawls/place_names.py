@@ -63,6 +63,12 @@ def is_ending(name: str) -> bool:
     return suffixes.is_public(name) or ("." not in name and suffixes.is_public(f"co.{name}"))
 
 
+def registered_domain(host: str) -> str:
+    """The name that someone registered, such as bbc.co.uk. An address or an ending is its own."""
+    is_address = host.startswith("[") or host.rpartition(".")[2].isdigit()
+    return host if is_address else public_suffixes().privatesuffix(host, accept_unknown=True) or host
+
+
 def read_domain(text: str) -> list[Place]:
     """A URL stands for its domain."""
     return [_site(host) for host in _hosts_in(text.strip(PADDING))]

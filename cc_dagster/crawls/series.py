@@ -20,7 +20,7 @@ MEAN_SIZES = {
 }
 SUBSETS = tuple(MEAN_SIZES)
 
-_ARC_CRAWLS = ("CC-MAIN-2008-2009", "CC-MAIN-2009-2010", "CC-MAIN-2012")
+ARC_CRAWLS = ("CC-MAIN-2008-2009", "CC-MAIN-2009-2010", "CC-MAIN-2012")
 _FIRST_WITH_DIAGNOSTICS = "CC-MAIN-2016-36"
 _SEGMENT_FOLDERS = {
     "warc": "warc",
@@ -73,10 +73,15 @@ class _Main(Series):
     _in_table = re.compile(rf"cc-index/table/cc-main/warc/crawl={_id}/")
 
     def check_id(self, crawl: str, typed: str, known: Sequence[str]) -> None:
-        if crawl in _ARC_CRAWLS:
+        if crawl in ARC_CRAWLS:
             raise InputError(
                 f"{crawl} holds ARC files and has no path lists. The oldest crawl with WARC files is "
                 "CC-MAIN-2013-20."
+            )
+        if crawl == "ALL":
+            raise InputError(
+                "`all` stands alone, and only `search` and `get` take it. Name crawls like last:3, or like "
+                "CC-MAIN-2013-20..latest."
             )
         if not self.id_pattern.fullmatch(crawl):
             raise _unknown_crawl(printable(typed), known)

@@ -50,6 +50,7 @@ class Found:
 
     `index_versions` has the size and ETag that some index files had, and `matched` the exclusions that left
     out a hit. Both are None for hits from the first version of the look-up, and for a user's own list.
+    `has_older_keys` says that the URLs were also sought under the keys that older crawls gave them.
     """
 
     description: str
@@ -59,6 +60,7 @@ class Found:
     index_versions: Mapping[str, Sequence[Any]] | None = None
     matched: str | None = None
     why_none: str = ""
+    has_older_keys: bool = False
 
 
 class FileNote(NamedTuple):

@@ -26,7 +26,7 @@ from cc_dagster.queries.fetching.fetcher import Fetcher, Part, in_turn
 from cc_dagster.queries.folder import Found, QueryFolder
 from cc_dagster.queries.hits import HitSorter, table_of
 from cc_dagster.queries.indexes.files import IndexFiles
-from cc_dagster.queries.indexes.finding import scan
+from cc_dagster.queries.indexes.finding import announce_if_large, find_hits
 from cc_dagster.queries.query import Query, conditions_of, read_query
 from cc_dagster.queries.snapshots import snapshot_rows, write_pages_snapshot
 from cc_dagster.store.base import Store
@@ -238,16 +238,23 @@ class QueryJob(PagesJob):
         counts, _ = await self._begin(folder, run)
         async with in_turn(folder.lock(None), counts):
             found = await offload(folder.found)
-            if not found or await offload(self._may_be_outdated, folder, found):
+            has_older_keys = await offload(conditions.with_older_keys) is not conditions
+            if (
+                not found
+                or found.has_older_keys != has_older_keys
+                or await offload(self._may_be_outdated, folder, found)
+            ):
                 await offload(folder.forget_hits)
                 await offload(folder.save_description, conditions.description)
                 with HitSorter(self.store.partials) as sorter:
-                    scanned = await scan(index, conditions, sorter, counts, run.emit, folder)
+                    announce = partial(announce_if_large, run.emit, self.crawl, conditions)
+                    scanned = await find_hits(index, conditions, sorter, counts, announce, folder)
                     save = partial(
                         folder.save_hits,
                         index_versions=dict(islice(index.versions.items(), _INDEX_FILES_WATCHED)),
                         matched=scanned.matched.as_text(),
                         why_none=scanned.why_none,
+                        has_older_keys=has_older_keys,
                     )
                     found = await offload(save, conditions.description, sorter.parts())
         if not found.parts:

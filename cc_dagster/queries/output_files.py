@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pyarrow as pa
@@ -17,6 +17,7 @@ from cc_dagster.core.reports.search import json_row
 from cc_dagster.core.wording import printable
 from cc_dagster.store.formats import BATCH_ROWS
 
+_ROWS_IN_A_GROUP = 50_000
 _FORMULA = r"^([=+\-@\t\r])"
 
 
@@ -33,12 +34,13 @@ def output_path(given: str | os.PathLike[str]) -> Path:
     return path
 
 
-def write_table(table: pa.Table, path: Path) -> None:
-    """The file appears only once it is whole."""
+def write_table(table: pa.Table | pa.RecordBatchReader, path: Path) -> None:
+    """Writes the rows in the format that the path's ending names. The file appears only once it is whole."""
+    reader = table.to_reader(BATCH_ROWS) if isinstance(table, pa.Table) else table
     try:
         remove_leftovers(path.parent)
         with temporary_beside(path) as temporary:
-            _WRITERS[path.suffix.lower()](table, temporary)
+            _WRITERS[path.suffix.lower()](reader, temporary)
             move_into_place(temporary, path)
     except OSError as error:
         raise StorageError(
@@ -46,12 +48,23 @@ def write_table(table: pa.Table, path: Path) -> None:
         ) from None
 
 
-def _write_csv(table: pa.Table, path: Path) -> None:
+def _parts(reader: pa.RecordBatchReader, rows: int) -> Iterator[pa.Table]:
+    """Tables of about so many rows."""
     check = stop_check()
-    with pyarrow.csv.CSVWriter(str(path), _for_spreadsheets(table.slice(0, 0)).schema) as writer:
-        for start in range(0, table.num_rows, BATCH_ROWS):
-            check()
-            writer.write_table(_for_spreadsheets(table.slice(start, BATCH_ROWS)))
+    held = reader.schema.empty_table()
+    for batch in reader:
+        check()
+        held = pa.concat_tables([held, pa.table(batch)])
+        if held.num_rows >= rows:
+            yield held
+            held = reader.schema.empty_table()
+    yield held
+
+
+def _write_csv(reader: pa.RecordBatchReader, path: Path) -> None:
+    with pyarrow.csv.CSVWriter(str(path), _for_spreadsheets(reader.schema.empty_table()).schema) as writer:
+        for part in _parts(reader, BATCH_ROWS):
+            writer.write_table(_for_spreadsheets(part))
 
 
 def _for_spreadsheets(table: pa.Table) -> pa.Table:
@@ -66,19 +79,19 @@ def _for_spreadsheets(table: pa.Table) -> pa.Table:
     return pa.table(columns, names=table.column_names)
 
 
-def _write_json_lines(table: pa.Table, path: Path) -> None:
-    check = stop_check()
+def _write_json_lines(reader: pa.RecordBatchReader, path: Path) -> None:
     with path.open("w", encoding="utf-8") as file:
-        for batch in table.to_batches(BATCH_ROWS):
-            check()
-            file.writelines(json.dumps(json_row(row)) + "\n" for row in batch.to_pylist())
+        for part in _parts(reader, BATCH_ROWS):
+            file.writelines(json.dumps(json_row(row)) + "\n" for row in part.to_pylist())
 
 
-def _write_parquet(table: pa.Table, path: Path) -> None:
-    pq.write_table(table, path, row_group_size=100_000, compression="zstd")
+def _write_parquet(reader: pa.RecordBatchReader, path: Path) -> None:
+    with pq.ParquetWriter(path, reader.schema, compression="zstd") as writer:
+        for part in _parts(reader, _ROWS_IN_A_GROUP):
+            writer.write_table(part)
 
 
-_WRITERS: dict[str, Callable[[pa.Table, Path], None]] = {
+_WRITERS: dict[str, Callable[[pa.RecordBatchReader, Path], None]] = {
     ".csv": _write_csv,
     ".jsonl": _write_json_lines,
     ".ndjson": _write_json_lines,

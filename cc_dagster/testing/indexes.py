@@ -13,6 +13,7 @@ from datetime import UTC, datetime, timedelta
 from http import HTTPStatus
 from typing import Any
 
+from cc_dagster.crawls.spellings import escaped_twice
 from cc_dagster.crawls.surt import ascii_host, split_url, surt_key
 
 Row = dict[str, Any]
@@ -109,7 +110,7 @@ def make_warcs(crawl: str, pages: Iterable[Page], files: int) -> tuple[dict[str,
         has_status = crawl >= _FIRST_WITH_STATUSES
         rows.append(
             {
-                "url_surtkey": surt_key(page.url),
+                "url_surtkey": _key_in(crawl, page.url),
                 "url": page.url,
                 "url_host_name": None if is_address else host,
                 "url_host_tld": None if is_address else host.rpartition(".")[2],
@@ -182,6 +183,10 @@ def make_table_index(crawl: str, rows: Sequence[Row], group_rows: int) -> dict[s
             key = f"cc-index/table/cc-main/warc/crawl={crawl}/subset={subset}/part-{number:05}.gz.parquet"
             files[key] = bytes(sink.getvalue())
     return files
+
+
+def _key_in(crawl: str, url: str) -> str:
+    return escaped_twice(surt_key(url)) if crawl < "CC-MAIN-2025-05" else surt_key(url)
 
 
 def _payload(page: Page) -> bytes:

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
 
 import cc_dagster as cc
-from cc_dagster.queries.indexes import cdx, finding, table
+from cc_dagster.queries.indexes import cluster, finding, table
 from cc_dagster.queries.query import conditions_of
 from cc_dagster.testing import Fault, Page, StandIn
 from cc_dagster_tests.helpers import CRAWL, flipped
@@ -164,7 +164,7 @@ def many_sites(count):
 
 @pytest.mark.parametrize("site", [0, 77, 149])
 def test_one_domain_reads_a_small_part_of_cluster_idx(origin, dest, monkeypatch, site):
-    monkeypatch.setattr(cdx, "WINDOW", 256)
+    monkeypatch.setattr(cluster, "WINDOW", 256)
     origin.add_indexed_crawl(CRAWL, many_sites(150), block_lines=1, group_rows=200)
     assert len(urls(get(dest, domains=f"site{site:03}.example"))) == 2
     assert len(index_requests(origin)) < 15
@@ -361,7 +361,7 @@ def test_the_hits_equal_those_of_sql_over_the_whole_table(
     shutil.rmtree(dest, ignore_errors=True)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cdx, "WINDOW", 200)
+        patch.setattr(cluster, "WINDOW", 200)
         if prefers_table:
             patch.setattr(finding, "plan_cdx", plan_table)
         ours = stored(get(dest, crawl, **query, settings=origin.settings()))

@@ -11,7 +11,7 @@ import pytest
 import cc_dagster as cc
 from cc_dagster.core.files import temporary_beside
 from cc_dagster.queries.hits import HITS
-from cc_dagster.queries.indexes import cdx
+from cc_dagster.queries.indexes import cluster
 from cc_dagster.testing import Page
 from cc_dagster_tests.helpers import CRAWL, cli, cli_json, command, posix_only
 from cc_dagster_tests.queries.helpers import get, record_requests, stored
@@ -108,6 +108,7 @@ def test_an_empty_result_says_why(site, dest, query, reason):
 
 def test_a_crawl_that_fails_spares_the_others_and_writes_no_file(site, tmp_path):
     site.remove(f"cc-index/collections/{OLD}/indexes/cluster.idx")
+    site.remove(f"crawl-data/{OLD}/cc-index-table.paths.gz")
     with pytest.raises(cc.IncompleteError, match=f"lacks {OLD}") as failure:
         cc.search("last:2", SITE, count=True, output=tmp_path / "counts.csv")
     assert [row["crawl"] for row in failure.value.report] == [CRAWL]
@@ -174,7 +175,7 @@ def test_the_get_command(site):
 
 
 def test_a_second_look_up_takes_half_the_requests(origin, monkeypatch):
-    monkeypatch.setattr(cdx, "WINDOW", 256)
+    monkeypatch.setattr(cluster, "WINDOW", 256)
     pages = [Page(f"https://site{number:03}.example/", "x") for number in range(400)]
     origin.add_indexed_crawl(CRAWL, pages, block_lines=2, group_rows=400)
     counts = []
@@ -187,7 +188,7 @@ def test_a_second_look_up_takes_half_the_requests(origin, monkeypatch):
 
 @pytest.mark.parametrize("window", [40, 150])
 def test_every_line_of_cluster_idx_is_found_however_long(origin, monkeypatch, window):
-    monkeypatch.setattr(cdx, "WINDOW", window)
+    monkeypatch.setattr(cluster, "WINDOW", window)
     urls = [f"https://s{number:02}.example/{'x' * 400 * (number % 5 == 1)}" for number in range(12)]
     origin.add_indexed_crawl(CRAWL, [Page(url, "x") for url in urls], block_lines=1)
     assert [row["url"] for url in urls for row in cc.search(CRAWL, cc.Query(urls=url))] == urls

@@ -1,6 +1,6 @@
 """The answers of `search` and `get`, the two questions that store nothing."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -15,9 +15,12 @@ class SearchResult:
 
     Attributes:
         table: A pyarrow table of the captures, with `crawl` and the index's columns as `pages` names them.
-            With `count`, it has `domain`, `crawl`, `pages` and `bytes` instead.
-        is_count: Whether the table has counts.
+            With `count`, it has `domain`, `crawl`, `pages` and `bytes` instead. With `by`, it has those
+            columns, `pages`, `bytes`, `first_time` and `last_time`.
+        is_count: Whether the table is that of `count`.
+        by: The columns by which the captures were grouped, if any.
         crawls: The crawls that were searched to their end.
+        skipped: Why `all` left out each of the other crawls.
         pages: How many captures there are.
         bytes: The size of their records, which is what fetching them would download.
         truncated: How many of them Common Crawl cut short. The index says so from CC-MAIN-2019-47 on.
@@ -30,7 +33,9 @@ class SearchResult:
 
     table: "pa.Table" = field(repr=False)
     is_count: bool = False
+    by: Sequence[str] = ()
     crawls: Sequence[str] = ()
+    skipped: Mapping[str, str] = field(default_factory=dict)
     pages: int = 0
     bytes: int = 0
     truncated: int = 0
@@ -39,19 +44,36 @@ class SearchResult:
     exclusion_lines: int = 0
     exclusion_lines_matched: int = 0
     exclusions_unmatched: Sequence[str] = ()
+    # Reading `table` would leave all of its file in memory.
+    _batches: Callable[[], Iterable["pa.RecordBatch"]] | None = field(default=None, repr=False, compare=False)
 
     def __len__(self) -> int:
         return int(self.table.num_rows)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        for batch in self.table.to_batches(5000):
+        for batch in self.reader():
             yield from batch.to_pylist()
 
-    def as_dict(self) -> dict[str, Any]:
-        """The result as `--json` prints it. The rows are left out if they were written to a file."""
-        values = {name: value for name, value in vars(self).items() if name not in ("table", "is_count")}
+    def reader(self) -> "pa.RecordBatchReader":
+        """The table as a stream of batches, which holds only one of them in memory."""
+        import pyarrow as pa
+
+        batches = self._batches() if self._batches else self.table.to_batches(5000)
+        return pa.RecordBatchReader.from_batches(self.table.schema, batches)
+
+    def as_dict(self, *, lazy: bool = False) -> dict[str, Any]:
+        """The result as `--json` prints it. The rows are left out if they were written to a file.
+
+        Args:
+            lazy: Give the rows as an iterator, and not as a list.
+        """
+        left_out = ("table", "is_count", "_batches")
+        values = {name: value for name, value in vars(self).items() if name not in left_out}
         if not self.output:
-            values["counts" if self.is_count else "captures"] = list(map(json_row, self))
+            rows = map(json_row, self)
+            values["groups" if self.by else "counts" if self.is_count else "captures"] = (
+                rows if lazy else list(rows)
+            )
         return values
 
 

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
@@ -39,18 +39,35 @@ class Piece:
     read: Callable[[], Awaitable[pa.Table]]
 
 
+class Position(NamedTuple):
+    """Where a query's places lie in one crawl's cluster.idx, which is a good guess for the next crawl.
+
+    `misses` say how far off the last guesses were. Like `share`, they are fractions of the file's size.
+    """
+
+    share: float
+    misses: tuple[float, ...]
+
+
 def cache_folder(crawl: str) -> str:
     return f"{PRIVATE}/index-cache/crawl={crawl}"
 
 
 class IndexFiles:
-    """A `parse` runs in a thread. If it raises Damaged, the bytes are read again, and are not cached.
+    """Reads parts of one crawl's index files, and caches them in the store.
 
+    A `parse` runs in a thread. If it raises Damaged, the bytes are read again, and are not cached.
     `versions` has that of each file that was read, as it was when its first bytes were cached.
+    `guess` is the `position` that the same query had in another crawl.
     """
 
-    def __init__(self, store: Store, crawl: str, ranges: Ranges, emit: OnEvent) -> None:
+    def __init__(
+        self, store: Store, crawl: str, ranges: Ranges, emit: OnEvent, guess: Position | None = None
+    ) -> None:
         self.crawl = crawl
+        self.guess = guess
+        self.position: Position | None = None
+        self.has_cdx = True  # until its cluster.idx turns out to be missing
         self.ranges = ranges
         self.keeps_what_it_reads = True
         self.has_used_cache = False
@@ -101,17 +118,21 @@ class IndexFiles:
                 return await offload(lambda: parse([self._store.read_range(key, *span) for span in spans]))
         await self._recall_version(key)
         cached = await offload(lambda: {span: self._recall(key, tuple(span)) for span in spans})
-        lacking = [span for span in spans if not cached[span]]
         retrier = self._retrier(key)
 
         async def attempt() -> T:
+            lacking = [span for span in spans if not cached[span]]
             bodies: dict[Span, bytes] = {}
             for request in merge(lacking, self.ranges.gap):
                 bodies |= await retrier.run(partial(self.ranges.read, key, [request]))
                 await self._require_same_version(key)
             fresh = dict(zip(lacking, cut_out(bodies, lacking), strict=True))
             bodies.clear()
-            parsed = await offload(parse, [cached[span] or fresh[span] for span in spans])
+            try:
+                parsed = await offload(parse, [cached[span] or fresh[span] for span in spans])
+            except Damaged:
+                cached.update(dict.fromkeys(spans))  # they may have been cached with the damage
+                raise
             if self.keeps_what_it_reads:
                 for span in lacking:
                     await offload(self._keep, key, tuple(span), fresh[span])
@@ -186,9 +207,7 @@ class IndexFiles:
             yield
         except FileFailed as failure:
             if isinstance(failure, Unavailable) and failure.status == 404:
-                raise NoSuchIndexFile(
-                    f"{self.ranges.origin.name} has no {key}. A new crawl's index may not be published yet."
-                ) from None
+                raise NoSuchIndexFile(f"{self.ranges.origin.name} has no {key}.") from None
             kind = UnusableIndex if failure.origin_lacks_it else IncompleteError
             raise kind(
                 f"Could not read the index file {key}: {failure}. Run again to continue the scan."
@@ -219,3 +238,7 @@ class IndexChanged(UnusableIndex):
 
 class NoSuchIndexFile(UnusableIndex):
     """The origin answers 404 for a file of the index."""
+
+
+class NoIndex(IncompleteError):
+    """The origin has neither index of a crawl."""

@@ -3,9 +3,10 @@
 import asyncio
 import contextlib
 from collections import Counter, deque
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from functools import partial
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -13,21 +14,28 @@ import pyarrow.compute as pc
 
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import InputError
-from cc_dagster.core.events import Notice, OnEvent
+from cc_dagster.core.events import Notice, OnEvent, ignore
 from cc_dagster.core.wording import human_duration, human_size, plural
 from cc_dagster.crawls.exclusions import Exclusions
-from cc_dagster.queries.conditions import Conditions
+from cc_dagster.origin.discovery import known_crawls
+from cc_dagster.queries.conditions import FIRST_WITH_LANGUAGES, Conditions, unanswerable
 from cc_dagster.queries.counts import PageCounts
-from cc_dagster.queries.folder import QueryFolder
 from cc_dagster.queries.hits import KEYED_HITS
 from cc_dagster.queries.indexes.cdx import plan_cdx
-from cc_dagster.queries.indexes.files import IndexChanged, IndexFiles, NoSuchIndexFile, Piece, UnusableIndex
+from cc_dagster.queries.indexes.files import (
+    IndexChanged,
+    IndexFiles,
+    NoIndex,
+    NoSuchIndexFile,
+    Piece,
+    UnusableIndex,
+)
 from cc_dagster.queries.indexes.near_misses import why_no_page
 from cc_dagster.queries.indexes.table import FOOTER_GUESS, plan_table, table_files
 
 LARGE_SCAN = 1_000_000_000  # bytes. It is announced, and only its hits are kept.
 
-_LONG_SCAN = 300  # seconds
+LONG_SCAN = 60  # seconds
 _FEW_REQUESTS = 10
 _PIECES_AT_ONCE = 3  # a row group takes over 100 MB
 BY_KEY = [
@@ -43,44 +51,69 @@ class HitSink(Protocol):
     def clear(self) -> None: ...
 
 
+class KeptPieces(Protocol):
+    """Holds the hits of the pieces that were read, by their names. Its methods block."""
+
+    def scanned(self, names: Iterable[str]) -> set[str]: ...
+
+    def read_scanned(self, name: str) -> pa.Table | None: ...
+
+    def save_scanned(self, name: str, hits: pa.Table) -> None: ...
+
+
+class Cost(NamedTuple):
+    """What reading some pieces takes at most."""
+
+    requests: int
+    size: int
+    seconds: float
+
+
 @dataclass(frozen=True)
 class Scanned:
-    """`matched` are the exclusions that left out a hit, and `why_none` explains an empty result."""
+    """What a look-up learnt besides its hits.
+
+    `matched` are the exclusions that left out a hit, and `why_none` explains an empty result.
+    """
 
     matched: Exclusions
     why_none: str
 
 
-async def scan(
+async def find_hits(
     files: IndexFiles,
     conditions: Conditions,
     sink: HitSink,
     counts: PageCounts,
-    emit: OnEvent,
-    folder: QueryFolder | None = None,
+    announce: Callable[[Cost], object],
+    kept: KeptPieces | None,
 ) -> Scanned:
-    """Gives the hits to the sink. With a folder, a scan that was stopped continues where it was."""
+    """Gives a query's hits to the sink, and continues where a run that was stopped had got to.
+
+    `announce` hears what the pieces that are left will cost, before any of them is read.
+    """
+    attempt = partial(_find_once, files, conditions.with_older_keys(), sink, counts, announce, kept)
     try:
-        return await _scan_once(files, conditions, sink, counts, emit, folder)
+        return await attempt()
     except UnusableIndex as problem:
         if files.has_started_afresh or not (files.has_used_cache or isinstance(problem, IndexChanged)):
             raise
     await files.start_afresh()
     await offload(sink.clear)
-    return await _scan_once(files, conditions, sink, counts, emit, folder)
+    return await attempt()
 
 
-async def _scan_once(
+async def _find_once(
     files: IndexFiles,
     conditions: Conditions,
     sink: HitSink,
     counts: PageCounts,
-    emit: OnEvent,
-    folder: QueryFolder | None,
+    announce: Callable[[Cost], object],
+    kept: KeptPieces | None,
 ) -> Scanned:
     pieces = await _plan(files, conditions)
-    done = await offload(folder.scanned, [piece.name for piece in pieces]) if folder else set()
-    _announce(files, conditions, [piece for piece in pieces if piece.name not in done], emit, bool(folder))
+    done = await offload(kept.scanned, [piece.name for piece in pieces]) if kept else set()
+    announce(_cost(files, [piece for piece in pieces if piece.name not in done]))
     files.keeps_what_it_reads = sum(piece.size for piece in pieces) < LARGE_SCAN
     counts.pieces = len(pieces)
     counts.pieces_done = 0
@@ -89,12 +122,12 @@ async def _scan_once(
     caps = _Caps(conditions)
     matched = [np.empty(0, np.uint64)]
     found = taken = 0
-    async with contextlib.aclosing(_read_in_order(pieces, folder, at_once)) as results:
+    async with contextlib.aclosing(_read_in_order(pieces, kept, at_once)) as results:
         async for hits in results:
             found += hits.num_rows
-            kept, listed = await offload(conditions.without_excluded, hits)
+            allowed, listed = await offload(conditions.without_excluded, hits)
             matched.append(listed)
-            settled = await offload(caps.take, kept, next(bounds, None))
+            settled = await offload(caps.take, allowed, next(bounds, None))
             taken += settled.num_rows
             await offload(sink.add, settled)
             counts.pieces_done += 1
@@ -116,52 +149,74 @@ async def _plan(files: IndexFiles, conditions: Conditions) -> list[Piece]:
             with contextlib.suppress(InputError, NoSuchIndexFile):
                 return await plan_cdx(files, conditions)
         return groups
-    blocks = await plan_cdx(files, conditions)
+    try:
+        blocks = await plan_cdx(files, conditions)
+    except NoSuchIndexFile as missing:
+        files.has_cdx = False
+        return await _plan_without_cdx(files, conditions, missing)
     # In that one crawl only the CDX index has languages, and both indexes must give the same rows.
     if len(blocks) <= _FEW_REQUESTS or conditions.limit or files.crawl == "CC-MAIN-2018-34":
         return blocks
     with contextlib.suppress(InputError, NoSuchIndexFile):  # the table is published later, or lacks a column
         keys = await table_files(files, conditions)
-        if _seconds(files, blocks) > 2 * files.ranges.seconds_for(len(keys), len(keys) * FOOTER_GUESS):
-            return min(blocks, await plan_table(files, conditions, keys), key=lambda p: _seconds(files, p))
+        if _cost(files, blocks).seconds > 2 * files.ranges.seconds_for(len(keys), len(keys) * FOOTER_GUESS):
+            groups = await plan_table(files, conditions, keys)
+            return min(blocks, groups, key=lambda pieces: _cost(files, pieces).seconds)
     return blocks
 
 
-def _seconds(files: IndexFiles, pieces: Sequence[Piece]) -> float:
-    return files.ranges.seconds_for(sum(p.requests for p in pieces), sum(piece.size for piece in pieces))
+async def _plan_without_cdx(
+    files: IndexFiles, conditions: Conditions, missing: NoSuchIndexFile
+) -> list[Piece]:
+    """A mirror may have only the columnar index."""
+    try:
+        keys = await table_files(files, conditions)
+    except InputError:
+        if files.crawl not in await known_crawls(files.ranges.origin.settings, ignore):
+            raise  # it explains a crawl that does not exist
+        raise NoIndex(
+            f"{missing} It has no columnar index of {files.crawl} either. A new crawl's indexes may not be "
+            "published yet, and a mirror may hold only some crawls."
+        ) from None
+    if not conditions.can_use("table", files.crawl):
+        raise unanswerable(files.crawl, "languages", FIRST_WITH_LANGUAGES["table"])
+    return await plan_table(files, conditions, keys)
 
 
-def _announce(
-    files: IndexFiles, conditions: Conditions, pieces: Sequence[Piece], emit: OnEvent, can_resume: bool
-) -> None:
+def _cost(files: IndexFiles, pieces: Sequence[Piece]) -> Cost:
+    requests = sum(piece.requests for piece in pieces)
     size = sum(piece.size for piece in pieces)
-    seconds = _seconds(files, pieces)
-    if size < LARGE_SCAN and seconds < _LONG_SCAN:
-        return
-    requests = plural(sum(piece.requests for piece in pieces), "request")
+    return Cost(requests, size, files.ranges.seconds_for(requests, size))
+
+
+def announce_if_large(emit: OnEvent, crawl: str, conditions: Conditions, cost: Cost) -> bool:
+    """Says what a large or long look-up will cost, and returns whether it is one."""
+    if cost.size < LARGE_SCAN and cost.seconds < LONG_SCAN:
+        return False
     sentences = [
-        f"This is a large scan of the index of {files.crawl}: up to {human_size(size)} in {requests}, which "
-        f"may take {human_duration(seconds)}.",
-        "If you stop it, a rerun continues." if can_resume else "`pages --dry-run` can resume such a scan.",
+        f"This is a large scan of the index of {crawl}: up to {human_size(cost.size)} in "
+        f"{plural(cost.requests, 'request')}, which may take {human_duration(cost.seconds)}.",
+        "If you stop it, a rerun continues.",
     ]
-    command = conditions.wet_command(files.crawl)
+    command = conditions.wet_command(crawl)
     if command:
         sentences.append(f"For the text of a large language, `{command}` is quicker, and needs no scan.")
     elif conditions.limit:
         sentences.append("It ends once it has found enough pages.")
     emit(Notice(" ".join(sentences)))
+    return True
 
 
 async def _read_in_order(
-    pieces: Sequence[Piece], folder: QueryFolder | None, at_once: int
+    pieces: Sequence[Piece], kept: KeptPieces | None, at_once: int
 ) -> AsyncGenerator[pa.Table, None]:
     async def read(piece: Piece) -> pa.Table:
-        if not folder:
+        if not kept:
             return await piece.read()
-        hits = await offload(folder.read_scanned, piece.name)
+        hits = await offload(kept.read_scanned, piece.name)
         if hits is None:
             hits = await piece.read()
-            await offload(folder.save_scanned, piece.name, hits)
+            await offload(kept.save_scanned, piece.name, hits)
         return hits
 
     under_way: deque[asyncio.Task[pa.Table]] = deque()

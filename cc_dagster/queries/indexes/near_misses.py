@@ -14,6 +14,7 @@ from cc_dagster.queries.conditions import Conditions
 from cc_dagster.queries.hits import KEYED_HITS
 from cc_dagster.queries.indexes.cdx import plan_cdx, subset_of
 from cc_dagster.queries.indexes.files import IndexFiles
+from cc_dagster.queries.indexes.table import plan_table, table_files
 
 _MOST_PIECES = 10
 _MOST_CAPTURES = 10_000
@@ -24,9 +25,12 @@ Captured = dict[str, Any]
 
 
 async def why_no_page(files: IndexFiles, conditions: Conditions) -> str:
-    """Some sentences, or none. The blocks that it reads are those that the scan has just cached."""
-    widened = replace(conditions, statuses=(), languages=(), types=())
-    pieces = await plan_cdx(files, widened)
+    """Explains an empty result in some sentences, or none, from what the look-up has just cached."""
+    widened = replace(conditions, statuses=(), languages=(), types=(), patterns=())
+    if files.has_cdx:
+        pieces = await plan_cdx(files, widened)
+    else:
+        pieces = await plan_table(files, widened, await table_files(files, widened))
     if len(pieces) > _MOST_PIECES:
         return ""
     captures = pa.concat_tables([KEYED_HITS.empty_table(), *[await piece.read() for piece in pieces]])
@@ -47,10 +51,12 @@ def _reasons(conditions: Conditions, captures: list[Captured]) -> list[str]:
     if statuses:
         codes = ",".join(map(str, statuses))
         reasons.append(f"It has captures with the status {codes}, which --status {codes} takes.")
-    if wanted and (conditions.types or conditions.languages):
+    if wanted and (conditions.types or conditions.languages or conditions.patterns):
         kinds = [_some("type", (row["content_mime_type"] for row in wanted))] if conditions.types else []
         if conditions.languages:
             kinds.append(_some("languages", (row["content_languages"] for row in wanted)))
+        if conditions.patterns:
+            kinds.append(f"URLs such as {as_written(wanted[0]['url'] or '')}")
         reasons.append(f"It has {plural(len(wanted), 'page')} there, with {' and '.join(kinds)}.")
     if robots:
         reasons.append(f"{as_written(robots[0]['url'] or 'It')} is a robots.txt, which needs --status any.")

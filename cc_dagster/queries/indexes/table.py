@@ -205,6 +205,8 @@ class _RowGroup:
             stages.append((["fetch_status"], lambda t: conditions.status_mask(_column(t, "fetch_status"))))
         if conditions.places:
             stages.append((["url_surtkey"], self._key_mask))
+        if conditions.patterns:
+            stages.append((["url"], lambda rows: conditions.url_mask(rows["url"])))
         for names, test in stages:
             mask = await self._read(names, held, partial(_narrowed, test, mask))
             if not pc.any(mask).as_py():

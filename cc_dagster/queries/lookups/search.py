@@ -1,12 +1,10 @@
-"""Looking pages up in the indexes of several crawls, with no destination and no record fetched."""
+"""`search`: looking a query up in the indexes of several crawls, with no record fetched."""
 
-import contextlib
-import mmap
 import tempfile
 from collections import Counter
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,175 +12,171 @@ import pyarrow.compute as pc
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import BlockedError, IncompleteError, StorageError
 from cc_dagster.core.events import Notice, OnEvent
-from cc_dagster.core.progress import with_progress
-from cc_dagster.core.reports.pages import PagesReport
 from cc_dagster.core.reports.search import SearchResult
 from cc_dagster.core.settings import Settings
+from cc_dagster.core.wording import grouped_by_reason, plural, some_names
 from cc_dagster.crawls.exclusions import Exclusions
-from cc_dagster.crawls.surt import host_key_of, host_name
-from cc_dagster.origin.listing import connect
 from cc_dagster.queries.conditions import Conditions
-from cc_dagster.queries.counts import PageCounts
-from cc_dagster.queries.hits import HITS
-from cc_dagster.queries.indexes.files import IndexFiles
-from cc_dagster.queries.indexes.finding import BY_KEY, HitSink, Scanned, scan
-from cc_dagster.queries.lookups.cache import StateCache
-from cc_dagster.transfer.ranges import Ranges
+from cc_dagster.queries.indexes.finding import Scanned
+from cc_dagster.queries.lookups.answers import Answer, Captures, Counts, Groups
+from cc_dagster.queries.lookups.rows import TemporaryRows
+from cc_dagster.queries.lookups.searcher import Crawls, Searcher, choose_crawls, open_searcher
+from cc_dagster.queries.lookups.unfinished import UnfinishedSearch, forget_old_searches
+from cc_dagster.queries.output_files import write_table
 
-CAPTURES = pa.schema([("crawl", pa.string()), *HITS])
-_COUNTS = pa.schema({"domain": pa.string(), "crawl": pa.string(), "pages": pa.int64(), "bytes": pa.int64()})
+__all__ = ["open_searcher", "search_crawls"]
 
-
-class Searcher:
-    """One connection to the origin, for the look-ups of any number of crawls."""
-
-    def __init__(self, ranges: Ranges, counts: PageCounts, emit: OnEvent) -> None:
-        self.ranges = ranges
-        self._counts = counts
-        self._emit = emit
-        self._cache = StateCache()
-
-    def index_of(self, crawl: str) -> IndexFiles:
-        return IndexFiles(self._cache, crawl, self.ranges, self._emit)
-
-    async def scan(self, index: IndexFiles, conditions: Conditions, sink: HitSink) -> Scanned:
-        work = partial(scan, index, conditions, sink, self._counts, self._emit)
-        return await with_progress(work, self._send_progress)
-
-    def _send_progress(self) -> None:
-        self._emit(self._counts.progress())
-
-
-@contextlib.asynccontextmanager
-async def open_searcher(settings: Settings, emit: OnEvent) -> AsyncIterator[Searcher]:
-    async with connect(settings, emit, for_records=True) as origin:
-        counts = PageCounts(origin, PagesReport())
-        yield Searcher(await offload(Ranges, origin, counts.traffic), counts, emit)
-
-
-class _Totals:
-    """A sink for one crawl, which counts by domain if it is asked to."""
-
-    def __init__(self, conditions: Conditions, by_domain: bool) -> None:
-        self._conditions = conditions
-        self._by_domain = by_domain
-        self.clear()
-
-    def clear(self) -> None:
-        self.pages: Counter[str] = Counter()
-        self.sizes: Counter[str] = Counter()
-        self.truncated = 0
-
-    def add(self, hits: pa.Table) -> None:
-        self.truncated += hits.num_rows - hits["content_truncated"].null_count
-        sizes = hits["warc_record_length"].fill_null(0).to_pylist()
-        for key, size in zip(hits["url_surtkey"].to_pylist(), sizes, strict=True):
-            domain = self._conditions.domain_of(key) if self._by_domain else ""
-            self.pages[domain] += 1
-            self.sizes[domain] += size
-
-
-class CaptureSink(_Totals):
-    """A sink that keeps one crawl's captures in a temporary file, since there can be millions."""
-
-    def __init__(self, conditions: Conditions, crawl: str) -> None:
-        self._crawl = crawl
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        super().__init__(conditions, by_domain=False)
-
-    def clear(self) -> None:
-        super().clear()
-        self._file.seek(0)
-        self._file.truncate()
-        self._writer = pa.ipc.new_stream(self._file, CAPTURES)
-
-    def add(self, hits: pa.Table) -> None:
-        super().add(hits)
-        ordered = hits.take(pc.sort_indices(hits, BY_KEY)).select(HITS.names)
-        self._writer.write_table(
-            pa.table([pa.repeat(self._crawl, hits.num_rows), *ordered.columns], CAPTURES)
-        )
-
-    def table(self) -> pa.Table:
-        """It maps the file, which lasts for as long as the table does."""
-        with self._file:
-            self._writer.close()
-            self._file.flush()
-            mapped = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
-        return pa.ipc.open_stream(pa.py_buffer(mapped)).read_all()
+_MOST_REASONS = 3
 
 
 async def search_crawls(
-    crawls: Sequence[str], conditions: Conditions, settings: Settings, emit: OnEvent, *, count: bool
+    named: str | Sequence[str],
+    conditions: Conditions,
+    settings: Settings,
+    emit: OnEvent,
+    *,
+    count: bool = False,
+    by: Sequence[str] = (),
+    output: Path | None = None,
 ) -> SearchResult:
-    """A crawl that fails does not stop the others. The IncompleteError at the end has their result."""
-    for crawl in crawls:
-        conditions.require_answerable(crawl)
-    totals: dict[str, _Totals] = {}
-    errors: dict[str, IncompleteError] = {}
-    matched = []
+    """Searches the crawls that the user named.
+
+    A crawl that fails does not stop the others. The IncompleteError at the end has their result.
+    """
+    text = named if isinstance(named, str) else ",".join(named)
+    crawls = await choose_crawls(text, conditions, settings, emit)
+    answer = Groups(by) if by else Counts(conditions) if count else Captures()
+    await offload(forget_old_searches)
     try:
         async with open_searcher(settings, emit) as searcher:
-            for crawl in crawls:
-                sink = _Totals(conditions, by_domain=True) if count else CaptureSink(conditions, crawl)
-                try:
-                    scanned = await searcher.scan(searcher.index_of(crawl), conditions, sink)
-                except IncompleteError as error:
-                    errors[crawl] = error
-                    if isinstance(error, BlockedError):
-                        break
-                    continue
-                totals[crawl] = sink
-                matched.append(scanned.matched)
-                if not sink.pages:
-                    emit(Notice(conditions.no_page_in(crawl, scanned.why_none)))
-        result = await offload(partial(_result, conditions, totals, count=count))
+            search = await offload(_Search, searcher, crawls, conditions, answer)
+            await search.run()
+        result = replace(await offload(search.result), is_count=count, by=tuple(by))
     except OSError as error:
         raise StorageError(
             f"Cannot keep the captures in {tempfile.gettempdir()}: {error.strerror}. Make room there, or set "
             "TMPDIR to another folder."
         ) from None
-    account = await offload(conditions.exclusions.account, Exclusions.joined(matched))
-    result = replace(result, requests=searcher.ranges.traffic.requests, **account)
-    if errors:
-        raise _failure(errors, result)
-    return result
+    crawls.name_skipped(emit)
+    search.explain_empty_crawls(emit)
+    if search.errors:
+        raise _failure(search.errors, result)
+    if output:
+        await offload(write_table, result.reader(), output)
+    await offload(search.forget)
+    return replace(result, output=str(output) if output else None)
 
 
-def _result(conditions: Conditions, totals: dict[str, _Totals], *, count: bool) -> SearchResult:
-    kept = [sink.table() for sink in totals.values() if isinstance(sink, CaptureSink)]
-    return SearchResult(
-        table=_count_table(conditions, totals)
-        if count
-        else pa.concat_tables([CAPTURES.empty_table(), *kept]),
-        is_count=count,
-        crawls=list(totals),
-        pages=sum(sink.pages.total() for sink in totals.values()),
-        bytes=sum(sink.sizes.total() for sink in totals.values()),
-        truncated=sum(sink.truncated for sink in totals.values()),
-    )
+class _CrawlRows:
+    """Takes one crawl's hits, and adds what the answer makes of them to the rows of the search."""
+
+    def __init__(self, crawl: str, answer: Answer, rows: TemporaryRows) -> None:
+        self.totals: Counter[str] = Counter()
+        self._crawl = crawl
+        self._answer = answer
+        self._rows = rows
+        self._start = rows.batch_count
+
+    def add(self, hits: pa.Table) -> None:
+        if hits.num_rows:
+            self._rows.add(self._answer.rows_for(hits, self._crawl))
+            self.totals.update(
+                pages=hits.num_rows,
+                bytes=pc.sum(hits["warc_record_length"], min_count=0).as_py(),
+                truncated=hits.num_rows - hits["content_truncated"].null_count,
+            )
+
+    def clear(self) -> None:
+        self.totals.clear()
+        self._rows.cut_back(self._start)
+
+    def save(self, kept: UnfinishedSearch, scanned: Scanned) -> None:
+        note = {"totals": self.totals, "matched": scanned.matched.as_text(), "why_none": scanned.why_none}
+        kept.save_rows(self._rows.schema, map(pa.table, self._rows.batches(self._start)), note)
+
+    def restore(self, kept: UnfinishedSearch) -> Scanned | None:
+        """Takes the rows from an earlier run, if that finished this crawl."""
+        note = kept.read_rows(self._rows.schema, self._rows.add)
+        if note is None:
+            self.clear()
+            return None
+        self.totals.update(note["totals"])
+        return Scanned(Exclusions.from_text(note["matched"]), note["why_none"])
 
 
-def _count_table(conditions: Conditions, totals: dict[str, _Totals]) -> pa.Table:
-    """A row for every crawl and every domain that was named, or that any of the crawls has."""
-    places = conditions.places
-    pages = [key for key in (*places.urls, *places.prefixes) if ")" in key]
-    domains = {*places.domains, *places.hosts, *map(conditions.domain_of, map(host_key_of, pages))}
-    domains.update(*(sink.pages for sink in totals.values()))
-    names = {key: ("www." if key in places.hosts else "") + host_name(key) for key in domains}
-    ordered = sorted(domains, key=names.__getitem__)
-    columns = [
-        [names[key] for key in ordered for _ in totals],
-        list(totals) * len(ordered),
-        [sink.pages[key] for key in ordered for sink in totals.values()],
-        [sink.sizes[key] for key in ordered for sink in totals.values()],
-    ]
-    return pa.table(columns, _COUNTS)
+class _Search:
+    def __init__(self, searcher: Searcher, crawls: Crawls, conditions: Conditions, answer: Answer) -> None:
+        self.errors: dict[str, IncompleteError] = {}
+        self._searcher = searcher
+        self._crawls = crawls
+        self._conditions = conditions
+        self._answer = answer
+        self._rows = TemporaryRows(answer.schema)
+        identity = searcher.ranges.origin.name, conditions.hash, answer.name
+        self._kept = {crawl: UnfinishedSearch(*identity, crawl) for crawl in crawls.ids}
+        self._left = {crawl for crawl, kept in self._kept.items() if not kept.has_rows}
+        self._finished: dict[str, Scanned] = {}
+        self._totals: dict[str, Counter[str]] = {}
+
+    async def run(self) -> None:
+        for crawl, kept in self._kept.items():
+            rows = _CrawlRows(crawl, self._answer, self._rows)
+            try:
+                with self._crawls.skipping_if_unfit(crawl):
+                    scanned = await offload(rows.restore, kept) or await self._look_up(crawl, rows, kept)
+                    self._finished[crawl] = scanned
+                    self._totals[crawl] = rows.totals
+            except IncompleteError as error:
+                self.errors[crawl] = error
+            if crawl not in self._finished:
+                rows.clear()
+            self._left.discard(crawl)
+            if isinstance(self.errors.get(crawl), BlockedError):  # each further crawl would wait as long
+                untried = [other for other in self._crawls.ids if other not in self._finished]
+                self.errors |= dict.fromkeys(untried, self.errors[crawl])
+                return
+
+    async def _look_up(self, crawl: str, rows: _CrawlRows, kept: UnfinishedSearch) -> Scanned:
+        self._searcher.expect(len(self._left | {crawl}), self._conditions)
+        scanned = await self._searcher.find(self._searcher.index_of(crawl), self._conditions, rows, kept)
+        await offload(rows.save, kept, scanned)
+        return scanned
+
+    def result(self) -> SearchResult:
+        rows = self._answer.finish(self._rows, list(self._finished))
+        totals = sum(self._totals.values(), Counter[str]())
+        matched = Exclusions.joined(scanned.matched for scanned in self._finished.values())
+        return SearchResult(
+            table=rows.table(),
+            _batches=rows.batches,
+            crawls=list(self._finished),
+            skipped=dict(sorted(self._crawls.skipped.items())),
+            pages=totals["pages"],
+            bytes=totals["bytes"],
+            truncated=totals["truncated"],
+            requests=self._searcher.ranges.traffic.requests,
+            **self._conditions.exclusions.account(matched),
+        )
+
+    def explain_empty_crawls(self, emit: OnEvent) -> None:
+        """In one notice, since most crawls may lack a page."""
+        empty = {crawl: each.why_none for crawl, each in self._finished.items() if not self._totals[crawl]}
+        if len(empty) == 1:
+            emit(Notice(self._conditions.no_page_in(*empty.popitem())))
+        elif empty:
+            newest = list(dict.fromkeys(filter(None, reversed(empty.values()))))[:_MOST_REASONS]
+            reasons = grouped_by_reason({crawl: why for crawl, why in empty.items() if why in newest})
+            where = f"{plural(len(empty), 'crawl')} ({some_names(list(empty))})"
+            emit(Notice(self._conditions.no_page_in(where, reasons)))
+
+    def forget(self) -> None:
+        for kept in self._kept.values():
+            kept.forget()
 
 
 def _failure(errors: dict[str, IncompleteError], result: SearchResult) -> IncompleteError:
-    last = list(errors.values())[-1]
+    last = max(reversed(errors.values()), key=lambda error: isinstance(error, BlockedError))
     kind = BlockedError if isinstance(last, BlockedError) else IncompleteError
-    failure = kind(f"The result lacks {', '.join(errors)}. {last}")
+    failure = kind(f"The result lacks {some_names(list(errors))}. {last}")
     failure.report = result
     return failure
