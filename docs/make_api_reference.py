@@ -1,9 +1,13 @@
 """Writes docs/api.md from the docstrings of the public names. Run `python docs/make_api_reference.py`.
 
-It reads the source and imports nothing, so the page is the same under every Python and library version.
+It reads the source, so that the page is the same under every Python and library version. Only what is made
+from a request's options is imported.
 """
 
 import ast
+import importlib
+import inspect
+import operator
 import re
 import textwrap
 from collections.abc import Iterator
@@ -56,7 +60,7 @@ def _describe(name: str, module: str) -> Iterator[str]:
     defined = {node.name: node for node in body if isinstance(node, Function | ast.ClassDef)}
     node = defined.get(name) or defined.get(f"{name}_async")
     if isinstance(node, ast.ClassDef):
-        yield from _describe_class(node)
+        yield from _describe_class(node, module)
         fields = " ".join(
             ast.unparse(field.annotation) for field in node.body if isinstance(field, ast.AnnAssign)
         )
@@ -65,7 +69,7 @@ def _describe(name: str, module: str) -> Iterator[str]:
         ):  # records that users only read
             yield from (f"#### {part}\n", *_describe(part, module))
     elif node:
-        yield from (_code(_signature(name, node)), _prose(name, ast.get_docstring(node)))
+        yield from _describe_function(name, node, module, node.name)
     elif name in (imported := _imported_names(path, module)):
         yield from _describe(name, imported[name])
     else:  # a value, whose docstring follows its assignment
@@ -75,8 +79,36 @@ def _describe(name: str, module: str) -> Iterator[str]:
         yield _prose(name, ast.get_docstring(ast.Module(after, [])))
 
 
-def _describe_class(node: ast.ClassDef) -> Iterator[str]:
-    bases = [text for base in node.bases if not (text := ast.unparse(base)).startswith("_")]
+def _is_made_from_options(node: Function | ast.ClassDef) -> bool:
+    return any(re.match(r"\w*takes\(|documented$", ast.unparse(one)) for one in node.decorator_list)
+
+
+def _as_imported(module: str, path: str) -> tuple[str, str | None]:
+    """The arguments and the docstring of what is made from options."""
+    made = operator.attrgetter(path)(importlib.import_module(module))
+    signature = inspect.signature(made).replace(return_annotation=inspect.Signature.empty)
+    return re.sub(r"\b(?:[a-z_]\w*\.)+(?=[A-Z])", "", str(signature))[1:-1], made.__doc__
+
+
+def _describe_function(name: str, node: Function, module: str, path: str) -> Iterator[str]:
+    arguments, docstring = _as_imported(module, path) if _is_made_from_options(node) else (None, None)
+    yield from (_code(_signature(name, node, arguments)), _prose(name, docstring or ast.get_docstring(node)))
+
+
+def _describe_class(node: ast.ClassDef, module: str) -> Iterator[str]:
+    if _is_made_from_options(node):
+        arguments, docstring = _as_imported(module, node.name)
+        yield from (_code(_wrapped(f"class {node.name}({arguments})")), _prose(node.name, docstring))
+    else:
+        yield from _describe_fields(node)
+    for method in node.body:
+        if isinstance(method, Function) and not method.name.startswith("_") and ast.get_docstring(method):
+            name = f"{node.name}.{method.name}"
+            yield from (f"#### {name}\n", *_describe_function(name, method, module, name))
+
+
+def _describe_fields(node: ast.ClassDef) -> Iterator[str]:
+    bases = [text for base in node.bases if not (text := ast.unparse(base)).startswith(("_", "Refuses"))]
     lines = [f"class {node.name}({', '.join(bases)})" if bases else f"class {node.name}"]
     lines += [
         f"    {ast.unparse(field.target)}: {ast.unparse(field.annotation)}"
@@ -86,21 +118,20 @@ def _describe_class(node: ast.ClassDef) -> Iterator[str]:
     methods = [member for member in node.body if isinstance(member, Function)]
     lines += [_signature(node.name, method) for method in methods if method.name == "__init__"]
     yield from (_code("\n".join(lines)), _prose(node.name, ast.get_docstring(node)))
-    for method in methods:
-        if not method.name.startswith("_") and (text := ast.get_docstring(method)):
-            name = f"{node.name}.{method.name}"
-            yield from (f"#### {name}\n", _code(_signature(name, method)), _prose(name, text))
 
 
-def _signature(name: str, node: Function) -> str:
+def _signature(name: str, node: Function, imported: str | None = None) -> str:
     result = ast.unparse(node.returns) if node.returns else "None"
     if any("property" in ast.unparse(decorator) for decorator in node.decorator_list):
         return f"{name}: {result}"
-    arguments = re.sub(r"^(self|cls)(, |$)", "", ast.unparse(node.args))
-    arguments = re.sub(r"(: [^=]+)=", r"\1 = ", arguments)
+    arguments = re.sub(r"^(self|cls)(, |$)", "", imported or ast.unparse(node.args))
+    arguments = re.sub(r"(: [^=]*[^= ])=", r"\1 = ", arguments)
     if any("contextmanager" in ast.unparse(decorator) for decorator in node.decorator_list):
         result = result.replace("Iterator", "ContextManager")
-    line = f"{name}({arguments})" + ("" if node.name == "__init__" else f" -> {result}")
+    return _wrapped(f"{name}({arguments})" + ("" if node.name == "__init__" else f" -> {result}"))
+
+
+def _wrapped(line: str) -> str:
     if len(line) <= _WIDTH:
         return line
     return re.sub(r", (?=\*|\w+: )", ",\n    ", line.replace("(", "(\n    ", 1))

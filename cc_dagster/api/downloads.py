@@ -5,49 +5,47 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from cc_dagster.api.blocking import blocking, public
+from cc_dagster.api.arguments import JobCall, takes
+from cc_dagster.api.blocking import blocking
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import InputError
-from cc_dagster.core.events import OnEvent, ignore
+from cc_dagster.core.events import OnEvent
+from cc_dagster.core.options import arguments
 from cc_dagster.core.reports.download import Report
 from cc_dagster.core.settings import Settings
 from cc_dagster.core.user_files import open_user_file
+from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.selection import Selection
+from cc_dagster.jobs.caller import Caller
 from cc_dagster.jobs.job import Job
-from cc_dagster.jobs.runner import run_job, run_jobs
 from cc_dagster.mirror.job import DownloadJob
+from cc_dagster.mirror.options import DownloadRequest, FetchRequest
 from cc_dagster.mirror.order import DownloadOrder
 from cc_dagster.origin.discovery import resolve
 from cc_dagster.origin.user_lists import LIST_REMEDY, Paths, is_file, read_given_keys, read_whole_files
 from cc_dagster.queries.listed import jobs_for_file
-from cc_dagster.store import Destination, open_store
+from cc_dagster.store import Destination
+from cc_dagster.store.base import Store
 from cc_dagster.store.layout import choose_layout
 
 
-@public
-async def fetch_async(
-    crawl: str,
-    subset: str,
-    destination: Destination,
-    *,
-    selection: Selection | None = None,
-    allow_missing: bool = False,
-    settings: Settings | None = None,
-    dry_run: bool = False,
-    on_event: OnEvent | None = None,
-) -> Report:
+@arguments
+class _FetchArguments(JobCall, FetchRequest):
+    crawl: str
+    subset: str
+    destination: Destination
+
+
+@takes(_FetchArguments)
+async def fetch_async(request: _FetchArguments) -> Report:
     """Make a destination hold verified copies of a crawl's files. Call it again to resume, repair or extend.
+
+    Without a selection it takes all of them, which can be 93 TB.
 
     Args:
         crawl: CC-MAIN-YYYY-WW, CC-NEWS-YYYY-MM or "latest".
         subset: "warc", "wat", "wet", "robotstxt", "non200responses", "cc-index" or "cc-index-table".
         destination: A folder, or an s3://, gs:// or az:// URL.
-        selection: Which files to take. Without one it takes all of them, which can be 93 TB.
-        allow_missing: Finish without the keys that the origin lacks or serves damaged. The report and
-            the snapshot name them, and the next call asks for them again.
-        settings: How to download.
-        dry_run: Only report what would be downloaded, and about how large it is.
-        on_event: Called with each Progress, FileDone and Notice.
 
     Returns:
         The counts of this run, and the data version of its snapshot.
@@ -57,44 +55,40 @@ async def fetch_async(
         IncompleteError: A file is lacking at the end. The others are kept.
         BlockedError: The origin's firewall blocked us for longer than `max_blocked`.
     """
-    settings = settings or Settings()
-    emit = on_event or ignore
-    order = DownloadOrder(
-        store=open_store(destination, settings),
-        crawl_subset=await resolve(crawl, subset, settings, emit),
-        selection=selection or Selection(),
-        allow_missing=allow_missing,
-    )
-    return await run_job(DownloadJob(order, settings), emit, dry_run=dry_run)
+    return await fetch_files(request.crawl, request.subset, request, request.caller(request.destination))
 
 
-@public
-async def download_async(
-    paths: Paths,
-    destination: Destination,
-    *,
-    selection: Selection | None = None,
-    files_only: bool = False,
-    numbered: bool = False,
-    allow_missing: bool = False,
-    settings: Settings | None = None,
-    dry_run: bool = False,
-    on_event: OnEvent | None = None,
-) -> Report:
+async def fetch_files(crawl: str, subset: str, request: FetchRequest, caller: Caller) -> Report:
+    """Download the files of one crawl and subset."""
+    crawl_subset = await resolve(crawl, subset, caller.settings, caller.emit)
+    return await caller.run([fetch_job(caller.store, caller.settings, crawl_subset, request)])
+
+
+def fetch_job(
+    store: Store, settings: Settings, crawl_subset: CrawlSubset, request: FetchRequest
+) -> DownloadJob:
+    return DownloadJob(replace(_order(store, request), crawl_subset=crawl_subset), settings)
+
+
+def _order(store: Store, request: FetchRequest) -> DownloadOrder:
+    selection = request.selection or Selection()
+    return DownloadOrder(store=store, selection=selection, allow_missing=request.allow_missing)
+
+
+@arguments
+class _DownloadArguments(JobCall, DownloadRequest):
+    paths: Paths
+    destination: Destination
+
+
+@takes(_DownloadArguments)
+async def download_async(request: _DownloadArguments) -> Report:
     """Download the files or the single pages of your own list.
 
     Args:
         paths: A list of keys, a list of hits or a snapshot, as a path or a binary stream, or else the
             keys themselves. With a snapshot, a file that has another sha256 fails.
         destination: A folder, or an s3://, gs:// or az:// URL.
-        selection: Which of the listed files to take.
-        files_only: Put the files straight into the destination, without their folders.
-        numbered: Name the files 0.txt.gz, 1.txt.gz and so on, by their place in the list.
-        allow_missing: Finish without the keys that the origin lacks or serves damaged. The report and
-            the snapshot name them, and the next call asks for them again.
-        settings: How to download.
-        dry_run: Only report what would be downloaded, and about how large it is.
-        on_event: Called with each Progress, FileDone and Notice.
 
     Returns:
         The counts of this run. For single pages, that is a PagesReport.
@@ -104,19 +98,18 @@ async def download_async(
         IncompleteError: A file is lacking at the end. The others are kept.
         BlockedError: The origin's firewall blocked us for longer than `max_blocked`.
     """
-    settings = settings or Settings()
-    emit = on_event or ignore
-    order = DownloadOrder(
-        store=open_store(destination, settings),
-        selection=selection or Selection(),
-        layout=choose_layout(files_only=files_only, numbered=numbered),
-        allow_missing=allow_missing,
-    )
-    jobs: Sequence[Job[Report]] = await jobs_for_list(paths, order, settings, emit)
-    return await run_jobs(jobs, emit, dry_run=dry_run)
+    return await download_list(request.paths, request, request.caller(request.destination))
 
 
-async def jobs_for_list(
+async def download_list(paths: Paths, request: DownloadRequest, caller: Caller) -> Report:
+    """Download what a user's list names."""
+    layout = choose_layout(files_only=request.files_only, numbered=request.numbered)
+    order = replace(_order(caller.store, request), layout=layout)
+    jobs: Sequence[Job[Report]] = await _jobs_for_list(paths, order, caller.settings, caller.emit)
+    return await caller.run(jobs)
+
+
+async def _jobs_for_list(
     paths: Paths, order: DownloadOrder, settings: Settings, emit: OnEvent
 ) -> Sequence[Job[Any]]:
     """A download of whole files or, if the list names single pages, a job for each of their crawls."""

@@ -1,61 +1,45 @@
-"""Getting single pages: those that a query finds in the index, or those of a list of hits."""
+"""Getting the single pages that a query finds in the index."""
 
-import os
 from dataclasses import replace
 
-from cc_dagster.api.blocking import blocking, public
+from cc_dagster.api.arguments import JobCall, takes
+from cc_dagster.api.blocking import blocking
 from cc_dagster.core.concurrency import offload
-from cc_dagster.core.errors import IncompleteError, InputError
-from cc_dagster.core.events import Notice, OnEvent, ignore
+from cc_dagster.core.errors import IncompleteError
+from cc_dagster.core.events import Notice
+from cc_dagster.core.options import arguments
 from cc_dagster.core.reports.pages import PagesReport
 from cc_dagster.core.settings import Settings
-from cc_dagster.crawls.selection import Selection
+from cc_dagster.documents.options import PagesRequest, ShardOfPages
 from cc_dagster.documents.saved_files import SavedFiles
-from cc_dagster.jobs.runner import run_job
+from cc_dagster.jobs.caller import Caller
+from cc_dagster.jobs.job import Shard
 from cc_dagster.origin.discovery import resolve
 from cc_dagster.queries.folder import QueryFolder
 from cc_dagster.queries.job import QueryJob
-from cc_dagster.queries.query import Query
-from cc_dagster.store import Destination, open_store
+from cc_dagster.queries.query import Query, require_query
+from cc_dagster.store import Destination
+from cc_dagster.store.base import Store
 
 
-@public
-async def pages_async(
-    crawl: str,
-    destination: Destination,
-    query: Query,
-    *,
-    extract: bool = False,
-    min_length: int = 0,
-    extractor: str | None = None,
-    details: bool = False,
-    save: str | os.PathLike[str] | None = None,
-    allow_missing: bool = False,
-    shard: tuple[int, int] | None = None,
-    settings: Settings | None = None,
-    dry_run: bool = False,
-    on_event: OnEvent | None = None,
-) -> PagesReport:
+@arguments
+class _Arguments(JobCall, ShardOfPages):
+    crawl: str
+    destination: Destination
+    query: Query
+
+
+@takes(_Arguments)
+async def pages_async(request: _Arguments) -> PagesReport:
     """Find a query's pages in a crawl's index, and store their WARC records.
 
     Call it again to resume or repair. Records that the destination already holds are copied, not fetched.
+    A dry run reads the index and keeps the hits. Extracting needs the extra `html`.
 
     Args:
         crawl: One crawl's id, such as CC-MAIN-2024-22, or "latest".
         destination: A folder, or the URL of a bucket.
         query: Which pages to take.
-        extract: Go on to extract documents from the HTML pages, or from the query's types of text/html,
-            application/pdf and text/plain. This needs the extra `html`.
-        min_length: With `extract`, drop documents of fewer characters.
-        extractor: With `extract`: "main", which is the default, "markdown" or "fast".
-        details: With `extract`, add columns such as `title` and `published`.
-        save: Also write each payload as an ordinary file in this local folder, with the table `files.csv`.
-        allow_missing: Finish without the records that the origin lacks or serves damaged.
-        shard: `(i, n)` fetches every n-th file of records from the i-th, at 1/n of the rate. It writes
-            no snapshot, so end with one call without a shard.
-        settings: How to download.
-        dry_run: Read the index and keep the hits, but only estimate the cost of fetching them.
-        on_event: Called with each Progress, FileDone and Notice.
 
     Returns:
         The counts, and the data version of the snapshot.
@@ -64,52 +48,50 @@ async def pages_async(
         InputError: An argument is wrong, or this crawl's index cannot answer the query.
         IncompleteError: Some page is lacking at the end. The error's `report` has the counts.
     """
-    settings = settings or Settings()
-    emit = on_event or ignore
-    check_pages_arguments(query, extract=extract, min_length=min_length, extractor=extractor, details=details)
-    if shard and (extract or save is not None):
-        flag = "--extract" if extract else "--save"
-        raise InputError(f"A shard only fetches. Add {flag} to the last run, the one without --shard.")
-    files = None if save is None else await offload(SavedFiles, save)
-    store = open_store(destination, settings)
-    shard = Selection(shard=shard).shard
-    crawl = (await resolve(crawl, "warc", settings, emit)).crawl
-    job = QueryJob(
-        store=store, settings=settings, crawl=crawl, query=query, save=files, allow_missing=allow_missing
-    )
-    if not extract:
-        return await run_job(job, emit, dry_run=dry_run, shard=shard)
+    caller = request.caller(request.destination)
+    return await fetch_pages(request.crawl, request.query, request, caller, request.shard)
+
+
+async def fetch_pages(
+    crawl: str, query: Query, request: PagesRequest, caller: Caller, shard: Shard | None = None
+) -> PagesReport:
+    """Store a query's pages and, if the request says so, go on to their documents."""
+    require_query(query)
+    crawl = (await resolve(crawl, "warc", caller.settings, caller.emit)).crawl
+    job = await offload(query_job, caller.store, caller.settings, crawl, query, request)
+    if not request.extract:
+        return await caller.run([job], shard)
 
     from cc_dagster.documents.cost import describe_cost
     from cc_dagster.documents.extraction import pages_extraction, recipe_for_pages  # slow to import
-    from cc_dagster.documents.options import ExtractionOptions
 
-    options = ExtractionOptions(min_length=min_length, extractor=extractor, details=details, mime=query.mime)
-    recipe = recipe_for_pages(crawl, options, emit=emit)
-    report = await run_job(job, emit, dry_run=dry_run)
-    if dry_run and report.estimated_bytes:
-        emit(Notice(describe_cost(recipe, report.estimated_bytes)))
+    options = request.documents(query)
+    recipe = recipe_for_pages(crawl, options, emit=caller.emit)
+    report = await caller.run([job])
+    if caller.dry_run and report.estimated_bytes:
+        caller.emit(Notice(describe_cost(recipe, report.estimated_bytes)))
     if not report.data_version:
         return report
-    extraction = pages_extraction(
-        QueryFolder(store, crawl, report.query), report.data_version, options, settings
-    )
+    folder = QueryFolder(caller.store, crawl, report.query)
+    extraction = pages_extraction(folder, report.data_version, options, caller.settings)
     try:
-        return replace(report, extraction=await run_job(extraction, emit))
+        return replace(report, extraction=await caller.run([extraction]))
     except IncompleteError as error:
         error.report = replace(report, extraction=error.report)
         raise
 
 
-def check_pages_arguments(query: object, *, extract: bool, **of_documents: object) -> None:
-    if not isinstance(query, Query):
-        raise InputError('The query must be a Query, such as Query(domains=["example.org"]).')
-    for name, value in of_documents.items():
-        if value and not extract:
-            flag = name.replace("_", "-")
-            raise InputError(
-                f"--{flag} ({name} in Python) applies to documents. Add --extract, or leave it out."
-            )
+def query_job(store: Store, settings: Settings, crawl: str, query: Query, request: PagesRequest) -> QueryJob:
+    """The job that stores the pages. Raises InputError if the folder to save them in cannot be used."""
+    save = None if request.save is None else SavedFiles(request.save)
+    return QueryJob(
+        store=store,
+        settings=settings,
+        crawl=crawl,
+        query=query,
+        save=save,
+        allow_missing=request.allow_missing,
+    )
 
 
 pages = blocking(pages_async)

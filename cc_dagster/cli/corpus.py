@@ -7,88 +7,26 @@ import click
 
 import cc_dagster
 from cc_dagster.cli.command import Command
-from cc_dagster.cli.options import destination_argument, json_option, setting_options, settings_from
-from cc_dagster.cli.running import reporting, show
+from cc_dagster.cli.options import (
+    destination_argument,
+    flags_of,
+    long_run_options,
+    setting_options,
+)
+from cc_dagster.cli.running import library_keywords, reporting, show
 from cc_dagster.cli.summaries import exclusion_lines, first_few, in_brackets, preview, summarize
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.wording import human_size, plural, printable
-
-_OWN_OPTIONS = (
-    "recipes",
-    "opt_outs",
-    "newest",
-    "strip_boilerplate",
-    "where",
-    "dedup",
-    "validation",
-    "from_lock",
-    "discard_sources",
-    "dry_run",
-)
-
-
-def _at_most_once(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> str | None:
-    """click would silently keep only the last."""
-    if len(values) > 1:
-        advice = " Join several conditions with AND." if parameter.name == "where" else ""
-        raise click.BadParameter(f"give it once.{advice}")
-    return values[0] if values else None
+from cc_dagster.corpora.options import CorpusRequest
+from cc_dagster.jobs.options import RunOptions
 
 
 @click.command(cls=Command, short_help="Build a deduplicated training corpus from documents.")
 @destination_argument
 @click.argument("name")
-@click.option("--crawls", multiple=True, metavar="CRAWLS", help="Only these: A,B or A..B or last:6.")
-@click.option(
-    "--recipe", "recipes", multiple=True, metavar="HASH", help="A recipe or query to read. Repeatable."
-)
-@click.option(
-    "--exclude",
-    multiple=True,
-    metavar="FILE",
-    help="Leave out the domains, URLs and record ids in this file. Repeatable.",
-)
-@click.option(
-    "--opt-outs",
-    multiple=True,
-    callback=_at_most_once,
-    metavar="CRAWL",
-    help="Drop the pages that robots.txt in this crawl closes to AI crawlers, or that opt out themselves.",
-)
-@click.option(
-    "--opt-out-agents", multiple=True, metavar="NAMES", help="Other crawlers to count, such as GPTBot,CCBot."
-)
-@click.option("--newest", is_flag=True, help="Keep only the newest capture of each URL.")
-@click.option("--strip-boilerplate", is_flag=True, help="Drop the lines that pages of one host share.")
-@click.option(
-    "--where",
-    multiple=True,
-    callback=_at_most_once,
-    metavar="SQL",
-    help="Keep only the rows that meet this condition.",
-)
-@click.option(
-    "--dedup",
-    metavar="MODE",
-    help="near: exact and near duplicates across crawls (the default). crawl: within each crawl. "
-    "exact: identical texts only. none: keep all.",
-)
-@click.option(
-    "--validation",
-    multiple=True,
-    callback=_at_most_once,
-    metavar="SHARE",
-    help="Put this share of sites, such as 1%, in a second split.",
-)
-@click.option(
-    "--from", "from_lock", metavar="LOCK", help="Download and rebuild the version of this lock file."
-)
-@click.option("--discard-sources", is_flag=True, help="With --from, delete each source once it is extracted.")
-@click.option("--dry-run", is_flag=True, help="Say which crawls, sources, rows and bytes would be read.")
-@json_option
-@click.option("-p", "--progress", is_flag=True, help="Without a terminal, print progress every 2 s, not 60.")
+@flags_of(CorpusRequest, RunOptions)
 @setting_options("workers")
-@setting_options()
+@long_run_options
 def corpus(destination: str, name: str, **options: Any) -> None:
     """Build the corpus NAME from the documents in DEST, as a few large Parquet files with a dataset card.
 
@@ -104,14 +42,7 @@ def corpus(destination: str, name: str, **options: Any) -> None:
     """
     with reporting(options) as display:
         result = cc_dagster.corpus(
-            destination,
-            name,
-            crawls=options["crawls"] or None,
-            exclude=options["exclude"] or None,
-            opt_out_agents=options["opt_out_agents"] or None,
-            **{option: options[option] for option in _OWN_OPTIONS},
-            settings=settings_from(options),
-            on_event=display,
+            destination, name, **library_keywords(options, display, CorpusRequest, RunOptions)
         )
     show(result, options)
 

@@ -12,53 +12,25 @@ from cc_dagster.cli.display import Display
 from cc_dagster.cli.options import (
     complete_crawl,
     complete_subset,
-    document_options,
-    run_arguments,
-    run_options,
+    flags_of,
+    long_run_options,
     setting_options,
 )
-from cc_dagster.cli.running import reporting, run_for_each_crawl, show
+from cc_dagster.cli.running import library_keywords, reporting, run_for_each_crawl, show
 from cc_dagster.cli.summaries import in_brackets, planned, preview, summarize
 from cc_dagster.core.reports.extraction import Extraction
 from cc_dagster.core.wording import human_cpu_time, human_size, plural
-
-_OWN_OPTIONS = (
-    "languages any_language min_length domains domains_from exclude mime extractor details discard_sources"
-).split()
-_FILE = click.Path(readable=False)
+from cc_dagster.documents.options import ExtractRequest
+from cc_dagster.jobs.options import RunOptions
 
 
 @click.command(cls=Command, short_help="Turn a crawl's files into text in Parquet.")
 @click.argument("crawl", shell_complete=complete_crawl)
 @click.argument("subset", shell_complete=complete_subset)
 @click.argument("destination", metavar="DEST", required=False, type=click.Path(readable=False))
-@click.option(
-    "--languages", multiple=True, metavar="CODES", help="Keep only these, such as isl,fao or is,fo."
-)
-@click.option("--any-language", is_flag=True, help="Match any of a page's languages, not only the first.")
-@click.option(
-    "--domain", "domains", multiple=True, metavar="NAME", help="Keep only this domain, with its subdomains."
-)
-@click.option(
-    "--domains-from",
-    multiple=True,
-    type=_FILE,
-    metavar="FILE",
-    help="Keep only the domains in a list or table.",
-)
-@click.option(
-    "--exclude", multiple=True, type=_FILE, metavar="FILE", help="Leave out these domains and URLs."
-)
-@click.option(
-    "--mime",
-    multiple=True,
-    metavar="TYPES",
-    help="Any of text/html, application/pdf and text/plain. [default: text/html]",
-)
-@document_options
-@click.option("--discard-sources", is_flag=True, help="Download, extract and delete, a few files at a time.")
+@flags_of(ExtractRequest, RunOptions)
 @setting_options("workers")
-@run_options
+@long_run_options
 def extract(crawl: str, subset: str, destination: str | None, **options: Any) -> None:
     """Extract documents from a crawl's files. SUBSET is wet, or warc for HTML.
 
@@ -77,8 +49,8 @@ def extract(crawl: str, subset: str, destination: str | None, **options: Any) ->
     """
 
     def run(source: str | IO[bytes], subset: str | None, destination: str, display: Display) -> Extraction:
-        own = {name: options[name] for name in _OWN_OPTIONS}
-        return cc_dagster.extract(source, subset, destination, **own, **run_arguments(options, display))
+        keywords = library_keywords(options, display, ExtractRequest, RunOptions)
+        return cc_dagster.extract(source, subset, destination, **keywords)
 
     if destination is not None:
         run_for_each_crawl(crawl, options, lambda one, display: run(one, subset, destination, display))

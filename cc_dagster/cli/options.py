@@ -1,17 +1,13 @@
-"""Options and arguments that several commands share."""
+"""The flags of the commands, made from the options of their requests, and the arguments that they share."""
 
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import click
 
 from cc_dagster.cli.command import TuningOption
-from cc_dagster.cli.display import Display
-from cc_dagster.core.errors import InputError
+from cc_dagster.core.options import ONE_OR_MORE_TEXTS, Option, Options, options_of
 from cc_dagster.core.settings import SPECS, Settings
-from cc_dagster.core.wording import printable
-from cc_dagster.crawls.ids import TABLE_PARTS
 from cc_dagster.crawls.selection import Selection
 from cc_dagster.crawls.series import SUBSETS
 from cc_dagster.origin.catalog import CachedCatalog
@@ -39,8 +35,61 @@ def complete_subset(context: click.Context, parameter: click.Parameter, start: s
     return [subset for subset in SUBSETS if subset.startswith(start)]
 
 
+_COMPLETIONS = {"CRAWL": complete_crawl, "CRAWLS": complete_crawl, "SUBSET": complete_subset}
+
+
+def flags_of(*models: type[Options]) -> Callable[[F], F]:
+    """A flag for each option of these models. `keywords_for` reads them."""
+    return _all_of(*(_flag(option) for model in models for option in _flagged(model)))
+
+
+def keywords_for(given: Mapping[str, Any], *models: type[Options]) -> dict[str, Any]:
+    """The flags that were given, as keywords for the models or for the function that is made from them."""
+    keywords = {}
+    for option in (option for model in models for option in options_of(model).values()):
+        if option.written_as is Selection:
+            keywords[option.name] = keywords_for(given, Selection) or None
+        elif given.get(option.name) is not None:
+            keywords[option.name] = given[option.name]
+    return keywords
+
+
+def _flagged(model: type[Options]) -> Iterator[Option[Any, Any]]:
+    for option in options_of(model).values():
+        if option.written_as is Selection:
+            yield from _flagged(Selection)
+        elif option.written_as:
+            yield option
+
+
+def _flag(option: Option[Any, Any]) -> Callable[[F], F]:
+    if option.written_as is bool:
+        return click.option(*option.flags, option.name, is_flag=True, default=None, help=option.help)
+    default = ",".join(option.default) if isinstance(option.default, tuple) else option.default
+    repeats = option.written_as == ONE_OR_MORE_TEXTS
+    kind = option.written_as if option.written_as in (int, float) else str
+    return click.option(
+        *option.flags,
+        option.name,
+        multiple=True,
+        callback=(lambda context, flag, values: values or None) if repeats else _at_most_once,
+        type=click.Path(readable=False) if option.names_files else kind,
+        metavar=option.metavar,
+        shell_complete=_COMPLETIONS.get(option.metavar or ""),
+        help=option.help + " Repeatable." * repeats + (f" [default: {default}]" if default else ""),
+    )
+
+
+def _at_most_once(context: click.Context, parameter: click.Parameter, values: tuple[Any, ...]) -> Any:
+    """Refuse two values for a flag that takes one. click would silently keep the last."""
+    if len(set(values)) > 1:
+        advice = " Join several conditions with AND." if parameter.metavar == "SQL" else ""
+        raise click.BadParameter(f"give it once.{advice}")
+    return values[0] if values else None
+
+
 def setting_options(*names: str) -> Callable[[F], F]:
-    """Those named, or else all that a download uses."""
+    """The flags of the settings named, or else of all that a download uses."""
     return _all_of(
         *(
             click.option(
@@ -56,10 +105,20 @@ def setting_options(*names: str) -> Callable[[F], F]:
     )
 
 
+def settings_from(options: Mapping[str, Any]) -> Settings:
+    return Settings(**{name: options[name] for name in SPECS if options.get(name) is not None})
+
+
 def json_option(command: F) -> F:
-    return click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")(
-        command
-    )
+    flag = click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
+    return flag(command)
+
+
+def long_run_options(command: F) -> F:
+    """The flags of every command that can run for long: how it reports, and how it downloads."""
+    words = "Without a terminal, print progress every 2 s, not 60."
+    progress = click.option("-p", "--progress", is_flag=True, help=words)
+    return json_option(progress(setting_options()(command)))
 
 
 def destination_argument(command: F) -> F:
@@ -69,71 +128,3 @@ def destination_argument(command: F) -> F:
 def crawl_arguments(command: F) -> F:
     crawl = click.argument("crawl", shell_complete=complete_crawl)
     return crawl(click.argument("subset", shell_complete=complete_subset)(destination_argument(command)))
-
-
-def document_options(command: F) -> F:
-    decorate: Callable[[F], F] = _all_of(
-        click.option(
-            "--min-length", type=int, default=0, metavar="N", help="Drop documents of under N characters."
-        ),
-        click.option("--extractor", metavar="NAME", help="For HTML: main, markdown or fast. [default: main]"),
-        click.option("--details", is_flag=True, help="Add columns such as title, author and published."),
-    )
-    return decorate(command)
-
-
-def run_options(command: F) -> F:
-    decorate: Callable[[F], F] = _all_of(
-        click.option("--segment", metavar="ID", help="Only this segment."),
-        click.option(
-            "--part", metavar="PART", help=f"Only this part of the table: {', '.join(TABLE_PARTS)}."
-        ),
-        click.option("--days", metavar="DAYS", help="Only news of these days: FIRST..LAST, or last:N."),
-        click.option("--sample", type=int, metavar="N", help="N files, spread over the list and repeatable."),
-        click.option("--seed", type=int, metavar="S", help="Another seed gives another sample. [default: 0]"),
-        click.option("--limit", type=int, metavar="N", help="Only the first N files."),
-        click.option(
-            "--shard", metavar="I/N", help="Every N-th file from the I-th (from 0), at 1/N of the rate."
-        ),
-        click.option(
-            "--allow-missing", is_flag=True, help="Finish without files that the origin lacks or damages."
-        ),
-        click.option("--dry-run", is_flag=True, help="Say what would be fetched, and about how large it is."),
-        json_option,
-        click.option(
-            "-p", "--progress", is_flag=True, help="Without a terminal, print progress every 2 s, not 60."
-        ),
-        setting_options(),
-    )
-    return decorate(command)
-
-
-def settings_from(options: Mapping[str, Any]) -> Settings:
-    return Settings(**{name: options[name] for name in SPECS if options.get(name) is not None})
-
-
-def parse_shard(text: str) -> tuple[int, int]:
-    found = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
-    if not found or int(found[1]) >= int(found[2]):
-        raise InputError(f"--shard must be I/N with I from 0 to N-1, such as 0/4, not '{printable(text)}'.")
-    return int(found[1]), int(found[2])
-
-
-def selection_from(options: Mapping[str, Any]) -> Selection | None:
-    names = ("segment", "part", "days", "sample", "seed", "limit", "shard")
-    given = {name: options[name] for name in names if options[name] is not None}
-    if "seed" in given and "sample" not in given:
-        raise InputError("--seed chooses among samples. Add --sample N, or drop --seed.")
-    if "shard" in given:
-        given["shard"] = parse_shard(given["shard"])
-    return Selection(**given) if given else None
-
-
-def run_arguments(options: Mapping[str, Any], display: Display) -> dict[str, Any]:
-    return {
-        "selection": selection_from(options),
-        "settings": settings_from(options),
-        "allow_missing": options["allow_missing"],
-        "dry_run": options["dry_run"],
-        "on_event": display,
-    }

@@ -11,38 +11,31 @@ from cc_dagster.cli.display import Display
 from cc_dagster.cli.options import (
     complete_crawl,
     destination_argument,
-    document_options,
-    json_option,
-    parse_shard,
+    flags_of,
+    keywords_for,
+    long_run_options,
     setting_options,
-    settings_from,
 )
-from cc_dagster.cli.query_options import query_from, query_options
-from cc_dagster.cli.running import reporting, run_for_each_crawl
+from cc_dagster.cli.running import library_keywords, reporting, run_for_each_crawl
 from cc_dagster.cli.summaries import exclusion_lines, in_brackets, planned, preview, summarize
 from cc_dagster.core.reports.pages import PagesReport
 from cc_dagster.core.wording import human_duration, human_size, plural
+from cc_dagster.documents.options import ShardOfPages
+from cc_dagster.jobs.options import RunOptions
+from cc_dagster.queries.options import QueryOptions
 
 
 @click.command(cls=Command, short_help="Get just the pages that you want: by domain, language or type.")
 @click.argument("crawls", shell_complete=complete_crawl)
 @destination_argument
-@query_options
-@click.option("--extract", is_flag=True, help="Go on to extract documents: HTML, or the types of --mime.")
-@document_options
-@click.option("--save", metavar="DIR", help="Also write each page as an ordinary file, such as a PDF.")
-@click.option("--allow-missing", is_flag=True, help="Finish without records that the origin lacks.")
-@click.option("--shard", metavar="I/N", help="Every N-th file of records from the I-th, at 1/N of the rate.")
-@click.option("--dry-run", is_flag=True, help="Read the index, and say what fetching the hits would cost.")
-@json_option
-@click.option("-p", "--progress", is_flag=True, help="Without a terminal, print progress every 2 s, not 60.")
+@flags_of(QueryOptions, ShardOfPages, RunOptions)
 @setting_options("workers")
-@setting_options()
+@long_run_options
 def pages(crawls: str, destination: str, **options: Any) -> None:
     """Find pages in a crawl's index, and store just their WARC records in DEST, a folder or a bucket.
 
-    CRAWLS is CC-MAIN-YYYY-WW or `latest`, or several: A,B or A..B or last:3. Each flag of the query can be
-    repeated. A page may be at any of the places that you name, and the other flags narrow that.
+    CRAWLS is CC-MAIN-YYYY-WW or `latest`, or several: A,B or A..B or last:3. A page may be at any of the
+    places that you name, and the other flags narrow that. A dry run reads the index.
 
     \b
     Examples:
@@ -50,17 +43,11 @@ def pages(crawls: str, destination: str, **options: Any) -> None:
       cc-dagster pages latest ./data --tld is --mime application/pdf --dry-run
     """
     with reporting(options):
-        query = query_from(options)
-        shard = None if options["shard"] is None else parse_shard(options["shard"])
+        query = cc_dagster.Query(**keywords_for(options, QueryOptions))
 
     def run(crawl: str, display: Display) -> PagesReport:
-        own = {
-            name: options[name]
-            for name in ("extract", "min_length", "extractor", "details", "save", "allow_missing", "dry_run")
-        }
-        return cc_dagster.pages(
-            crawl, destination, query, **own, shard=shard, settings=settings_from(options), on_event=display
-        )
+        keywords = library_keywords(options, display, ShardOfPages, RunOptions)
+        return cc_dagster.pages(crawl, destination, query, **keywords)
 
     run_for_each_crawl(crawls, options, run)
 

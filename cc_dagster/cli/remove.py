@@ -7,10 +7,10 @@ import click
 
 from cc_dagster.cli.command import Command
 from cc_dagster.cli.options import (
-    complete_crawl,
-    complete_subset,
     destination_argument,
+    flags_of,
     json_option,
+    keywords_for,
     setting_options,
     settings_from,
 )
@@ -18,36 +18,17 @@ from cc_dagster.cli.running import print_json, reporting
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.reports.removal import Removal
 from cc_dagster.core.wording import human_size, plural, printable
-
-_CHOICES = ("subset", "only", "recipe", "query", "corpus", "version", "keep_last", "partials", "missing")
+from cc_dagster.inventory.options import RemoveRequest
+from cc_dagster.jobs.options import RunOptions
 
 
 @click.command(cls=Command, short_help="Delete crawls, documents, pages, corpora or partial files.")
 @destination_argument
-@click.option(
-    "--crawl",
-    "crawls",
-    metavar="CRAWL",
-    multiple=True,
-    shell_complete=complete_crawl,
-    help="The files, documents and pages of this crawl, or of several: A,B or A..B.",
-)
-@click.option("--subset", metavar="SUBSET", shell_complete=complete_subset, help="Only this subset.")
-@click.option("--only", type=click.Choice(["files", "documents", "pages"]), help="Only this kind of data.")
-@click.option("--recipe", metavar="HASH", help="Only the documents of this recipe.")
-@click.option("--query", metavar="HASH", help="Only the pages of this query.")
-@click.option("--corpus", metavar="NAME", help="This corpus, with all its versions.")
-@click.option("--version", metavar="VERSION", help="Only this version of the corpus.")
-@click.option(
-    "--keep-last", type=int, metavar="N", help="All but the last N crawls of each subset and query."
-)
-@click.option("--partials", is_flag=True, help="Only partial files that no run is using.")
-@click.option("--missing", is_flag=True, help="Only forget keys that have no file, and failed or dead runs.")
+@flags_of(RemoveRequest, RunOptions)
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
-@click.option("--dry-run", is_flag=True, help="Say what would be deleted, and change nothing.")
 @json_option
 @setting_options("destination_profile")
-def remove(destination: str, crawls: tuple[str, ...], yes: bool, **options: Any) -> None:
+def remove(destination: str, yes: bool, **options: Any) -> None:
     """Delete from DEST what the options choose. They narrow each other.
 
     It shows what it would free, and asks first. It deletes only files that cc-dagster recorded.
@@ -59,14 +40,14 @@ def remove(destination: str, crawls: tuple[str, ...], yes: bool, **options: Any)
       cc-dagster remove ./data --keep-last 3 --yes
     """
     from cc_dagster.api.inventory import take_inventory
-    from cc_dagster.inventory.removal_request import RemovalRequest, plan_removal
+    from cc_dagster.inventory.removal_request import plan_removal
     from cc_dagster.store import open_store
     from cc_dagster.store.base import storage_errors
 
     as_json = options["as_json"]
     dry_run = options["dry_run"]
     with reporting(options):
-        request = RemovalRequest(crawls=crawls or None, **{name: options[name] for name in _CHOICES})
+        request = RemoveRequest(**keywords_for(options, RemoveRequest))
         settings = settings_from(options)
         store = open_store(destination, settings)
         with storage_errors(store):

@@ -12,20 +12,26 @@ import click
 
 import cc_dagster
 from cc_dagster.cli.display import Display, say
-from cc_dagster.cli.options import settings_from
+from cc_dagster.cli.options import keywords_for, settings_from
 from cc_dagster.cli.summaries import add_up_previews, preview, summarize
 from cc_dagster.core.errors import BlockedError, CommonCrawlError, IncompleteError, InputError
+from cc_dagster.core.options import Options
 from cc_dagster.core.wording import plural
 from cc_dagster.crawls.days import NoFileOfDays
 from cc_dagster.crawls.ranges import names_several
 
-Options = Mapping[str, Any]
+Flags = Mapping[str, Any]
 
 _EXIT_STATUS = {"blocked": 3, "origin": 1, "storage": 1, "input": 2}  # the first that applies wins
 
 
 class Result(Protocol):
     def as_dict(self) -> dict[str, Any]: ...
+
+
+def library_keywords(options: Flags, display: Display, *models: type[Options]) -> dict[str, Any]:
+    """The keywords of the library's function: the flags of these models, the settings and the event hook."""
+    return keywords_for(options, *models) | {"settings": settings_from(options), "on_event": display}
 
 
 def print_json(values: Mapping[str, Any]) -> None:
@@ -48,7 +54,7 @@ def _interrupt_once(*_: object) -> None:
 
 
 @contextlib.contextmanager
-def reporting(options: Options) -> Iterator[Display]:
+def reporting(options: Flags) -> Iterator[Display]:
     """Gives the event hook. An error leaves as one message and its exit status, never a traceback."""
     try:
         with _displaying(options, {}) as display:
@@ -59,7 +65,7 @@ def reporting(options: Options) -> Iterator[Display]:
 
 
 @contextlib.contextmanager
-def _displaying(options: Options, label: Mapping[str, str]) -> Iterator[Display]:
+def _displaying(options: Flags, label: Mapping[str, str]) -> Iterator[Display]:
     display = Display(frequent=options.get("progress", False))
     try:
         interrupt_on_signals(handler=_interrupt_once)
@@ -74,7 +80,7 @@ def _displaying(options: Options, label: Mapping[str, str]) -> Iterator[Display]
             os._exit(130)  # all is saved; do not wait for a thread that is stuck on the network
 
 
-def _show_error(error: CommonCrawlError, options: Options, label: Mapping[str, str]) -> None:
+def _show_error(error: CommonCrawlError, options: Flags, label: Mapping[str, str]) -> None:
     report = error.report if isinstance(error, IncompleteError) else None
     if options.get("as_json"):
         print_json({**label, **(report.as_dict() if report else {}), "error": str(error)})
@@ -83,14 +89,14 @@ def _show_error(error: CommonCrawlError, options: Options, label: Mapping[str, s
     say(f"Error: {error}")
 
 
-def show(result: Result, options: Options, label: Mapping[str, str] | None = None) -> None:
+def show(result: Result, options: Flags, label: Mapping[str, str] | None = None) -> None:
     if options["as_json"]:
         print_json({**(label or {}), **result.as_dict()})
     else:
         click.echo(preview(result) if options.get("dry_run") else summarize(result))
 
 
-def run_for_each_crawl(text: str, options: Options, run: Callable[[str, Display], Result]) -> None:
+def run_for_each_crawl(text: str, options: Flags, run: Callable[[str, Display], Result]) -> None:
     """Call `run(crawl, on_event)` for each crawl that the user's text names, and show the results."""
     with reporting(options) as display:
         crawls = cc_dagster.list_crawls(text, settings=settings_from(options), on_event=display)
@@ -105,7 +111,7 @@ def run_for_each_crawl(text: str, options: Options, run: Callable[[str, Display]
         show(only_result, options)
 
 
-def _run_several(crawls: list[str], options: Options, run: Callable[[str, Display], Result]) -> None:
+def _run_several(crawls: list[str], options: Flags, run: Callable[[str, Display], Result]) -> None:
     results: list[Result] = []
     errors: dict[str, CommonCrawlError] = {}
     for crawl in crawls:

@@ -14,13 +14,21 @@ import click
 import cc_dagster
 from cc_dagster.cli.command import Command
 from cc_dagster.cli.display import say
-from cc_dagster.cli.options import complete_crawl, json_option, setting_options, settings_from
-from cc_dagster.cli.query_options import query_from, query_options
-from cc_dagster.cli.running import print_json, reporting
+from cc_dagster.cli.options import (
+    complete_crawl,
+    flags_of,
+    json_option,
+    keywords_for,
+    long_run_options,
+    setting_options,
+)
+from cc_dagster.cli.running import library_keywords, print_json, reporting
 from cc_dagster.cli.summaries import exclusion_lines, summarize
 from cc_dagster.core.errors import IncompleteError, InputError
 from cc_dagster.core.reports.search import SearchResult, WebPage
 from cc_dagster.core.wording import as_written, human_size, plural
+from cc_dagster.documents.options import GetRequest
+from cc_dagster.queries.options import QueryOptions, SearchRequest
 
 _ROWS_TO_MEASURE = 1000
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -28,17 +36,12 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 @click.command(cls=Command, short_help="Look pages up in the index, or count them. It fetches none.")
 @click.argument("crawls", shell_complete=complete_crawl)
-@query_options
-@click.option("--count", is_flag=True, help="Give the pages and bytes for each domain and crawl.")
-@click.option("--output", type=click.Path(), metavar="FILE", help="Write to a .csv, .jsonl or .parquet file.")
-@json_option
-@click.option("-p", "--progress", is_flag=True, help="Without a terminal, print progress every 2 s, not 60.")
-@setting_options()
+@flags_of(QueryOptions, SearchRequest)
+@long_run_options
 def search(crawls: str, **options: Any) -> None:
     """Print the captures that a crawl's index has for a query. It needs no destination.
 
-    CRAWLS is CC-MAIN-YYYY-WW or `latest`, or several: A,B or A..B or last:3. Each flag of the query can be
-    repeated. `cc-dagster download` takes a file of captures from --output as it is.
+    CRAWLS is CC-MAIN-YYYY-WW or `latest`, or several: A,B or A..B or last:3.
 
     \b
     Examples:
@@ -47,14 +50,8 @@ def search(crawls: str, **options: Any) -> None:
       cc-dagster search latest --tld is --mime application/pdf --output hits.csv
     """
     with reporting(options) as display:
-        result = cc_dagster.search(
-            crawls,
-            query_from(options),
-            count=options["count"],
-            output=options["output"],
-            settings=settings_from(options),
-            on_event=display,
-        )
+        query = cc_dagster.Query(**keywords_for(options, QueryOptions))
+        result = cc_dagster.search(crawls, query, **library_keywords(options, display, SearchRequest))
     if options["as_json"]:
         print_json(result.as_dict())
         return
@@ -66,12 +63,7 @@ def search(crawls: str, **options: Any) -> None:
 
 @click.command(cls=Command, short_help="Print the text of one page.")
 @click.argument("url")
-@click.option(
-    "--crawl", shell_complete=complete_crawl, metavar="CRAWLS", help="Where to look. [default: latest]"
-)
-@click.option("--status", default="200", metavar="CODES", help="Only these statuses, or any. [default: 200]")
-@click.option("--extractor", metavar="NAME", help="main, markdown or fast. [default: main]")
-@click.option("--raw", is_flag=True, help="Write the body's bytes, and not its text.")
+@flags_of(GetRequest)
 @json_option
 @setting_options()
 def get(url: str, **options: Any) -> None:
@@ -87,8 +79,7 @@ def get(url: str, **options: Any) -> None:
     with _starting_quickly(), reporting(options) as display:
         if options["raw"] and options["as_json"]:
             raise InputError("JSON cannot hold the body's bytes. Leave out --raw or --json.")
-        own = {name: options[name] for name in ("crawl", "status", "extractor", "raw")}
-        page = cc_dagster.get(url, **own, settings=settings_from(options), on_event=display)
+        page = cc_dagster.get(url, **library_keywords(options, display, GetRequest))
         display.close()
         say(_which_capture(page))
         if page.no_text:

@@ -5,9 +5,11 @@ from typing import Any
 
 import click
 
-from cc_dagster.cli.query_options import query_from, query_options
+import cc_dagster
+from cc_dagster.cli.options import flags_of, keywords_for
 from cc_dagster.cli.running import interrupt_on_signals, reporting
 from cc_dagster.core.errors import InputError
+from cc_dagster.queries.options import QueryOptions
 
 
 @click.command(short_help="Open Dagster's UI, with every crawl as a partition.")
@@ -16,7 +18,7 @@ from cc_dagster.core.errors import InputError
 @click.option(
     "--config", type=click.Path(readable=False), metavar="FILE", help="The component's attributes, as YAML."
 )
-@query_options
+@flags_of(QueryOptions)
 def ui(demo: bool, port: int | None, config: str | None, **flags: Any) -> None:
     """Run Dagster's UI and daemon until Ctrl-C. History lasts, in DAGSTER_HOME or your data folder.
 
@@ -35,8 +37,8 @@ def ui(demo: bool, port: int | None, config: str | None, **flags: Any) -> None:
     """
     with reporting({}), contextlib.suppress(KeyboardInterrupt):
         interrupt_on_signals("SIGHUP", "SIGBREAK")
-        has_query = any(value not in (None, ()) and value is not False for value in flags.values())
-        if demo + has_query + (config is not None) > 1:
+        query = keywords_for(flags, QueryOptions)
+        if demo + bool(query) + (config is not None) > 1:
             raise InputError(
                 "Give only one of --demo, --config and the flags of a query. A config file has `queries`."
             )
@@ -47,5 +49,5 @@ def ui(demo: bool, port: int | None, config: str | None, **flags: Any) -> None:
         else:
             from cc_dagster.launcher.ui import run_ui
 
-            run_ui(port, click.echo, query_from(flags) if has_query else None, config)
+            run_ui(port, click.echo, cc_dagster.Query(**query) if query else None, config)
     click.echo("Stopped.")

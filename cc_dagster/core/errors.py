@@ -18,6 +18,10 @@ class InputError(CommonCrawlError):
     kind = "input"
 
 
+class UnknownOption(InputError, TypeError):
+    """A keyword or a key that nothing takes. It is a TypeError too, as it would be for any function."""
+
+
 class IncompleteError(CommonCrawlError):
     """The work stopped short. What finished is kept, and running again continues from there.
 

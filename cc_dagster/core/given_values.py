@@ -1,5 +1,7 @@
-"""Options that take one value or several, as flags, arguments and YAML give them."""
+"""The texts and files that users give as options."""
 
+import contextlib
+import hashlib
 import os
 import stat
 from collections.abc import Iterable, Sequence
@@ -24,10 +26,24 @@ def as_texts(name: str, given: object, *, commas: bool = False, numbers: bool = 
 
 
 def file_stamp(path: str) -> object:
-    """It changes when the file has to be read again."""
+    """A value that changes when the file has to be read again."""
     try:
         status = os.stat(os.path.expanduser(path))
     except (OSError, ValueError):
         return None
     # A pipe can be read only once, and must mean the same for every crawl of a run.
     return status.st_ino, stat.S_ISREG(status.st_mode) and (status.st_mtime_ns, status.st_size)
+
+
+def files_digest(paths: Iterable[str]) -> str | None:
+    """A digest of the bytes of users' lists. An absent one is no error, so that definitions still load."""
+    return ",".join(map(_file_digest, paths)) or None
+
+
+def _file_digest(path: str) -> str:
+    path = os.path.expanduser(path)
+    with contextlib.suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+    return "unreadable"

@@ -10,30 +10,12 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from cc_dagster.core.errors import InputError
+from cc_dagster.core.options import RefusesUnknown
 from cc_dagster.core.wording import printable
 
 FIREWALL_WINDOW = 300  # seconds over which Common Crawl's firewall counts requests
 SAFE_RATE = 1499 / FIREWALL_WINDOW  # requests a second, as in Common Crawl's own client
 _LEAST_BANDWIDTH = 10_000  # bytes a second; less is surely a forgotten unit
-
-
-class _Default:
-    """Marks a value that nobody gave. The mark is on the value, so `dataclasses.replace` keeps it."""
-
-
-class _DefaultInt(int, _Default):
-    pass
-
-
-class _DefaultFloat(float, _Default):
-    pass
-
-
-class _DefaultStr(str, _Default):
-    pass
-
-
-_MARKED: dict[type, type] = {int: _DefaultInt, float: _DefaultFloat, str: _DefaultStr}
 
 
 @dataclass(frozen=True)
@@ -63,7 +45,7 @@ class Spec:
     def from_environment(self) -> Any:
         text = os.environ.get(self.variable, "").strip()
         if not text:
-            return None if self.default is None else _MARKED[self.kind](self.default)
+            return self.default
         try:
             return self.kind(text)
         except ValueError:
@@ -87,12 +69,12 @@ def _setting(
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class Settings(RefusesUnknown):
     """How to download and process. A value left out comes from `CC_DAGSTER_<NAME>`, or else is the default.
 
     After the c-th error in a row, a file waits a uniformly random time between `backoff_min` and
-    `min(backoff_max, backoff_base ** c)` seconds. If none of those three is given, the wait is also kept
-    short while the origin is serving other requests.
+    `min(backoff_max, backoff_base ** c)` seconds. While those three have their defaults, the wait is
+    also kept short while the origin is serving other requests.
 
     Args:
         base_url: The origin, as an http(s) or s3 URL.
@@ -158,6 +140,8 @@ class Settings:
                 raise spec.refuse(
                     value, f"a {noun} of at least {spec.least:g}, such as {spec.default or 4:.4g}"
                 )
+        if self.rate == round(SAFE_RATE, 3):  # the default, as `--help` shows it
+            object.__setattr__(self, "rate", SAFE_RATE)
         _bytes_per_second(self.max_bandwidth)
         if self.backoff_min > self.backoff_max:
             raise SPECS["backoff_min"].refuse(self.backoff_min, f"at most backoff_max ({self.backoff_max:g})")
@@ -173,10 +157,19 @@ class Settings:
         """Tell the values that were chosen from the defaults.
 
         Returns:
-            The values that came from a keyword, a flag or a variable, by name.
+            The values that differ from their default or from their variable, by name.
         """
         values = {name: getattr(self, name) for name in SPECS}
-        return {name: value for name, value in values.items() if not isinstance(value, _Default | None)}
+        return {
+            name: value
+            for name, value in values.items()
+            if value != SPECS[name].default or value != SPECS[name].from_environment()
+        }
+
+
+def has_default(settings: Settings, name: str) -> bool:
+    """Whether a setting has its default value. That somebody typed it makes no difference."""
+    return bool(getattr(settings, name) == SPECS[name].default)
 
 
 def bandwidth_limit(settings: Settings) -> float:

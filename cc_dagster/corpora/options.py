@@ -1,18 +1,25 @@
-"""What a user asks of a corpus: the steps between its documents and its rows."""
+"""What a user can ask of `corpus`."""
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from decimal import Decimal
 from importlib.util import find_spec
 from typing import Any
 
-import cloudpickle
-
 from cc_dagster.core.errors import InputError
-from cc_dagster.core.given_values import as_texts
+from cc_dagster.core.options import (
+    Crawls,
+    FileNames,
+    Option,
+    Options,
+    PathName,
+    Switch,
+    Text,
+    Word,
+    Words,
+    model,
+    options_of,
+)
 from cc_dagster.core.wording import printable, suggestion
-from cc_dagster.corpora.fingerprint import fingerprint
 from cc_dagster.corpora.names import BUILT_IN, WHERE, check_name, has_version
 from cc_dagster.crawls.series import MAIN
 
@@ -42,37 +49,111 @@ _AGENT = re.compile(r"\*|[A-Za-z0-9][A-Za-z0-9_. /-]{0,99}")
 _SHARE = re.compile(r"([0-9]*\.?[0-9]+(?:e-[0-9]{1,2})?) ?(%?)")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Steps:
-    """Making one raises InputError if a value cannot work. Only the SQL is checked later.
+class _Share(Option[str | float | None, float | None]):
+    def read(self, given: Any) -> float:
+        from decimal import Decimal
 
-    `read_steps` makes one from values as users write them.
-    """
+        found = _SHARE.fullmatch(str(given).strip())
+        share = float(Decimal(found[1]) / (100 if found[2] else 1)) if found else 0
+        if not 0 < share < 1:
+            raise InputError(
+                f"{self.flags[0]} needs a share between 0% and 100%, such as 1% or 0.01, "
+                f"not '{printable(given)}'."
+            )
+        return share
 
-    opt_outs: str | None = None
-    opt_out_agents: Sequence[str] = AI_AGENTS
-    newest: bool = False
-    strip_boilerplate: bool = False
-    where: str | None = None
-    filters: Mapping[str, Any] = field(default_factory=dict)
-    dedup: str = "near"
-    validation: float | None = None
+
+class _Filters(Option[Mapping[str, Any] | None, Mapping[str, Any]]):
+    written_as = None
+
+    def __set__(self, options: object, given: Mapping[str, Any] | None) -> None:
+        super().__set__(options, {} if given is None else given)
+
+    def read(self, given: Any) -> Mapping[str, Any]:
+        if not isinstance(given, Mapping):
+            raise InputError('Give each filter a name, as in filters={"short": drop_short_texts}.')
+        for name, check in given.items():
+            _check_filter(name, check)
+        return given
+
+
+class _RobotsCrawl(Text):
+    def read(self, given: Any) -> str:
+        return _read_crawl(given)
+
+
+def _read_crawl(given: object) -> str:
+    crawl = str(given).strip().upper()
+    if not MAIN.id_pattern.fullmatch(crawl):
+        raise InputError(
+            "--opt-outs needs the id of the one crawl whose robots.txt files count, such as CC-MAIN-2026-08, "
+            f"not '{printable(given)}'. `cc-dagster crawls` lists them. News has no such files."
+        )
+    return crawl
+
+
+def _check_agents(agents: tuple[str, ...]) -> tuple[str, ...]:
+    wrong = [agent for agent in agents or [""] if not _AGENT.fullmatch(agent)]
+    if wrong:
+        raise InputError(
+            f"'{printable(wrong[0])}' is not the name of a crawler. Give --opt-out-agents names as "
+            "robots.txt has them, such as GPTBot,ClaudeBot."
+        )
+    return agents
+
+
+def _check_sql(condition: str) -> str:
+    if not condition.strip():
+        raise InputError('--where needs an SQL condition, such as "length(text) > 500".')
+    return condition
+
+
+def _check_dedup(mode: str) -> str:
+    if mode not in DEDUP_MODES:
+        raise InputError(
+            f"dedup must be one of {', '.join(DEDUP_MODES)}, not '{printable(mode)}'."
+            + suggestion(mode, DEDUP_MODES)
+        )
+    return mode
+
+
+@model
+class Steps(Options):
+    """The options of the steps between a corpus's documents and its rows. Only the SQL is checked later."""
+
+    opt_outs: _RobotsCrawl = _RobotsCrawl(
+        "Drop the pages that robots.txt in this crawl closes to AI crawlers, or that opt out themselves.",
+        "CRAWL",
+    )
+    opt_out_agents: Words = Words(
+        "The crawlers that count for the opt-outs.", "NAMES", default=AI_AGENTS, check=_check_agents
+    )
+    newest: Switch = Switch("Keep only the newest capture of each URL.")
+    strip_boilerplate: Switch = Switch("Drop the lines that pages of one host share within a crawl.")
+    where: Text = Text(
+        "Keep only the rows that meet this condition over the columns of documents, `crawl` and `host`, in "
+        "DuckDB's dialect.",
+        "SQL",
+        check=_check_sql,
+    )
+    filters: _Filters = _Filters(
+        "Filters by name, applied in order. Each is a function from a `Document` to a reason for dropping it "
+        "or None, or one of datatrove's filters or formatters. They run in worker processes. Under a name "
+        "with a version, such as quality@3, later builds reuse a filter's verdicts."
+    )
+    dedup: Word = Word(
+        "near, the default: exact and near duplicates across crawls. crawl: within each crawl. "
+        "exact: identical texts only. none: keep all.",
+        "MODE",
+        default="near",
+        check=_check_dedup,
+    )
+    validation: _Share = _Share("Put this share of sites, such as 1% or 0.01, in a second split.", "SHARE")
 
     def __post_init__(self) -> None:
-        if not isinstance(self.dedup, str) or self.dedup not in DEDUP_MODES:
-            raise InputError(
-                f"dedup must be one of {', '.join(DEDUP_MODES)}, not '{printable(self.dedup)}'."
-                + suggestion(str(self.dedup), DEDUP_MODES)
-            )
-        if self.where is not None and not (isinstance(self.where, str) and self.where.strip()):
-            raise InputError('--where needs an SQL condition, such as "length(text) > 500".')
-        if not isinstance(self.filters, Mapping):
-            raise InputError('Give each filter a name, as in filters={"short": drop_short_texts}.')
-        for name in ("newest", "strip_boilerplate"):
-            if not isinstance(getattr(self, name), bool):
-                raise InputError(f"{name} must be true or false, not '{printable(getattr(self, name))}'.")
-        for name, check in self.filters.items():
-            _check_filter(name, check)
+        super().__post_init__()
+        if self.opt_out_agents != AI_AGENTS and not self.opt_outs:
+            raise InputError("--opt-out-agents applies only to --opt-outs. Add that, with the id of a crawl.")
 
     @property
     def judges(self) -> list[str]:
@@ -85,7 +166,7 @@ class Steps:
         return bool(self.opt_outs or self.newest or self.strip_boilerplate)
 
     def optional(self) -> dict[str, Any]:
-        """Those of the later releases' steps that are on, as JSON values and as arguments of this class."""
+        """The optional steps that are on, as JSON values and as arguments of this class."""
         values = {
             name: getattr(self, name) for name in ("opt_outs", "newest", "strip_boilerplate", "validation")
         }
@@ -93,30 +174,52 @@ class Steps:
         return {name: value for name, value in values.items() if value}
 
     def fingerprint(self) -> str:
-        """It can miss a change in a filter, so it serves only to mark a corpus as stale."""
+        """A hash of the steps. It can miss a change in a filter, so it only marks a corpus as stale."""
+        from cc_dagster.corpora.fingerprint import fingerprint  # `--help` does not need it
+
         return fingerprint([self.where, [*self.filters.items()], self.dedup, *self.optional().items()])
 
 
-def read_steps(
-    *,
-    opt_outs: object = None,
-    opt_out_agents: object = None,
-    filters: Mapping[str, Any] | None = None,
-    dedup: str | None = None,
-    validation: object = None,
-    **plain: Any,
-) -> Steps:
-    """None stands for a default. Raises InputError."""
-    if opt_out_agents is not None and opt_outs is None:
-        raise InputError("--opt-out-agents applies only to --opt-outs. Add that, with the id of a crawl.")
-    return Steps(
-        opt_outs=None if opt_outs is None else _read_crawl(opt_outs),
-        opt_out_agents=AI_AGENTS if opt_out_agents is None else _read_agents(opt_out_agents),
-        filters={} if filters is None else filters,
-        dedup="near" if dedup is None else dedup,
-        validation=None if validation is None else _read_share(validation),
-        **{name: value for name, value in plain.items() if value is not None},
+@model
+class _Reading(Options):
+    crawls: Crawls = Crawls("Read only these: A,B or A..B or last:6, of those that have documents.", "CRAWLS")
+    exclude: FileNames = FileNames(
+        "Leave out the domains, URLs and record ids in this file. A URL or an id takes its copies with it.",
+        "FILE",
     )
+
+
+@model
+class CorpusOptions(Steps, _Reading):
+    """What defines a corpus. An asset has these, and names its documents by their assets."""
+
+
+@model
+class CorpusRequest(CorpusOptions):
+    # Without a default here, so that a lock file cannot overrule a typed `near` in silence.
+    dedup: Text = Text(  # type: ignore[assignment]
+        options_of(Steps)["dedup"].help, "MODE", check=_check_dedup
+    )
+    recipes: Words = Words("Read only this recipe or query.", "HASH", flags=["--recipe"])
+    from_lock: PathName = PathName(
+        "Download and rebuild the version of this lock file, which fixes the crawls, recipes and steps.",
+        "LOCK",
+        flags=["--from"],
+    )
+    discard_sources: Switch = Switch("With a lock file, delete each source once it is extracted.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.from_lock is None and self.discard_sources:
+            raise InputError(
+                "--discard-sources applies only to --from, as nothing else downloads. Leave it out."
+            )
+        fixed = self.chosen().keys() & (options_of(CorpusOptions).keys() - {"filters"})
+        if self.from_lock is not None and (self.recipes or fixed):
+            raise InputError(
+                "A lock file fixes the crawls, recipes and steps. Leave out --crawls, --recipe and the flags "
+                "of the steps. For other steps, rebuild it first and then build again without --from."
+            )
 
 
 def require_extra(packages: Sequence[str] = ("duckdb", "numpy", "rensa")) -> None:
@@ -130,38 +233,9 @@ def is_from_datatrove(check: object) -> bool:
     return any(kind.__module__.startswith("datatrove.") for kind in type(check).__mro__)
 
 
-def _read_crawl(given: object) -> str:
-    crawl = str(given).strip().upper()
-    if not MAIN.id_pattern.fullmatch(crawl):
-        raise InputError(
-            "--opt-outs needs the id of the one crawl whose robots.txt files count, such as CC-MAIN-2026-08, "
-            f"not '{printable(given)}'. `cc-dagster crawls` lists them. News has no such files."
-        )
-    return crawl
-
-
-def _read_agents(given: object) -> tuple[str, ...]:
-    agents = as_texts("opt_out_agents", given, commas=True)
-    wrong = [agent for agent in agents or [""] if not _AGENT.fullmatch(agent)]
-    if wrong:
-        raise InputError(
-            f"'{printable(wrong[0])}' is not the name of a crawler. Give --opt-out-agents names as "
-            "robots.txt has them, such as GPTBot,ClaudeBot."
-        )
-    return agents
-
-
-def _read_share(given: object) -> float:
-    found = _SHARE.fullmatch(str(given).strip())
-    share = float(Decimal(found[1]) / (100 if found[2] else 1)) if found else 0
-    if not 0 < share < 1:
-        raise InputError(
-            f"--validation needs a share between 0% and 100%, such as 1% or 0.01, not '{printable(given)}'."
-        )
-    return share
-
-
 def _check_filter(name: str, check: Any) -> None:
+    import cloudpickle
+
     stem, _, version = str(name).partition("@")
     check_name(stem if isinstance(name, str) else name, "a filter")
     if has_version(name) and not _VERSION.fullmatch(version):

@@ -16,13 +16,14 @@ from cc_dagster.core.wording import printable
 from cc_dagster.corpora.job import CorpusJob
 from cc_dagster.corpora.libraries import require_same_rules
 from cc_dagster.corpora.lock import Lock, read_lock
-from cc_dagster.corpora.options import Steps, read_steps
+from cc_dagster.corpora.options import Steps
 from cc_dagster.corpora.reading import Input, by_folder
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.documents.extraction import ExpectedRows, ExtractionJob, pages_extraction
 from cc_dagster.documents.holdings import DocumentsHolding
 from cc_dagster.documents.lists import ListExtraction
-from cc_dagster.jobs.runner import run_job, run_jobs
+from cc_dagster.jobs.caller import Caller
+from cc_dagster.jobs.runner import run_jobs
 from cc_dagster.queries.folder import QueryFolder
 from cc_dagster.queries.listed import jobs_for_snapshot
 from cc_dagster.store.base import Store, storage_errors
@@ -30,14 +31,15 @@ from cc_dagster.store.snapshot_files import read_snapshot, recipes_metadata
 
 
 async def rebuild(
-    job: CorpusJob, lock_file: str | os.PathLike[str], emit: OnEvent, *, discard_sources: bool, dry_run: bool
+    job: CorpusJob, lock_file: str | os.PathLike[str], caller: Caller, *, discard_sources: bool
 ) -> Corpus:
     """`job` gives the destination, the name and the user's filters. The lock file gives the rest."""
+    emit = caller.emit
     lock = await offload(read_lock, lock_file)
     job = replace(job, steps=_steps_of(lock, job.steps.filters), lock=lock)
     require_same_rules(lock)
     await offload(_require_extractors, job.store, lock)
-    if dry_run:
+    if caller.dry_run:
         return lock.inputs.report(job.name)
     if discard_sources and lock.pages:
         emit(Notice("--discard-sources applies to whole files. The records of single pages are kept."))
@@ -56,7 +58,7 @@ async def rebuild(
         with storage_errors(job.store):
             documents, _ = await offload(read_snapshot, job.store, "tree", version)
         paths.extend(documents["path"].to_pylist())
-    return await run_job(job, emit)
+    return await caller.run([job])
 
 
 def _steps_of(lock: Lock, filters: Mapping[str, Any]) -> Steps:
@@ -71,7 +73,7 @@ def _steps_of(lock: Lock, filters: Mapping[str, Any]) -> Steps:
     if extra:
         raise InputError(f"The corpus was built without the filter {extra[0]}. Leave it out.")
     in_order = {name: filters[name] for name in lock.filters}
-    return read_steps(where=lock.where, filters=in_order, dedup=lock.dedup, **lock.optional_steps)
+    return Steps(where=lock.where, filters=in_order, dedup=lock.dedup, **lock.optional_steps)
 
 
 def _require_extractors(store: Store, lock: Lock) -> None:

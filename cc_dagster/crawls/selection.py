@@ -2,65 +2,110 @@
 
 import hashlib
 import heapq
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any, ClassVar, Literal
 
 from cc_dagster.core.errors import InputError
+from cc_dagster.core.options import (
+    Option,
+    Options,
+    Text,
+    Whole,
+    documented,
+    model,
+    options_of,
+    require_known,
+)
 from cc_dagster.core.wording import printable, suggestion
 from cc_dagster.crawls.days import keep_days, parse_days
 from cc_dagster.crawls.keys import capture_batch, part_of, segment_of
 
 
-@dataclass(frozen=True, kw_only=True)
-class Selection:
-    """Which of a list's files to take. By default that is all of them. The steps apply in this order.
+class _FileCount(Option[int | str | None, int | None]):
+    """A number of files, or `all`."""
 
-    Args:
-        segment: Only this segment. Ids are text, so one that ends in ".8" differs from ".80".
-        part: Only this part of the index table: "warc", "robotstxt" or "crawldiagnostics".
-        days: Only the news files of these days, in UTC: "2025-01-03", "2025-01-03..2025-01-09", or
-            "last:2" for the newest two days in the list. The file that was being written when the first
-            day began is included.
-        sample: This many files, spread over the list. A larger sample contains a smaller one, and WARC,
-            WAT and WET samples match.
-        seed: Another seed gives another sample.
-        limit: Only the first files.
-        shard: (i, n) takes every n-th file from the i-th, counting from 0, at an n-th of the request rate.
+    written_as: ClassVar[Any] = int | Literal["all"]
+
+    def read(self, given: Any) -> int | None:
+        text = str(given).lower() if type(given) in (int, str) else ""
+        if text != "all" and not re.fullmatch(r"0*[1-9][0-9]{0,17}", text):
+            raise self.refuse(
+                given,
+                "a whole number of at least 1",
+                f"To take every file, leave it out or, in Dagster, write `{self.name}: all`.",
+            )
+        return None if text == "all" else int(text)
+
+
+class ShardOption(Option[tuple[int, int] | str | None, tuple[int, int] | None]):
+    """One of several equal shares of the work, as `(i, n)` or as "I/N"."""
+
+    def read(self, given: Any) -> tuple[int, int]:
+        written = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", given) if isinstance(given, str) else None
+        match (int(written[1]), int(written[2])) if written else given:
+            case (int(index), int(count)) if 0 <= index < count:
+                return index, count
+        raise InputError(f"--shard must be I/N with I from 0 to N-1, such as 0/4, not '{printable(given)}'.")
+
+
+def _check_days(days: str) -> str:
+    parse_days(days)
+    return days
+
+
+@documented
+@model
+class Selection(Options):
+    """Which of a list's files to take. By default that is all of them. The steps apply in this order.
 
     Raises:
         InputError: A value is of the wrong kind or out of range.
     """
 
-    segment: str | None = None
-    part: str | None = None
-    days: str | None = None
-    sample: int | None = None
-    seed: int = 0
-    limit: int | None = None
-    shard: tuple[int, int] | None = None
+    segment: Text = Text("Only this segment. Ids are text, so one that ends in .8 differs from .80.", "ID")
+    part: Text = Text("Only this part of the index table: warc, robotstxt or crawldiagnostics.", "PART")
+    days: Text = Text(
+        "Only the news of these days, in UTC: 2025-01-03, 2025-01-03..2025-01-09, or last:2 for the list's "
+        "newest two. The file that was being written when the first day began is included.",
+        "DAYS",
+        check=_check_days,
+    )
+    sample: _FileCount = _FileCount(
+        "N files, spread over the list, or `all`. A larger sample contains a smaller one, and WARC, WAT and "
+        "WET samples match.",
+        "N",
+    )
+    seed: Whole = Whole("Another seed gives another sample.", "S")
+    limit: _FileCount = _FileCount("Only the first N files, or `all`. It applies after the sample.", "N")
+    shard: ShardOption = ShardOption("Every N-th file from the I-th (from 0), at 1/N of the rate.", "I/N")
 
-    def __post_init__(self) -> None:
-        for name, value in (("sample", self.sample), ("limit", self.limit)):
-            if value is not None and (type(value) is not int or value < 1):
-                raise InputError(
-                    f"{name} must be a whole number of at least 1, not '{printable(value)}'. "
-                    "To take every file, leave it out or, in Dagster, write `all`."
-                )
-        if type(self.seed) is not int:
-            raise InputError(f"seed must be a whole number, not '{printable(self.seed)}'.")
-        for name, text in (("segment", self.segment), ("part", self.part), ("days", self.days)):
-            if text is not None and not isinstance(text, str):
-                raise InputError(f"{name} must be text, not {printable(text)}. Put it in quotes.")
-        if self.days is not None:
-            parse_days(self.days)
-        match self.shard:
-            case None:
-                pass
-            case (int(index), int(count)) if 0 <= index < count:
-                pass
-            case _:
-                raise InputError("shard must be I/N with I from 0 to N-1, such as 0/4 for the first of four.")
+
+SelectionLike = Selection | Mapping[str, Any] | str
+
+
+class SelectionOption(Option[SelectionLike | None, Selection | None]):
+    """A `Selection`, its fields as a mapping, or "all"."""
+
+    written_as = Selection
+
+    def read(self, given: Any) -> Selection:
+        return read_selection(given)
+
+
+def read_selection(given: object) -> Selection:
+    """A selection from any of the forms that users write. Raises InputError."""
+    if isinstance(given, Selection):
+        return given
+    if isinstance(given, str) and given.lower() == "all":
+        return Selection()
+    if not (isinstance(given, Mapping) and any(value is not None for value in given.values())):
+        raise InputError(f"Give 'all' or a selection such as {{sample: 10}}, not '{printable(given)}'.")
+    require_known(given, options_of(Selection), "A selection")
+    if given.get("seed") is not None and given.get("sample") is None:
+        raise InputError("--seed chooses among samples. Add --sample N, or drop --seed.")
+    return Selection(**given)
 
 
 def selection_record(selection: Selection) -> dict[str, Any]:

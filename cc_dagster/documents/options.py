@@ -1,62 +1,118 @@
-"""What a user can ask of an extraction, in the library, the command and Dagster alike."""
+"""What a user can ask of `extract`, `pages` and `get`, which all make text.
+
+`--help` imports this, so whatever is slow to import is imported where it is used.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
 
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import OnEvent, ignore
-from cc_dagster.core.given_values import Files, as_texts
-from cc_dagster.core.wording import plural, printable
+from cc_dagster.core.options import (
+    Crawls,
+    FileNames,
+    Options,
+    PathName,
+    Switch,
+    Text,
+    Whole,
+    Words,
+    model,
+    options_of,
+)
+from cc_dagster.core.wording import plural
 from cc_dagster.crawls.languages import resolve_languages
-from cc_dagster.crawls.places import named_places, read_types
-from cc_dagster.documents.extractors.names import own_version
-from cc_dagster.documents.filters import Filter, LanguageFilter, LengthFilter
+from cc_dagster.crawls.selection import ShardOption
+from cc_dagster.mirror.options import FetchRequest, OriginOptions
+from cc_dagster.queries.options import QueryOptions, Statuses
+
+if TYPE_CHECKING:
+    from cc_dagster.documents.filters import Filter
 
 
-@dataclass(frozen=True)
-class ExtractionOptions:
-    """A recipe is made from them. Without an `extractor`, documents of earlier versions are accepted."""
+class _Length(Whole):
+    def read(self, given: Any) -> int:
+        if type(given) is not int or given < 0:
+            raise self.refuse(given, "a whole number of characters")
+        return given
 
-    languages: Sequence[str] = ()
-    min_length: int = 0
-    any_language: bool = False
-    extractor: str | None = None
-    details: bool = False
-    mime: str | Sequence[str] = ()
-    domains: str | Sequence[str] = ()
-    domains_from: Files = ()
-    exclude: Files = ()
 
-    def checked(self, emit: OnEvent = ignore) -> Self:
-        """These options in their plain form. It reads no file. Raises InputError if one cannot work."""
-        if type(self.min_length) is not int or self.min_length < 0:
-            raise InputError(
-                f"min_length must be a whole number of characters, not '{printable(self.min_length)}'."
-            )
-        labels = resolve_languages(self.languages, emit)
-        if self.any_language and not labels:
+def _check_extractor(name: str) -> str:
+    from cc_dagster.documents.extractors.names import own_version
+
+    own_version(name)
+    return name
+
+
+def _check_domains(domains: tuple[str, ...]) -> tuple[str, ...]:
+    from cc_dagster.crawls.places import named_places
+
+    named_places(domains=domains)
+    return domains
+
+
+def _read_types(types: tuple[str, ...]) -> tuple[str, ...]:
+    from cc_dagster.crawls.places import read_types
+
+    return read_types(types)
+
+
+@model
+class ExtractorChoice(Options):
+    extractor: Text = Text(
+        "For HTML: main, which is the default, markdown or fast.", "NAME", check=_check_extractor
+    )
+
+
+@model
+class TextOptions(ExtractorChoice):
+    """How documents are made, from whole files and from single pages alike."""
+
+    min_length: _Length = _Length("Drop documents of fewer than N characters.", "N")
+    details: Switch = Switch("Add columns such as title, author and published.")
+
+
+@model
+class ExtractionOptions(TextOptions):
+    """What a recipe is made from. Without an `extractor`, documents of earlier versions are accepted."""
+
+    languages: Words = Words("Keep only these first languages, such as isl,fao or is,fo.", "CODES")
+    any_language: Switch = Switch("Match any of a page's languages, not only the first.")
+    mime: Words = Words(
+        "For WARC: any of text/html, which is the default, application/pdf and text/plain.",
+        "TYPES",
+        check=_read_types,
+    )
+    domains: Words = Words(
+        "Keep only this domain, with its subdomains.", "NAME", flags=["--domain"], check=_check_domains
+    )
+    domains_from: FileNames = FileNames("Keep only the domains in a list or table.", "FILE")
+    exclude: FileNames = FileNames("Leave out the domains, URLs and record ids in this file.", "FILE")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not resolve_languages(self.languages) and self.any_language:
             raise InputError("--any-language widens a language filter. Add --languages, or leave it out.")
-        own_version(self.extractor)
-        if type(self.details) is not bool:
-            raise InputError(f"details must be true or false, not '{printable(self.details)}'.")
-        domains = as_texts("domains", self.domains, commas=True)
-        named_places(domains=domains)
-        return replace(
-            self,
-            languages=labels,
-            any_language=bool(self.any_language),
-            mime=read_types(as_texts("mime", self.mime, commas=True)),
-            domains=domains,
-            domains_from=as_texts("domains_from", self.domains_from),
-            exclude=as_texts("exclude", self.exclude),
-        )
 
-    def language_filters(self) -> list[Filter]:
-        """These need no text, so they can spare the work of extracting it."""
+    def with_labels(self, emit: OnEvent = ignore) -> Self:
+        """These options with Common Crawl's labels for the language codes. It says which it mapped."""
+        return replace(self, languages=resolve_languages(self.languages, emit))
+
+    @property
+    def lists(self) -> tuple[str, ...]:
+        """The user's files that decide which sites are kept."""
+        return (*self.domains_from, *self.exclude)
+
+    def language_filters(self) -> list["Filter"]:
+        """The filters that need no text, and so can spare the work of extracting it."""
+        from cc_dagster.documents.filters import LanguageFilter
+
         return [LanguageFilter(self.languages, self.any_language)] if self.languages else []
 
-    def filters(self) -> list[Filter]:
+    def filters(self) -> list["Filter"]:
+        from cc_dagster.documents.filters import LengthFilter
+
         return self.language_filters() + ([LengthFilter(self.min_length)] if self.min_length else [])
 
     def describe(self, sites: Sequence[str] = ()) -> str:
@@ -76,3 +132,63 @@ class ExtractionOptions:
         if self.min_length:
             parts.append(f"at least {plural(self.min_length, 'character')}")
         return (", ".join(parts) or "no filters") + (", with details" if self.details else "")
+
+
+@model
+class DocumentOptions(OriginOptions, ExtractionOptions):
+    """All of `extract` but its selection, which an asset has apart."""
+
+    discard_sources: Switch = Switch(
+        "Download, extract and delete a few files at a time. Without a selection, that is the whole crawl."
+    )
+
+
+@model
+class ExtractRequest(FetchRequest, DocumentOptions):
+    pass
+
+
+@model
+class PagesRequest(OriginOptions, TextOptions):
+    extract: Switch = Switch("Go on to extract documents: from HTML, or from the query's types.")
+    save: PathName = PathName(
+        "Also write each page as an ordinary file in this local folder, with the table files.csv.", "DIR"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in TextOptions.taken_from(self).chosen():
+            if not self.extract:
+                raise InputError(
+                    f"{options_of(TextOptions)[name].flags[0]} ({name} in Python) applies to documents. "
+                    "Add --extract, or leave it out."
+                )
+
+    def documents(self, query: QueryOptions) -> ExtractionOptions:
+        """The options of the extraction that follows the fetching."""
+        return ExtractionOptions.taken_from(self, mime=query.mime)
+
+
+@model
+class ShardOfPages(PagesRequest):
+    """`pages` in the command and the library. Dagster makes its shards itself."""
+
+    shard: ShardOption = ShardOption(
+        "Fetch every N-th file of records from the I-th, at 1/N of the rate. End with a run without a shard.",
+        "I/N",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.shard and (self.extract or self.save is not None):
+            flag = "--extract" if self.extract else "--save"
+            raise InputError(f"A shard only fetches. Add {flag} to the last run, the one without --shard.")
+
+
+@model
+class GetRequest(ExtractorChoice):
+    crawl: Crawls = Crawls(
+        "Where to look, newest first: a crawl, or A,B or A..B or last:12. By default, the latest.", "CRAWLS"
+    )
+    status: Statuses = Statuses()
+    raw: Switch = Switch("Give the body's bytes, and extract no text.")

@@ -112,11 +112,13 @@ class Recipe:
     @property
     def options(self) -> ExtractionOptions:
         """The options that make this recipe, without its domains and exclusions."""
+        return replace(self._filters(), extractor=names.family(self.extractor) if self.reads_html else None)
+
+    def _filters(self) -> ExtractionOptions:
         return ExtractionOptions(
-            self.languages,
-            self.min_length,
-            self.any_language,
-            extractor=names.family(self.extractor) if self.reads_html else None,
+            languages=self.languages,
+            min_length=self.min_length,
+            any_language=self.any_language,
             details=self.details,
             mime=self.mime,
         )
@@ -131,7 +133,7 @@ class Recipe:
             )
         if self.exclusions:
             sites.append("without excluded pages")
-        return self.options.describe(sites)
+        return self._filters().describe(sites)
 
     def _set_fields(self) -> dict[str, Any]:
         return {
@@ -145,7 +147,7 @@ def make_recipe(
     crawl_subset: CrawlSubset, options: ExtractionOptions, emit: OnEvent = ignore, *, query: str | None = None
 ) -> Recipe:
     """Raises InputError if these options cannot work on these files."""
-    options = options.checked(emit)
+    options = options.with_labels(emit)
     version = _version_for(crawl_subset.subset, options)
     if crawl_subset.subset == "wet" and options.languages and crawl_subset.crawl < _FIRST_WET_WITH_LANGUAGES:
         raise no_language_data(crawl_subset)

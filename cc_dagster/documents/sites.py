@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pyarrow as pa
 
 from cc_dagster.core.events import Notice, OnEvent
-from cc_dagster.core.given_values import as_texts, file_stamp
+from cc_dagster.core.given_values import file_stamp
 from cc_dagster.crawls.place_lists import DOMAINS
 from cc_dagster.crawls.places import Places, listed_places, named_places
 from cc_dagster.crawls.surt import host_key, host_name, split_url
@@ -104,14 +104,10 @@ class Sites:
 
 def read_sites(options: ExtractionOptions, emit: OnEvent) -> Sites:
     """Reads the files that the options name, unless they are unchanged since the last call."""
-    domains = as_texts("domains", options.domains, commas=True)
-    domains_from = as_texts("domains_from", options.domains_from)
-    exclude = as_texts("exclude", options.exclude)
-    if not (domains or domains_from or exclude):
+    if not (options.domains or options.lists):
         return Sites()
-    sites, notices = _read_sites(
-        domains, domains_from, exclude, tuple(map(file_stamp, domains_from + exclude))
-    )
+    stamps = tuple(map(file_stamp, options.lists))
+    sites, notices = _read_sites(options.domains, options.domains_from, options.exclude, stamps)
     for notice in notices:
         emit(Notice(notice))
     return sites

@@ -3,7 +3,6 @@
 import contextlib
 import importlib.util
 import threading
-from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from cc_dagster.core.concurrency import offload
@@ -14,27 +13,21 @@ from cc_dagster.core.settings import Settings
 from cc_dagster.core.wording import redact
 from cc_dagster.crawls.keys import crawl_subset_of
 from cc_dagster.documents.extractors import names
+from cc_dagster.documents.options import GetRequest
 from cc_dagster.origin.discovery import resolve_crawls
 from cc_dagster.queries.lookups.one_record import Fetched, fetch_at, fetch_newest, one_url, record_named
 from cc_dagster.queries.lookups.search import open_searcher
 from cc_dagster.queries.records import UnpackedRecord, header_fields, parse_record
 
 
-async def get_page(
-    url: str,
-    crawl: str | None,
-    status: int | str | Sequence[int | str],
-    extractor: str | None,
-    settings: Settings,
-    emit: OnEvent,
-    *,
-    raw: bool,
-) -> WebPage:
+async def get_page(url: str, request: GetRequest, settings: Settings, emit: OnEvent) -> WebPage:
+    """Find one record and fetch it, with its text unless the request is for the raw body."""
+    crawl, status, extractor, raw = request.crawl, request.status, request.extractor, request.raw
     if raw and extractor:
         raise InputError("--raw gives the body as it is, so no extractor runs. Leave out one of the two.")
     version = names.own_version(extractor)
     named = record_named(url, redact(settings.base_url))
-    if named and (crawl or str(status) != "200"):
+    if named and request.chosen().keys() & {"crawl", "status"}:
         raise InputError("FILE_PATH:OFFSET names one record. Leave out --crawl and --status.")
     is_wet = named and ".wet" in named.key
     if is_wet and extractor:

@@ -1,7 +1,8 @@
 """Turning what a user asks `remove` for into a plan."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.settings import Settings
@@ -11,96 +12,49 @@ from cc_dagster.crawls.ranges import expand_crawls
 from cc_dagster.crawls.series import MAIN
 from cc_dagster.inventory.graph import Inventory
 from cc_dagster.inventory.holding import Holding
+from cc_dagster.inventory.options import ONLY, RemoveRequest
 from cc_dagster.inventory.partials import idle_partials
 from cc_dagster.inventory.removal import Cut, RemovalPlan
 from cc_dagster.inventory.retention import names_held, older_than_last
 from cc_dagster.jobs.heartbeats import read_heartbeats
 from cc_dagster.origin.catalog import CachedCatalog
 from cc_dagster.store.base import Store
-from cc_dagster.store.targets import Kind, Target, removed_targets
+from cc_dagster.store.targets import Target, removed_targets
 
-ONLY: dict[str, Kind] = {"files": "download", "documents": "extract", "pages": "pages"}
-_SHORTEST_PREFIX = 6
 _MOST_NAMES_SHOWN = 10
 
 
-@dataclass(frozen=True, kw_only=True)
-class RemovalRequest:
-    """The arguments of `remove`."""
-
-    crawls: Collection[str] | None
-    subset: str | None
-    only: str | None
-    recipe: str | None
-    query: str | None
-    corpus: str | None
-    version: str | None
-    keep_last: int | None
-    partials: bool
-    missing: bool
-
-    def __post_init__(self) -> None:
-        problem = self._problem()
-        if problem:
-            raise InputError(problem)
-
-    def _problem(self) -> str | None:
-        hashes = {"--recipe": self.recipe, "--query": self.query, "--version": self.version}
-        if not (self.narrows or self.keep_last is not None or self.partials or self.missing):
-            return (
-                "Say what to remove: --crawl, --subset, --recipe, --query, --corpus, --keep-last, --partials "
-                "or --missing. `cc-dagster status` shows what is there."
-            )
-        if self.keep_last is not None and (type(self.keep_last) is not int or self.keep_last < 1):
-            return f"--keep-last must be a whole number of at least 1, not '{printable(self.keep_last)}'."
-        if self.keep_last and (self.crawls is not None or self.partials or self.missing):
-            return "--keep-last chooses the crawls itself. Use it without --crawl, --partials and --missing."
-        if self.only is not None and self.only not in ONLY:
-            return f"--only must be files, documents or pages, not '{printable(self.only)}'."
-        if sum(name is not None for name in (self.only, self.recipe, self.query, self.corpus)) > 1:
-            return "--only, --recipe, --query and --corpus exclude each other. Remove one thing at a time."
-        if self.corpus is not None and (self.crawls is not None or self.subset or self.keep_last):
-            return "A corpus belongs to no one crawl. Use --corpus without --crawl, --subset and --keep-last."
-        if self.version is not None and self.corpus is None:
-            return "--version chooses a version of a corpus. Add --corpus NAME."
-        for flag, start in hashes.items():
-            if start is not None and len(start) < _SHORTEST_PREFIX:
-                return f"{flag} needs the first {_SHORTEST_PREFIX} characters, as `status` shows them."
-        return None
-
-    @property
-    def narrows(self) -> bool:
-        names = self.crawls, self.subset, self.only, self.recipe, self.query, self.corpus, self.version
-        return any(name is not None for name in names)
-
-    def matches(self, target: Target) -> bool:
-        kind, crawl, subset, name, version = target
-        if kind == "feed":
-            return False
-        if self.corpus is not None:
-            return (kind, name) == ("corpus", self.corpus) and (version or "").startswith(self.version or "")
-        return (
-            (kind != "corpus" or not (self.narrows or self.keep_last))
-            and (self.crawls is None or crawl in self.crawls)
-            and self.subset in (None, subset)
-            and (self.only is None or kind == ONLY[self.only])
-            and (self.recipe is None or (kind == "extract" and (name or "").startswith(self.recipe)))
-            and (self.query is None or (kind == "pages" and (name or "").startswith(self.query)))
-        )
+def _matches(request: RemoveRequest, target: Target) -> bool:
+    """Whether a request in the stored spelling chooses this."""
+    kind, crawl, subset, name, version = target
+    if kind == "feed":
+        return False
+    if request.corpus is not None:
+        is_of_version = (version or "").startswith(request.version or "")
+        return (kind, name) == ("corpus", request.corpus) and is_of_version
+    return (
+        (kind != "corpus" or not (request.narrows or request.keep_last))
+        and (request.crawl is None or crawl in request.crawl)
+        and request.subset in (None, subset)
+        and (request.only is None or kind == ONLY[request.only])
+        and (request.recipe is None or (kind == "extract" and (name or "").startswith(request.recipe)))
+        and (request.query is None or (kind == "pages" and (name or "").startswith(request.query)))
+    )
 
 
-def plan_removal(inventory: Inventory, as_typed: RemovalRequest, settings: Settings) -> RemovalPlan:
+def plan_removal(inventory: Inventory, as_typed: RemoveRequest, settings: Settings) -> RemovalPlan:
     """The command shows this plan, and carries out the very same one once the user agrees."""
     store = inventory.store
     request = _in_stored_spelling(as_typed, inventory.holdings, settings)
+    matches = partial(_matches, request)
     plan = RemovalPlan(inventory)
-    chosen = [holding for holding in inventory.holdings if request.matches(holding.target)]
+    chosen = [holding for holding in inventory.holdings if matches(holding.target)]
     ended = {
         name: beat
         for name, beat in read_heartbeats(store).items()
-        if beat.has_ended and any(map(request.matches, beat.targets)) and request.version is None
+        if beat.has_ended and any(map(matches, beat.targets)) and request.version is None
     }
-    if request.narrows and not (chosen or ended or any(map(request.matches, removed_targets(store)))):
+    if request.narrows and not (chosen or ended or any(map(matches, removed_targets(store)))):
         raise _nothing_matches(store, inventory.holdings)
     if request.keep_last:
         chosen = plan.spare(older_than_last(inventory, chosen, request.keep_last), for_corpora=True)
@@ -124,14 +78,14 @@ def plan_removal(inventory: Inventory, as_typed: RemovalRequest, settings: Setti
 
 
 def _in_stored_spelling(
-    request: RemovalRequest, holdings: Sequence[Holding], settings: Settings
-) -> RemovalRequest:
-    if request.crawls is not None:
+    request: RemoveRequest, holdings: Sequence[Holding], settings: Settings
+) -> RemoveRequest:
+    if request.crawl is not None:
         held = {holding.target.crawl or "" for holding in holdings}
         in_catalog = CachedCatalog(settings.catalog_url).read().crawls
         known = sorted({*in_catalog, *filter(MAIN.id_pattern.match, held)})
-        named = ([text] if text == "other" else expand_crawls(text, known) for text in request.crawls)
-        request = replace(request, crawls=set[str]().union(*named))
+        named = ([text] if text == "other" else expand_crawls(text, known) for text in request.crawl)
+        request = replace(request, crawl=[crawl for crawls in named for crawl in crawls])
     if request.subset is not None and all(holding.target.subset != request.subset for holding in holdings):
         request = replace(request, subset=parse_subset(request.subset))
     return request

@@ -1,23 +1,23 @@
 """The factory as a Dagster component, for YAML."""
 
-import inspect
 import os
 import re
 import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import dagster as dg
 import pydantic
 
 from cc_dagster.core.errors import InputError
+from cc_dagster.core.options import Option, Options, options_of
 from cc_dagster.core.wording import printable, suggestion
-from cc_dagster.orchestration.factory import build_definitions
+from cc_dagster.crawls.selection import Selection
+from cc_dagster.orchestration.factory import DefinitionsRequest, build_definitions
 from cc_dagster.orchestration.relative_paths import folder_for, is_relative, with_full_paths
 from cc_dagster.orchestration.resource import CommonCrawlResource, setting_fields
 
-_DEFAULTS = {name: given.default for name, given in inspect.signature(build_definitions).parameters.items()}
 _VARIABLE = re.compile(r"\{\{\s*env\.(\w+)\s*\}\}")
 _Keys = tuple[str | int, ...]
 
@@ -34,19 +34,32 @@ _Resource: Any = pydantic.create_model(
 )
 
 
-class _SelectionAttributes(_Attributes):
-    segment: str | None = None
-    part: str | None = None
-    days: str | None = None
-    sample: int | Literal["all"] | None = None
-    seed: int | None = None
-    limit: int | Literal["all"] | None = None
+def _key(option: Option[Any, Any]) -> tuple[Any, Any]:
+    """An option as a pydantic field, which gives the YAML its schema."""
+    kind = _SelectionOrAll if option.written_as is Selection else option.written_as
+    default = list(option.default) if isinstance(option.default, tuple) else option.default
+    return kind | None, pydantic.Field(default, description=option.help)
 
 
-_SelectionOrAll = Annotated[
+def _keys(model: type[Options], *left_out: str) -> dict[str, Any]:
+    return {name: _key(option) for name, option in options_of(model).items() if name not in left_out}
+
+
+_SelectionAttributes: Any = pydantic.create_model(
+    "_SelectionAttributes", __base__=_Attributes, **_keys(Selection, "shard")
+)
+_SelectionOrAll: Any = Annotated[
     Literal["all"] | _SelectionAttributes,
     dg.Resolver.default(model_field_type=Literal["all"] | _SelectionAttributes.model()),
 ]
+
+
+if TYPE_CHECKING:
+
+    class _WithOptions(DefinitionsRequest, _Attributes): ...
+
+else:
+    _WithOptions = pydantic.create_model("_WithOptions", __base__=_Attributes, **_keys(DefinitionsRequest))
 
 
 class _Scaffolder(dg.Scaffolder[Any]):
@@ -60,7 +73,7 @@ class _Scaffolder(dg.Scaffolder[Any]):
 
 
 @dg.scaffold_with(_Scaffolder)
-class CommonCrawlComponent(dg.Component, dg.Model, dg.Resolvable):
+class CommonCrawlComponent(dg.Component, _WithOptions):
     """Common Crawl as partitioned assets, with their schedules, sensors and checks.
 
     The keys are the arguments of `cc_dagster.build_definitions`.
@@ -68,29 +81,6 @@ class CommonCrawlComponent(dg.Component, dg.Model, dg.Resolvable):
 
     resource: _Resource
     selection: _SelectionOrAll
-    subsets: list[str] = pydantic.Field(default=list(_DEFAULTS["subsets"]))
-    news_selection: _SelectionOrAll | None = _DEFAULTS["news_selection"]
-    key_prefix: str = _DEFAULTS["key_prefix"]
-    group_name: str = _DEFAULTS["group_name"]
-    shards: int = _DEFAULTS["shards"]
-    check_files: bool = _DEFAULTS["check_files"]
-    cron_schedule: str = _DEFAULTS["cron_schedule"]
-    languages: list[str] = pydantic.Field(default=list(_DEFAULTS["languages"]))
-    min_length: int = _DEFAULTS["min_length"]
-    discard_sources: bool = _DEFAULTS["discard_sources"]
-    any_language: bool = _DEFAULTS["any_language"]
-    allow_missing: bool = _DEFAULTS["allow_missing"]
-    extractor: str | None = _DEFAULTS["extractor"]
-    details: bool = _DEFAULTS["details"]
-    mime: str | list[str] | None = None
-    domains: str | list[str] | None = None
-    domains_from: str | list[str] | None = None
-    exclude: str | list[str] | None = None
-    queries: dict[str, dict[str, Any]] | None = None
-    corpora: dict[str, dict[str, Any] | None] | None = None
-    automation: bool = _DEFAULTS["automation"]
-    keep_last: int | None = _DEFAULTS["keep_last"]
-    warn_after_hours: float = _DEFAULTS["warn_after_hours"]
 
     @classmethod
     def resolve_from_model(cls, context: dg.ResolutionContext, model: pydantic.BaseModel) -> Self:
@@ -116,7 +106,7 @@ class CommonCrawlComponent(dg.Component, dg.Model, dg.Resolvable):
 
 def definitions_of(component: CommonCrawlComponent, folder: Path) -> dg.Definitions:
     """Relative paths count from `folder`."""
-    arguments = with_full_paths(component.model_dump(exclude_none=True), folder)
+    arguments = with_full_paths(component.model_dump(exclude_none=True, exclude_unset=True), folder)
     resource = arguments.pop("resource")
     if is_relative(resource["destination"]):
         resource["relative_to"] = str(folder_for(resource["destination"], folder))
@@ -163,7 +153,7 @@ def _texts(given: Any, keys: _Keys = ()) -> Iterator[tuple[_Keys, str]]:
 
 
 def _require_variables(keys: _Keys, text: str) -> None:
-    """A setting may be left to its default in this way, as earlier releases allowed."""
+    """Refuse a template whose variable is not set. Only a setting may be left to its default in this way."""
     is_setting = keys[0] == "resource" and keys[1:] not in ((), ("destination",))
     may_be_unset = (is_setting or keys == ("keep_last",)) and _VARIABLE.fullmatch(text)
     for name in _VARIABLE.findall(text):

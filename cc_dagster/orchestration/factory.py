@@ -2,17 +2,21 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Set
 from dataclasses import replace
 from typing import Any
 
 import dagster as dg
 
+from cc_dagster.api.arguments import plainly_takes
 from cc_dagster.core.errors import InputError
-from cc_dagster.core.given_values import Files
+from cc_dagster.core.options import Count, Option, Options, Switch, Word, Words, model
 from cc_dagster.core.wording import printable
 from cc_dagster.crawls.ids import parse_subset
+from cc_dagster.crawls.selection import SelectionLike, SelectionOption, read_selection
 from cc_dagster.crawls.series import SUBSETS
+from cc_dagster.documents.options import DocumentOptions
+from cc_dagster.orchestration.advice import speaking_of_keys
 from cc_dagster.orchestration.assets.corpus_spec import corpus_spec
 from cc_dagster.orchestration.assets.pages import pages_spec
 from cc_dagster.orchestration.automation.chain import automation_sensor
@@ -20,75 +24,102 @@ from cc_dagster.orchestration.automation.discovery import discovery_sensor
 from cc_dagster.orchestration.automation.lateness import LatenessCheck
 from cc_dagster.orchestration.automation.retention import retention_sensor
 from cc_dagster.orchestration.automation.schedules import download_schedule
-from cc_dagster.orchestration.config import DocumentOptions, SelectionLike, to_selection
 from cc_dagster.orchestration.failures import retry_policy_for
 from cc_dagster.orchestration.io_manager import snapshot_io_manager
 from cc_dagster.orchestration.namespace import AssetOptions, DownloadSpec, Namespace
 from cc_dagster.orchestration.resource import CommonCrawlResource, check_literal_settings
 from cc_dagster.orchestration.wiring import Wiring
-from cc_dagster.queries.query import Query
 
 
-def build_definitions(
-    *,
-    resource: CommonCrawlResource,
-    selection: SelectionLike,
-    subsets: Sequence[str] = (*SUBSETS, "news"),
-    news_selection: SelectionLike | None = None,
-    key_prefix: str = "common_crawl",
-    group_name: str = "common_crawl",
-    shards: int = 1,
-    check_files: bool = False,
-    cron_schedule: str = "17 * * * *",
-    languages: Sequence[str] = (),
-    min_length: int = 0,
-    discard_sources: bool = False,
-    any_language: bool = False,
-    allow_missing: bool = False,
-    extractor: str | None = None,
-    details: bool = False,
-    mime: str | Sequence[str] = (),
-    domains: str | Sequence[str] = (),
-    domains_from: Files = (),
-    exclude: Files = (),
-    queries: Mapping[str, Query | Mapping[str, Any]] | None = None,
-    corpora: Mapping[str, Mapping[str, Any] | None] | None = None,
-    automation: bool = False,
-    keep_last: int | None = None,
-    warn_after_hours: float = 48,
-) -> dg.Definitions:
+def _check_hours(hours: Any) -> Any:
+    if type(hours) not in (int, float) or not 0 < hours < math.inf:
+        raise InputError(f"warn_after_hours must be a number above 0, not '{printable(hours)}'.")
+    return hours
+
+
+class _Shards(Option[int, int]):
+    written_as = int
+    wanted = Count.wanted
+    read = Count.read
+
+
+class _Hours(Option[float, float]):
+    written_as = float
+
+
+class _Named(Option[Mapping[str, Any] | None, Mapping[str, Any] | None]):
+    """Definitions by their names."""
+
+    written_as = dict[str, dict[str, Any] | None]
+
+    def read(self, given: Any) -> Mapping[str, Any]:
+        if not isinstance(given, Mapping):
+            raise InputError(f"{self.name} must map names to their definitions, not be '{printable(given)}'.")
+        for name in given:
+            _require_name(name, f"a name in {self.name}")
+        return given
+
+
+@model
+class DefinitionsRequest(DocumentOptions):
+    """The arguments of the factory and the keys of the component, but for the two that are required."""
+
+    subsets: Words = Words(
+        "The download assets to build: Common Crawl's subsets, and news.", default=(*SUBSETS, "news")
+    )
+    news_selection: SelectionOption = SelectionOption("The selection for news. By default it is `selection`.")
+    key_prefix: Word = Word(
+        "The prefix of asset keys and all other names. Slashes nest. Each instance needs its own.",
+        default="common_crawl",
+    )
+    group_name: Word = Word("The assets' group.", default="common_crawl")
+    shards: _Shards = _Shards(
+        "How many steps share the work of a partition, and its request rate.", default=1
+    )
+    check_files: Switch = Switch("Add an asset check that rehashes the stored files after each run.")
+    cron_schedule: Word = Word(
+        "When the schedules look for work, in UTC. They are off until you turn them on.", default="17 * * * *"
+    )
+    queries: _Named = _Named(
+        "Queries by name, each of which becomes the assets `<name>_pages` and `<name>_documents`. A query is "
+        "a `Query`, or a mapping of its fields that may add the options of `pages`. The arguments above "
+        "that shape documents do not apply to queries."
+    )
+    corpora: _Named = _Named(
+        "Corpora by name, each of which becomes the asset `<name>_corpus`. A corpus is a mapping with any of "
+        "`documents`, `crawls`, `exclude` and the steps of `corpus`."
+    )
+    automation: Switch = Switch("Turn on the sensor that keeps documents and corpora up with their sources.")
+    keep_last: Count = Count("Remove each asset's older crawls once it has this many newer ones.")
+    warn_after_hours: _Hours = _Hours(
+        "How long a published crawl or news file may be missing, while its schedule is on, before the check "
+        "`schedules_keep_up` warns.",
+        default=48,
+        check=_check_hours,
+    )
+
+
+@model
+class _Required(Options):
+    resource: CommonCrawlResource
+    selection: SelectionLike
+
+
+@model
+class _Arguments(DefinitionsRequest, _Required):
+    pass
+
+
+@speaking_of_keys
+@plainly_takes(_Arguments)
+def build_definitions(request: _Arguments) -> dg.Definitions:
     """Build Common Crawl's assets, with their schedules, sensors and checks.
+
+    The options of `extract` apply to the documents of whole files. Each run reads the files that they name.
 
     Args:
         resource: The destination and the download settings.
         selection: "all", a `Selection`, or its fields as a mapping. A whole crawl is up to 85 TiB.
-        subsets: The download assets to build: Common Crawl's subsets, and "news".
-        news_selection: The selection for news. By default it is `selection`.
-        key_prefix: The prefix of asset keys and all other names. Slashes nest. Each instance needs its own.
-        group_name: The assets' group.
-        shards: The number of steps that share the work of a partition, and its request rate.
-        check_files: Add an asset check that rehashes the stored files after each run.
-        cron_schedule: When the schedules look for work, in UTC. They are off until you turn them on.
-        languages: The languages of the documents to keep. By default all are kept.
-        min_length: The least length of a document, in characters.
-        discard_sources: The documents assets download, extract and delete as they go.
-        any_language: Match any of a page's language labels, not only the first.
-        allow_missing: Finish a partition without the files that the origin lacks or serves damaged.
-        extractor: For documents from WARC files and news: "main", which is the default, "markdown" or "fast".
-        details: Give documents further columns, such as `title` and `published`.
-        mime: For documents from WARC files and news, some of text/html, application/pdf and text/plain.
-        domains: Keep only the documents of these domains and their subdomains.
-        domains_from: Files of such domains. Each run reads them.
-        exclude: Files of domains, URLs and record ids that documents must lack. Each run reads them.
-        queries: Queries by name, each of which becomes the assets `<name>_pages` and `<name>_documents`.
-            A query is a `Query`, or a mapping of its fields that may add `extract`, `min_length`, `extractor`
-            and `details`. The arguments above that shape documents do not apply to queries.
-        corpora: Corpora by name, each of which becomes the asset `<name>_corpus`. A corpus is a mapping with
-            any of `documents`, `crawls`, `exclude`, `where`, `filters` and `dedup`.
-        automation: Turn on the sensor that keeps documents and corpora up with their sources.
-        keep_last: Remove each asset's older crawls once it has this many newer ones. By default all stay.
-        warn_after_hours: How long a published crawl or news file may be missing, while its schedule is on,
-            before the check `schedules_keep_up` warns.
 
     Returns:
         Definitions to load as they are, or to join to your own with `dagster.Definitions.merge`.
@@ -96,58 +127,44 @@ def build_definitions(
     Raises:
         InputError: An argument or a setting of the resource is wrong.
     """
-    prefix = tuple(key_prefix.split("/"))
-    for name in (*prefix, group_name):
+    prefix = tuple(request.key_prefix.split("/"))
+    for name in (*prefix, request.group_name):
         _require_name(name, "a key prefix or group")
-    _require_count(shards, "shards")
-    if type(warn_after_hours) not in (int, float) or not 0 < warn_after_hours < math.inf:
-        raise InputError(f"warn_after_hours must be a number above 0, not '{printable(warn_after_hours)}'.")
-    if any_language and not languages:
-        raise InputError("any_language widens a language filter. Add `languages`, or leave it out.")
-    namespace = Namespace(prefix, group_name, cron_schedule)
-    retry_policy = retry_policy_for(check_literal_settings(resource))
-    options = AssetOptions(shards=shards, allow_missing=allow_missing, retry_policy=retry_policy)
-    documents = DocumentOptions(
-        languages=languages,
-        min_length=min_length,
-        any_language=any_language,
-        extractor=extractor,
-        details=details,
-        mime=mime,
-        domains=domains,
-        domains_from=domains_from,
-        exclude=exclude,
-        discard_sources=discard_sources,
-    ).checked()
+    namespace = Namespace(prefix, request.group_name, request.cron_schedule)
+    options = AssetOptions(
+        shards=request.shards,
+        allow_missing=request.allow_missing,
+        retry_policy=retry_policy_for(check_literal_settings(request.resource)),
+    )
+    documents = DocumentOptions.taken_from(request).with_labels()
 
-    wiring = Wiring(namespace, options, check_files)
-    specs = _download_specs(subsets, selection, news_selection)
+    wiring = Wiring(namespace, options, request.check_files)
+    specs = _download_specs(request)
     extracted = ("wet" if "wet" in specs else "warc", "news")
     _require_use(documents, specs.keys() & set(extracted))
     for name, spec in specs.items():
         own = replace(documents, extractor=None, mime=()) if name == "wet" else documents
         wiring.add_subset(spec, own if name in extracted else None)
-    for name, query in _named(queries, "queries").items():
-        wiring.add_query(name, pages_spec(query))
+    for name, query in (request.queries or {}).items():
+        wiring.add_query(name, pages_spec(query, request.allow_missing))
     if not wiring.products:
         raise InputError("subsets is empty. Name at least one, such as wet, or add a query.")
-    for name, corpus in _named(corpora, "corpora").items():
+    for name, corpus in (request.corpora or {}).items():
         wiring.add_corpus(name, corpus_spec(corpus))
 
-    lateness = LatenessCheck(namespace, wiring.subscriptions, warn_after_hours)
+    lateness = LatenessCheck(namespace, wiring.subscriptions, request.warn_after_hours)
     sensors = [discovery_sensor(namespace, wiring.products, wiring.corpora), lateness.sensor()]
     if wiring.followers or wiring.corpora:
-        sensors.append(automation_sensor(namespace, wiring.followers, wiring.corpora, automation))
-    if keep_last is not None:
-        _require_count(keep_last, "keep_last")
-        sensors.append(retention_sensor(namespace, wiring.products, wiring.corpora, keep_last))
+        sensors.append(automation_sensor(namespace, wiring.followers, wiring.corpora, request.automation))
+    if request.keep_last is not None:
+        sensors.append(retention_sensor(namespace, wiring.products, wiring.corpora, request.keep_last))
     return dg.Definitions(
         assets=wiring.assets,
         asset_checks=[*wiring.checks, lateness.check()],
         schedules=[download_schedule(namespace, one) for one in wiring.subscriptions],
         sensors=sensors,
         resources={
-            namespace.resource_key: resource,
+            namespace.resource_key: request.resource,
             namespace.io_manager_key: snapshot_io_manager(namespace.resource_key),
         },
     )
@@ -155,21 +172,13 @@ def build_definitions(
 
 def _require_use(documents: DocumentOptions, extracted: Set[str]) -> None:
     """Refuses an argument that no documents asset would follow."""
-    for name in ("extractor", "mime", "details", "domains", "domains_from", "exclude"):
+    for name in sorted(documents.chosen().keys() - {"allow_missing"}):
         needs_warc = name in ("extractor", "mime")
-        if getattr(documents, name) and not (extracted - {"wet"} if needs_warc else extracted):
+        if not (extracted - {"wet"} if needs_warc else extracted):
             subsets = "news, or warc without wet" if needs_warc else "wet, warc or news"
             raise InputError(
                 f"{name} would apply to no asset. Give `subsets` {subsets}. For a query, set it in the query."
             )
-
-
-def _named(given: Mapping[str, Any] | None, argument: str) -> Mapping[str, Any]:
-    if not isinstance(given, Mapping | None):
-        raise InputError(f"{argument} must map names to their definitions, not be '{printable(given)}'.")
-    for name in given or ():
-        _require_name(name, f"a name in {argument}")
-    return given or {}
 
 
 def _require_name(name: object, role: str) -> None:
@@ -177,18 +186,12 @@ def _require_name(name: object, role: str) -> None:
         raise InputError(f"'{printable(name)}' cannot be {role}. Use letters, digits and underscores.")
 
 
-def _require_count(value: object, argument: str) -> None:
-    if type(value) is not int or value < 1:
-        raise InputError(f"{argument} must be a whole number of at least 1, not '{printable(value)}'.")
-
-
-def _download_specs(
-    subsets: Sequence[str], selection: SelectionLike, news_selection: SelectionLike | None
-) -> dict[str, DownloadSpec]:
-    given = [subsets] if isinstance(subsets, str) else subsets
-    names = ["news" if name.lower() == "news" else parse_subset(name) for name in given]
-    for_crawls = to_selection(selection)
-    for_news = for_crawls if news_selection is None else to_selection(news_selection)
+def _download_specs(request: _Arguments) -> dict[str, DownloadSpec]:
+    names = ["news" if name.lower() == "news" else parse_subset(name) for name in request.subsets]
+    for_crawls = read_selection(request.selection)
+    for_news = request.news_selection or for_crawls
+    if for_crawls.shard or for_news.shard:
+        raise InputError("In Dagster, spread a crawl with shards=N, not with the selection's shard.")
     if for_crawls.days and {*names} - {"news"}:
         raise InputError("Only news can be chosen by day. Move `days` from `selection` to `news_selection`.")
     return {name: DownloadSpec(name, for_news if name == "news" else for_crawls) for name in names}

@@ -7,7 +7,7 @@ import dagster as dg
 
 from cc_dagster.core.wording import plural
 from cc_dagster.crawls.selection import Selection, describe, select, selection_record
-from cc_dagster.orchestration.config import configured_selection
+from cc_dagster.orchestration.config import configured
 from cc_dagster.orchestration.recorded import (
     default_run_selection,
     latest_materialization,
@@ -30,7 +30,7 @@ def choose_selection(
     assert step.asset
     config = step.context.op_config
     log = step.context.log
-    asked = configured_selection(config)
+    asked = configured(Selection, config)
     for warning in _surprises(config, asked, default):
         log.warning(warning)
 

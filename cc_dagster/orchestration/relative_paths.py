@@ -7,8 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from cc_dagster.core.errors import InputError
+from cc_dagster.core.options import options_of
 from cc_dagster.core.wording import printable
-from cc_dagster.queries.query import FILE_FIELDS
+from cc_dagster.corpora.options import CorpusOptions
+from cc_dagster.documents.options import DocumentOptions, PagesRequest
+from cc_dagster.queries.options import QueryOptions
+
+_PATH_KEYS = {
+    name
+    for model in (DocumentOptions, QueryOptions, PagesRequest, CorpusOptions)
+    for name, option in options_of(model).items()
+    if option.names_files
+}
 
 
 def is_relative(text: str) -> bool:
@@ -16,7 +26,7 @@ def is_relative(text: str) -> bool:
 
 
 def folder_for(text: str, project: Path) -> Path:
-    """The folder from which a relative path counts. Earlier releases always took the shell's."""
+    """The folder from which a relative path counts: the project's, unless it is only in the shell's."""
     ours = os.path.normpath(project / text)
     shells = os.path.abspath(text)
     if not os.path.exists(shells):
@@ -46,7 +56,7 @@ def with_full_paths(arguments: dict[str, Any], project: Path) -> dict[str, Any]:
             return os.path.normpath(folder_for(given, project) / given)
         return given
 
-    changed = {name: full(arguments[name]) for name in (*FILE_FIELDS, "save") if name in arguments}
+    changed = {name: full(arguments[name]) for name in _PATH_KEYS if name in arguments}
     for name in {"queries", "corpora"} & arguments.keys():
         changed[name] = {key: with_full_paths(each or {}, project) for key, each in arguments[name].items()}
     return arguments | changed

@@ -15,9 +15,9 @@ from cc_dagster.core.errors import CommonCrawlError, IncompleteError, InputError
 from cc_dagster.core.events import Event, OnEvent
 from cc_dagster.core.progress import ListCounts
 from cc_dagster.core.settings import Settings
+from cc_dagster.jobs.caller import Caller
 from cc_dagster.jobs.history import Point, add_up_histories
-from cc_dagster.jobs.job import Job, ReportType
-from cc_dagster.jobs.runner import run_jobs
+from cc_dagster.jobs.job import Job
 from cc_dagster.orchestration.assets.progress_check import show_trouble
 from cc_dagster.orchestration.failures import (
     DagsterExecutionInterruptedError,
@@ -27,6 +27,7 @@ from cc_dagster.orchestration.failures import (
 )
 from cc_dagster.orchestration.metadata.chart import chart_markdown
 from cc_dagster.orchestration.metadata.presenter import Presenter
+from cc_dagster.orchestration.metadata.presenters import presenter_of
 from cc_dagster.orchestration.metadata.values import Metadata, in_display_order, summary_line
 from cc_dagster.orchestration.monitor import StepMonitor
 from cc_dagster.orchestration.partitions import CRAWLS, add_crawls, crawl_of, crawl_partitions
@@ -106,24 +107,42 @@ class Step:
         """Runs `start(emit)` with a progress log, and stops it cleanly if the run is terminated."""
         return run_blocking(start, self._monitor.on_event)
 
+    def carry_out(self, sequence: Callable[[Caller], Awaitable[T]]) -> T:
+        """Runs one of the library's sequences of jobs, and takes on each job as it starts."""
+        store = self.store
+
+        def start(emit: Callable[[Any], object]) -> Awaitable[T]:
+            def on_job(job: Job[Any]) -> None:
+                job.list_counts = self.list_counts
+                emit(job)  # behind the earlier job's events
+
+            run_id = self.context.run_id
+            return sequence(
+                Caller(store=store, settings=self.settings, emit=emit, run_id=run_id, on_job=on_job)
+            )
+
+        def receive(event: Event | Job[Any]) -> None:
+            if isinstance(event, Job):
+                self.take_on(event)
+            else:
+                self.emit(event)
+
+        return run_blocking(start, receive)
+
     def emit(self, event: Event) -> None:
         self._monitor.on_event(event)
 
-    def take_on(self, job: Job[Any], presenter: Presenter) -> None:
+    def take_on(self, job: Job[Any]) -> None:
         if self._job and self._presenter and self._presenter.retries:
             self._earlier_retries += self._presenter.retries(self._job.report()) or 0
         self._job = job
-        self._presenter = presenter
+        self._presenter = presenter_of(job)
         job.list_counts = self.list_counts
 
     def announce(self, report: object) -> None:
         line = report and self._presenter and self._presenter.opening(self._job, report)
         if line:
             self.context.log.info(line)
-
-    def complete(self, jobs: Sequence[Job[ReportType]], presenter: Presenter) -> ReportType:
-        self.take_on(jobs[0], presenter)
-        return self.run(lambda emit: run_jobs(jobs, emit, run_id=self.context.run_id))
 
     def join_shards(self, histories: Sequence[list[Point]], seconds: float) -> None:
         """Counts the earlier steps of a sharded run as a part of this one."""

@@ -12,6 +12,7 @@ from cc_dagster.core.wording import printable
 from cc_dagster.crawls.ids import SHIPPED_CRAWLS
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.series import MAIN
+from cc_dagster.documents.options import DocumentOptions
 from cc_dagster.documents.recipe import Recipe, make_recipe
 from cc_dagster.orchestration.assets.catalog import catalog_asset
 from cc_dagster.orchestration.assets.corpus import corpus_assets
@@ -25,7 +26,6 @@ from cc_dagster.orchestration.assets.pages import PagesSpec, pages_assets
 from cc_dagster.orchestration.assets.progress_check import progress_check
 from cc_dagster.orchestration.automation.chain import Follower
 from cc_dagster.orchestration.automation.survey import Subscription
-from cc_dagster.orchestration.config import DocumentOptions
 from cc_dagster.orchestration.metadata.documents import filter_values
 from cc_dagster.orchestration.namespace import AssetOptions, DownloadSpec, Namespace, partitions_of
 from cc_dagster.orchestration.products import Product
@@ -83,7 +83,7 @@ class Wiring:
             list_subset="cc-index",
             is_as_configured=lambda store, made: made.metadata.get("query") == spec.query.hash,
         )
-        if spec.extract:
+        if spec.request.extract:
             text = Product(namespace.key(f"{name}_documents"), MAIN, "extract", PAGES_SUBSET)
             self._add(text, assets[1:])
             self._documents[text.name] = DocumentsAsset(text, spec.documents, named)

@@ -14,7 +14,7 @@ from cc_dagster.core.backoff import backoff_delay
 from cc_dagster.core.concurrency import sleep_unless_cancelled
 from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.object_stores import STORE_ERRORS, can_pass, explain
-from cc_dagster.core.settings import Settings
+from cc_dagster.core.settings import Settings, has_default
 from cc_dagster.core.wording import human_duration
 
 T = TypeVar("T")
@@ -64,7 +64,7 @@ class Outages:
                     raise
                 self._announce(error)
                 delay = backoff_delay(errors, settings, random.Random())
-                if "backoff_max" not in settings.given():
+                if has_default(settings, "backoff_max"):
                     delay = min(delay, max(_LONGEST_WAIT, settings.backoff_min))
                 if not sleep_unless_cancelled(delay):
                     raise

@@ -6,7 +6,7 @@ from datetime import UTC
 from email.utils import parsedate_to_datetime
 
 from cc_dagster.core.backoff import backoff_ceiling
-from cc_dagster.core.settings import Settings
+from cc_dagster.core.settings import Settings, has_default
 from cc_dagster.transfer.pacing import Recovery
 
 LONG_WAIT = 30.0
@@ -19,8 +19,8 @@ _MOST_BAD_LUCK = 20  # more errors in a row mean that the key has a problem of i
 
 
 def may_shorten(settings: Settings) -> bool:
-    """Waits that the user chose are kept as they are."""
-    return _BACKOFF_SETTINGS.isdisjoint(settings.given())
+    """Whether waits may be shortened. Those that the user changed are kept as they are."""
+    return all(has_default(settings, name) for name in _BACKOFF_SETTINGS)
 
 
 class ShortWaits:

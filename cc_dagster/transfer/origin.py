@@ -11,7 +11,7 @@ import aiohttp
 from cc_dagster.core.errors import IncompleteError
 from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.progress import ListCounts
-from cc_dagster.core.settings import SAFE_RATE, SPECS, Settings, bandwidth_limit
+from cc_dagster.core.settings import SAFE_RATE, SPECS, Settings, bandwidth_limit, has_default
 from cc_dagster.core.wording import redact
 from cc_dagster.transfer.addresses import Addresses
 from cc_dagster.transfer.backoff import may_shorten, parse_rate_limit, parse_retry_after
@@ -71,7 +71,7 @@ class Origin:
         self.settings = settings
         self.clock = clock
         self._emit = emit
-        fast = for_records and url.rstrip("/") == "s3://commoncrawl" and "rate" not in settings.given()
+        fast = for_records and url.rstrip("/") == "s3://commoncrawl" and has_default(settings, "rate")
         self.rate = _S3_RECORD_RATE if fast else settings.rate
         # In one budget with fast records, a download at the usual rate would never get a turn.
         self.budget = Budget(url, self.rate, settings, clock, emit, shards, lane="records" if fast else "")

@@ -7,15 +7,18 @@ from cc_dagster import InputError, Settings
 from cc_dagster.core.settings import bandwidth_limit
 
 
-def test_a_given_value_is_told_from_a_default_even_when_they_are_equal(monkeypatch):
+def test_typing_a_default_changes_nothing(monkeypatch):
     monkeypatch.delenv("CC_DAGSTER_BASE_URL")
     monkeypatch.delenv("CC_DAGSTER_CATALOG_URL")
-    assert Settings().given() == {}
     monkeypatch.setenv("CC_DAGSTER_RETRIES", "1000")
-    settings = Settings(threads=10)
-    assert settings == Settings() and settings.given() == {"threads": 10, "retries": 1000}
-    changed = replace(pickle.loads(pickle.dumps(settings)), backoff_max=3600.0)
-    assert changed.given() == {"threads": 10, "retries": 1000, "backoff_max": 3600}
+    typed = Settings(threads=10, backoff_max=3600, rate=4.997)  # as --help shows them
+    assert typed == Settings() and typed.given() == {}
+    assert replace(pickle.loads(pickle.dumps(typed)), backoff_max=60).given() == {"backoff_max": 60}
+
+
+def test_a_default_that_overrides_a_variable_counts_as_given(monkeypatch):
+    monkeypatch.setenv("CC_DAGSTER_THREADS", "3")
+    assert Settings(threads=10).given()["threads"] == 10
 
 
 @pytest.mark.parametrize("given", ["10M", "10MB", "10 MB/s", "80Mbit", "80Mbps", "10000000", 10**7, 1e7])

@@ -93,7 +93,8 @@ def test_a_pinned_corpus_in_shards_is_the_librarys(origin, project, held):  # no
     ("options", "message"),
     [
         ({"crawl": OLD}, "Did you mean crawls"),
-        ({"crawls": f"{OLD}..latest"}, "a list of ids, or last:N"),
+        ({"crawls": f"{NEW}..{OLD}"}, "is later than"),
+        ({"crawls": "last:0"}, "needs a number of crawls"),
         ({"crawls": [OLD, "2024-05"]}, "do not fit the assets documents"),
         ({"filters": {"mine": "no_such_module:check"}}, "Cannot import the filter"),
         ({"where": "txt > ''"}, "Cannot use the condition"),

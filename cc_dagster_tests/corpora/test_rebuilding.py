@@ -10,7 +10,7 @@ import pytest
 import cc_dagster as cc
 from cc_dagster.core.events import ignore
 from cc_dagster.corpora.job import CorpusJob
-from cc_dagster.corpora.options import read_steps
+from cc_dagster.corpora.options import Steps
 from cc_dagster.jobs.shards import ShardedRun
 from cc_dagster.store import open_store
 from cc_dagster_tests.corpora.helpers import NEW, NEWER, OLD, add_documents, card, ledger, prose, with_notices
@@ -100,7 +100,7 @@ def test_shards_in_a_bucket_give_the_version_that_one_process_gives(origin, dest
     def step(machine):
         settings = cc.Settings(staging_dir=tmp_path / machine, workers=2)
         store = open_store(bucket, settings)
-        job = CorpusJob(store=store, settings=settings, name="web", steps=read_steps(**options))
+        job = CorpusJob(store=store, settings=settings, name="web", steps=Steps(**options))
         return ShardedRun(store, "run", "id"), job
 
     asyncio.run(ShardedRun.plan(*step("planner"), ignore))

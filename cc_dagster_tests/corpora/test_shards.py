@@ -9,7 +9,7 @@ import pytest
 import cc_dagster as cc
 from cc_dagster.corpora import stripping, writer
 from cc_dagster.corpora.job import CorpusJob
-from cc_dagster.corpora.options import read_steps
+from cc_dagster.corpora.options import Steps
 from cc_dagster.corpora.rounds import WRITING, later_rounds
 from cc_dagster.jobs.shards import ShardedRun
 from cc_dagster.store import open_store
@@ -34,7 +34,7 @@ class Cluster:
 
     def __init__(self, destination, folder, exclude=None, **options):
         self.destination, self.folder, self.exclude = destination, folder, exclude
-        self.steps = read_steps(**options)
+        self.steps = Steps(**options)
         self.run_id = "first"
         self.stages = defaultdict(set)
         self.notices = []
@@ -130,7 +130,7 @@ def test_a_step_that_is_run_again_does_not_trust_a_filter_without_a_version(held
     cluster = Cluster(held, tmp_path, filters={"some": lambda document: None})
     cluster.run_rounds()
     cluster.run_id = "second"
-    cluster.steps = read_steps(filters={"some": lambda document: "cn" if "//cn." in document.url else None})
+    cluster.steps = Steps(filters={"some": lambda document: "cn" if "//cn." in document.url else None})
     assert cluster.gather().dropped_by_step["some"] == 2
 
 

@@ -107,7 +107,7 @@ def test_shards_give_the_snapshot_of_an_unsharded_run(origin, dest, tmp_path, di
         sources = sources_of_crawl(
             Selection(limit=2) if discard else None, discard=discard, allow_missing=False
         )
-        recipe = replace(make_recipe(crawl_subset, ExtractionOptions(["eng"])), **changes)
+        recipe = replace(make_recipe(crawl_subset, ExtractionOptions(languages=["eng"])), **changes)
         return ExtractionJob(
             store=store, settings=Settings(), crawl_subset=crawl_subset, recipe=recipe, sources=sources
         )

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from cc_dagster import InputError
-from cc_dagster.orchestration.config import DocumentOptions
+from cc_dagster.documents.options import DocumentOptions
 from cc_dagster.orchestration.recorded import Materialization
 from cc_dagster.orchestration.wiring import _has_filters
 from cc_dagster_tests.documents.helpers import response, zipped
@@ -29,7 +29,7 @@ def test_news_of_some_sites_with_details(origin, project, tmp_path):
     found = built.materialize("news_documents", "2016-08", config=config)
     assert rows(found["preview"]) == [("eng", "Rain at last", "It rained.", "https://0.example/")]
     assert (
-        found["extractor"].startswith("fast/1")
+        found["extractor"].startswith("fast/2")
         and found["dagster/column_schema"].columns[-1].name == "opt_out"
     )
 

@@ -110,11 +110,6 @@ def test_a_unit_test_can_call_an_asset_with_a_stand_ins_settings(dest):
         assert_mirrored(origin, dest, keys)
 
 
-def test_an_unknown_keyword_gets_a_warning():
-    with pytest.warns(UserWarning, match="no `max_block`.*Did you mean max_blocked"):
-        CommonCrawlResource(destination="x", max_block=5)
-
-
 @pytest.mark.parametrize(("given", "kept"), [("10MB", "10MB"), (2e7, "20000000")])
 def test_the_bandwidth_is_a_number_or_has_a_unit(given, kept):
     settings = CommonCrawlResource(destination="x", max_bandwidth=given, workers=3).settings()

@@ -71,5 +71,6 @@ def test_a_high_rate_is_warned_of_only_on_common_crawls_origin():
 def test_records_from_s3_have_a_higher_default_rate():
     usual = Settings().rate
     assert opened("s3://commoncrawl", for_records=True)[0] == 200
-    assert opened("s3://commoncrawl", for_records=True, rate=float(usual))[0] == usual
+    assert opened("s3://commoncrawl", for_records=True, rate=float(usual))[0] == 200
+    assert opened("s3://commoncrawl", for_records=True, rate=5)[0] == 5
     assert opened("s3://commoncrawl")[0] == opened("http://127.0.0.1:9/", for_records=True)[0] == usual

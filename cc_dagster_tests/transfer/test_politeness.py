@@ -77,7 +77,7 @@ def test_waits_stay_short_while_the_origin_serves_some_requests(origin, dest, cl
 
 def test_waits_that_the_user_set_are_not_shortened(origin, dest, clock):
     keys, times = unlucky_last_file(origin, clock, 8)
-    download_on(clock, keys, dest, threads=1, backoff_max=3600)
+    download_on(clock, keys, dest, threads=1, backoff_max=3599)
     assert any(
         gap > max(2, time - times[1]) + 1 for time, gap in zip(times[2:-1], gaps(times[2:]), strict=True)
     )
@@ -90,7 +90,8 @@ def test_an_origin_that_then_goes_down_is_asked_no_sooner_than_usual(origin, tmp
         download_on(clock, keys, tmp_path / name, threads=1, **settings)
         return times
 
-    shortened, usual = tries("shortened"), tries("usual", backoff_max=3600)
+    shortened, usual = tries("shortened"), tries("usual", backoff_max=3599)
+    assert tries("typed", backoff_max=3600)[10] == pytest.approx(shortened[10], abs=1)
     assert shortened[10] < usual[10] - 30
     assert usual[11] < shortened[11] < usual[11] + 2 * usual[10]
     assert gaps(shortened)[11:] == pytest.approx(gaps(usual)[11:], abs=1)

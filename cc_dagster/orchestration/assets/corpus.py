@@ -12,7 +12,6 @@ from cc_dagster.orchestration.assets.corpus_inputs import CorpusInputs
 from cc_dagster.orchestration.assets.corpus_spec import describe_corpus, short_digest
 from cc_dagster.orchestration.assets.job_assets import Arguments, JobAsset, job_asset
 from cc_dagster.orchestration.internals import input_version_tags
-from cc_dagster.orchestration.metadata.corpus import CORPUS
 from cc_dagster.orchestration.metadata.values import Metadata
 from cc_dagster.orchestration.namespace import CODE_VERSION, EXTRACTION_POOL, AssetOptions, Namespace
 from cc_dagster.orchestration.step import Step
@@ -73,7 +72,7 @@ def corpus_assets(
         dg.AssetDep(
             namespace.key(documents),
             partition_mapping=dg.SpecificPartitionsPartitionMapping(spec.partitions_of(documents))
-            if spec.crawls
+            if spec.is_pinned
             else None,
         )
         for documents in spec.documents
@@ -84,12 +83,11 @@ def corpus_assets(
         description=describe_corpus(spec),
         deps=[*upstream, marker.key, *(query.marker for query in inputs.queries)],
         pool=EXTRACTION_POOL,
-        code_version=short_digest(CODE_VERSION, spec.steps.fingerprint(), spec.crawls, spec.last, exclude),
+        code_version=short_digest(CODE_VERSION, spec.steps.fingerprint(), spec.named, spec.ranges, exclude),
         kinds=frozenset({"parquet", "duckdb"}),
         decide=decide,
         make_job=make_job,
         later_rounds=later_rounds(spec.steps),
-        presenter=CORPUS,
         more_metadata=what_it_was_built_from,
         event_tags=lambda arguments: input_version_tags(inputs.marker_versions(arguments["versions"])),
     )

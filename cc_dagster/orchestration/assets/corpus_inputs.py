@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import dagster as dg
 
 from cc_dagster.core.errors import InputError
-from cc_dagster.core.given_values import as_texts
+from cc_dagster.core.given_values import files_digest
 from cc_dagster.core.user_files import open_user_file
 from cc_dagster.core.wording import some_names
+from cc_dagster.documents.options import ExtractionOptions
 from cc_dagster.orchestration.assets.corpus_spec import CorpusSpec, short_digest
 from cc_dagster.orchestration.assets.documents import documents_code_version
 from cc_dagster.orchestration.assets.named_query import NamedQuery
-from cc_dagster.orchestration.config import DocumentOptions, files_digest
 from cc_dagster.orchestration.internals import materialized_partitions
 from cc_dagster.orchestration.namespace import Namespace
 from cc_dagster.orchestration.products import Product
@@ -37,7 +37,7 @@ class DocumentsAsset(NamedTuple):
     """An asset that a corpus can read. It has a `query` if its documents are made from pages."""
 
     product: Product
-    options: DocumentOptions
+    options: ExtractionOptions
     query: NamedQuery | None = None
 
 
@@ -79,8 +79,8 @@ class CorpusInputs:
         return [one.query for one in self.documents if one.query]
 
     def reads(self, source: Product, held: Sequence[str]) -> Sequence[str]:
-        """Of a source's held partitions, from the oldest to the newest."""
-        return self.spec.partitions_of(source.name) or held[-(self.spec.last or 0) :]
+        """The partitions to read of a source that holds these. Both go from the oldest to the newest."""
+        return self.spec.reads(source.name, held)
 
     def choose(self, instance: dg.DagsterInstance, store: Store) -> CorpusChoice:
         """Raises InputError, with what to do first, unless a build now would be what the definitions say."""
@@ -155,15 +155,14 @@ class CorpusInputs:
 
         held: dict[str, _Partitions] = {}
         for source in self.sources:
-            keys = self.spec.partitions_of(source.name) or materialized_partitions(instance, source.asset)
+            pinned = self.spec.partitions_of(source.name) if self.spec.is_pinned else None
             partitions = {}
-            for key in sorted(keys, reverse=True):
+            for key in sorted(pinned or materialized_partitions(instance, source.asset)):
                 made = next(history_of(instance, source.asset, key), None)
                 if made and not is_removed(source, key, made):
                     partitions[key] = made
-                if len(partitions) == self.spec.last:
-                    break
-            held[source.name] = dict(sorted(partitions.items()))
+            read = self.reads(source, [*partitions])
+            held[source.name] = {key: made for key, made in partitions.items() if key in read}
         return held
 
     def _versions(
@@ -190,7 +189,8 @@ class CorpusInputs:
             if key not in held:
                 raise InputError(f"{name} is not materialized for {key}. Materialize it first.")
         if not held:
-            raise InputError(f"{name} is not materialized for any crawl. Materialize it first.")
+            among = f" of {self.spec.options.crawls}" if self.spec.options.crawls else ""
+            raise InputError(f"{name} is not materialized for any crawl{among}. Materialize it first.")
 
     def _allow_for_changes(
         self, instance: dg.DagsterInstance, source: DocumentsAsset, held: _Partitions, choice: CorpusChoice
@@ -204,7 +204,7 @@ class CorpusInputs:
                 f"{name} had other options or another extractor when it was materialized for "
                 f"{some_names(unsynced)}. The corpus takes those documents, less any that are now excluded."
             )
-            choice.exclude.extend(as_texts("exclude", source.options.exclude))
+            choice.exclude.extend(source.options.exclude)
         hashes = {key: made.metadata.get("query") for key, made in held.items()}
         behind = source.query.behind_in_exclusions(instance, hashes) if source.query else []
         if source.query and behind:
@@ -212,7 +212,7 @@ class CorpusInputs:
                 f"The exclusions of the query {source.query.name} have gained lines since {name} was "
                 f"materialized for {some_names(behind)}, so this build applies them to all of its documents."
             )
-            choice.exclude.extend(as_texts("exclude", source.query.query.exclude))
+            choice.exclude.extend(source.query.query.exclude)
 
 
 def _require_destination(source: DocumentsAsset, held: _Partitions, store: Store) -> None:

@@ -5,87 +5,118 @@ import json
 import os
 import pkgutil
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cc_dagster.core.errors import InputError
-from cc_dagster.core.given_values import as_texts
-from cc_dagster.core.wording import plural, printable, suggestion
-from cc_dagster.corpora.options import DEDUP_MODES, Steps, read_steps, require_extra
+from cc_dagster.core.given_values import as_texts, files_digest
+from cc_dagster.core.options import options_of, require_known
+from cc_dagster.core.settings import local_path
+from cc_dagster.core.wording import plural, printable
+from cc_dagster.corpora.options import DEDUP_MODES, CorpusOptions, Steps, require_extra
+from cc_dagster.crawls.ids import SHIPPED_CRAWLS
+from cc_dagster.crawls.ranges import among_held, expand_crawls, names_several
 from cc_dagster.crawls.series import series_of
-from cc_dagster.orchestration.config import files_digest
+from cc_dagster.orchestration.config import configured
 from cc_dagster.orchestration.partitions import crawl_of
 
-_STEP_KEYS = ("opt_outs", "opt_out_agents", "newest", "strip_boilerplate", "where", "dedup", "validation")
-_KEYS = ("documents", "crawls", "exclude", "filters", *_STEP_KEYS)
+_NEWEST = re.compile(r"LATEST|(?:CC-NEWS-)?LAST:(.*)")
 
 
 @dataclass(frozen=True, kw_only=True)
 class CorpusSpec:
-    """It reads the pinned `crawls` of each asset in `documents`, or its `last` newest, or else all."""
+    """A corpus's options, and the assets that it reads.
 
-    documents: tuple[str, ...] = ("documents",)
-    crawls: tuple[str, ...] = ()
-    last: int | None = None
-    exclude: tuple[str, ...] = ()
-    steps: Steps = field(default_factory=Steps)
+    Of each asset it reads the `named` crawls, which must be materialized, and those materialized ones that
+    its `ranges` cover, such as A..B or last:3. With neither, it reads all that are materialized.
+    """
+
+    documents: tuple[str, ...]
+    options: CorpusOptions
+    named: tuple[str, ...]
+    ranges: tuple[str, ...]
+
+    @property
+    def steps(self) -> Steps:
+        return Steps.taken_from(self.options)
+
+    @property
+    def exclude(self) -> tuple[str, ...]:
+        return self.options.exclude
+
+    @property
+    def is_pinned(self) -> bool:
+        return bool(self.named) and not self.ranges
 
     def fingerprint(self) -> str:
-        """Covers the steps, the filters' code and the exclusion files' bytes as they are now."""
-        return short_digest(self.steps.fingerprint(), files_digest(self.exclude))
+        """A hash of the steps, the filters' code and the exclusion files' bytes as they are now."""
+        return short_digest(self.options.fingerprint(), files_digest(self.exclude))
 
     def partitions_of(self, documents: str) -> list[str]:
-        """The pinned partition keys that belong to this asset."""
+        """The partition keys of the named crawls that belong to this asset."""
         is_news = documents == "news_documents"
-        own = [crawl for crawl in self.crawls if series_of(crawl).is_in_catalog != is_news]
+        own = [crawl for crawl in self.named if series_of(crawl).is_in_catalog != is_news]
         return [crawl.removeprefix("CC-NEWS-") for crawl in own]
 
+    def reads(self, documents: str, held: Sequence[str]) -> list[str]:
+        """The partitions to read of an asset that holds these. Both go from the oldest to the newest."""
+        if not self.options.crawls:
+            return list(held)
+        keys = set(self.partitions_of(documents))
+        by_crawl = {crawl_of(key): key for key in held}
+        for term in self.ranges:
+            newest = _NEWEST.fullmatch(term)
+            if newest:
+                keys.update(held[-int(newest[1] or 1) :])
+            else:
+                keys.update(by_crawl[crawl] for crawl in among_held(term, by_crawl))
+        return sorted(keys)
 
-def corpus_spec(given: CorpusSpec | Mapping[str, Any] | None) -> CorpusSpec:
-    """From what a user wrote in Python or YAML. Raises InputError."""
+
+def corpus_spec(given: Mapping[str, Any] | None) -> CorpusSpec:
+    """Read what a user wrote in Python or YAML. Raises InputError."""
     require_extra()
-    if isinstance(given, CorpusSpec):
-        return given
     given = given or {}
+    keys = ["documents", *options_of(CorpusOptions)]
     if not isinstance(given, Mapping):
-        raise InputError(f"A corpus is a mapping with any of the keys {', '.join(_KEYS)}.")
-    unknown = [str(key) for key in given if key not in _KEYS]
-    if unknown:
-        near = suggestion(unknown[0], _KEYS) or f" Its keys are {', '.join(_KEYS)}."
-        raise InputError(f"A corpus has no key '{printable(unknown[0])}'.{near}")
-    filters = given.get("filters") or {}
-    crawls = _words(given.get("crawls") or ())
+        raise InputError(f"A corpus is a mapping with any of the keys {', '.join(keys)}.")
+    require_known(given, keys, "A corpus")
+    filters = given.get("filters")
     if isinstance(filters, Mapping):
         filters = {name: _imported(each) if isinstance(each, str) else each for name, each in filters.items()}
-    last = re.fullmatch(r"last:([1-9][0-9]*)", ",".join(crawls).lower())
-    if not last and any(":" in crawl or ".." in crawl or crawl.lower() == "latest" for crawl in crawls):
-        raise InputError("A corpus's crawls are a list of ids, or last:N for the newest that have documents.")
-    exclude = as_texts("exclude", given.get("exclude") or ())
+    options = configured(CorpusOptions, {**given, "filters": filters})
+    options = replace(options, exclude=[os.path.normpath(local_path(path)) for path in options.exclude])
+    # A news partition's key, such as 2024-05, stands for its month.
+    crawls = re.sub(r"(?<![\w-])(?=[0-9]{4}-[0-9]{2}\b)", "CC-NEWS-", options.crawls or "").upper()
+    terms = sorted(set(filter(None, crawls.split(","))))
+    ranges = [term for term in terms if names_several(term) or term == "LATEST"]
+    for term in ranges:
+        expand_crawls(
+            term.replace("..LATEST", f"..{term.partition('..')[0]}"), SHIPPED_CRAWLS
+        )  # checks its form
     spec = CorpusSpec(
-        documents=_words(given.get("documents") or "documents"),
-        crawls=() if last else tuple(sorted({crawl_of(crawl) for crawl in crawls})),
-        last=int(last[1]) if last else None,
-        exclude=tuple(os.path.abspath(os.path.expanduser(path)) for path in exclude),
-        steps=read_steps(filters=filters, **{key: given.get(key) for key in _STEP_KEYS}),
+        documents=as_texts("documents", given.get("documents") or "documents", commas=True),
+        options=options,
+        named=tuple(sorted(crawl_of(term) for term in terms if term not in ranges)),
+        ranges=tuple(ranges),
     )
-    pinned = {name: spec.partitions_of(name) for name in spec.documents}
-    if spec.crawls and not (all(pinned.values()) and len(set().union(*pinned.values())) == len(spec.crawls)):
+    pinned = [spec.partitions_of(name) for name in spec.documents]
+    if len(set().union(*pinned)) < len(spec.named) or (spec.is_pinned and not all(pinned)):
         raise InputError(
-            f"The crawls {', '.join(spec.crawls)} do not fit the assets {', '.join(spec.documents)}. Name "
+            f"The crawls {', '.join(spec.named)} do not fit the assets {', '.join(spec.documents)}. Name "
             "news months if and only if `documents` has news_documents, and crawls for the other assets."
         )
-    if spec.steps.where:
+    if options.where:
         from cc_dagster.corpora.verdicts import check_where
 
-        check_where(spec.steps.where)
+        check_where(options.where)
     return spec
 
 
 def describe_corpus(spec: CorpusSpec) -> str:
-    which = ", ".join(spec.crawls) or (
-        f"the last {plural(spec.last, 'crawl')}" if spec.last else "every crawl"
-    )
+    ranges = [_in_words(term) for term in spec.ranges]
+    which = ", ".join([*spec.named, *ranges]) or "every crawl"
     optional = spec.steps.optional()
     names = [key for key in ("opt_outs", "newest", "strip_boilerplate") if key in optional]
     steps = ["the exclusion file"] if spec.exclude else []
@@ -100,9 +131,9 @@ def describe_corpus(spec: CorpusSpec) -> str:
     )
 
 
-def _words(given: Any) -> tuple[str, ...]:
-    texts = given if isinstance(given, list | tuple) else [given]
-    return tuple(dict.fromkeys(word.strip() for text in texts for word in str(text).split(",")))
+def _in_words(term: str) -> str:
+    newest = _NEWEST.fullmatch(term)
+    return f"the last {plural(int(newest[1] or 1), 'crawl')}" if newest else term.replace("..", " to ")
 
 
 def _imported(name: str) -> Any:

@@ -5,23 +5,18 @@ import json
 
 import dagster as dg
 
+from cc_dagster.core.given_values import files_digest
 from cc_dagster.core.wording import human_size, plural
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.selection import Selection, selection_record
 from cc_dagster.documents.extraction import ExtractionJob, extraction_job
 from cc_dagster.documents.extractors import names
+from cc_dagster.documents.options import DocumentOptions, ExtractionOptions
 from cc_dagster.orchestration.assets.downloads import describe_size
 from cc_dagster.orchestration.assets.job_assets import Arguments, JobAsset, job_asset
-from cc_dagster.orchestration.config import (
-    DocumentOptions,
-    allow_missing_schema,
-    configured_options,
-    extraction_schema,
-    files_digest,
-    selection_schema,
-)
+from cc_dagster.orchestration.config import configured, launchpad_schema, selection_schema
 from cc_dagster.orchestration.launchpad import choose_selection, typed_names
-from cc_dagster.orchestration.metadata.documents import EXTRACTION, column_lineage
+from cc_dagster.orchestration.metadata.documents import column_lineage
 from cc_dagster.orchestration.namespace import (
     CODE_VERSION,
     EXTRACTION_POOL,
@@ -50,9 +45,8 @@ def documents_assets(
     upstream = origin[0].key if origin else stored
 
     def decide(step: Step) -> Arguments:
-        config = step.context.op_config
-        arguments = configured_options(config).as_json() | {"allow_missing": config["allow_missing"]}
-        if not config["discard_sources"]:
+        arguments = configured(DocumentOptions, step.context.op_config).as_json()
+        if not arguments["discard_sources"]:
             return {**arguments, **_stored_sources(step, stored, download)}
         selection = choose_selection(step, download.selection, download.subset, stored)
         return arguments | {"destination": step.store.root, "selection": selection_record(selection)}
@@ -68,7 +62,7 @@ def documents_assets(
             sources = StoredSources(**arguments["stored"], allow_missing=allow_missing)
         store = open_store(arguments["destination"], step.settings)
         return extraction_job(
-            store, step.settings, crawl_subset, configured_options(arguments), sources, step.emit
+            store, step.settings, crawl_subset, configured(ExtractionOptions, arguments), sources, step.emit
         )
 
     asset = JobAsset(
@@ -78,21 +72,18 @@ def documents_assets(
         deps=[upstream],
         pool=POOL if documents.discard_sources else EXTRACTION_POOL,
         code_version=documents_code_version(download.subset, documents),
-        config_schema=extraction_schema(documents)
-        | selection_schema(download.selection)
-        | allow_missing_schema(options.allow_missing),
+        config_schema=launchpad_schema(documents) | selection_schema(download.selection),
         kinds=frozenset({"parquet"}),
         decide=decide,
         make_job=make_job,
-        presenter=EXTRACTION,
         has_progress_check=documents.discard_sources,
         more_metadata=lambda arguments: column_lineage(upstream, arguments["details"]),
     )
     return [*origin, job_asset(namespace, asset, options)]
 
 
-def documents_code_version(subset: str, documents: DocumentOptions) -> str:
-    """Changes with the recipe. For a recipe that the first release had, it is what that recorded."""
+def documents_code_version(subset: str, documents: ExtractionOptions) -> str:
+    """A text that changes with the recipe. Dagster stores it, so any other change makes partitions stale."""
     words = [CODE_VERSION, ",".join(documents.languages) or "any", str(documents.min_length)]
     if documents.any_language:
         words.append("any_language")

@@ -2,16 +2,16 @@
 
 import dagster as dg
 
+from cc_dagster.api.downloads import fetch_job
 from cc_dagster.core.wording import human_size, plural
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.selection import Selection, describe, selection_record
 from cc_dagster.crawls.series import MEAN_SIZES
 from cc_dagster.mirror.job import DownloadJob
-from cc_dagster.mirror.order import DownloadOrder
+from cc_dagster.mirror.options import FetchRequest, OriginOptions
 from cc_dagster.orchestration.assets.job_assets import Arguments, JobAsset, job_asset
-from cc_dagster.orchestration.config import allow_missing_schema, selection_schema
+from cc_dagster.orchestration.config import launchpad_schema, selection_schema
 from cc_dagster.orchestration.launchpad import choose_selection
-from cc_dagster.orchestration.metadata.downloads import DOWNLOAD
 from cc_dagster.orchestration.namespace import AssetOptions, DownloadSpec, Namespace
 from cc_dagster.orchestration.step import Step
 
@@ -39,22 +39,19 @@ def download_asset(
         }
 
     def make_job(step: Step, arguments: Arguments) -> DownloadJob:
-        order = DownloadOrder(
-            store=step.store,
-            crawl_subset=CrawlSubset(step.crawl, download.subset),
-            selection=Selection(**arguments["selection"]),
-            allow_missing=arguments["allow_missing"],
-        )
-        return DownloadJob(order, step.settings)
+        crawl_subset = CrawlSubset(step.crawl, download.subset)
+        selection = Selection(**arguments["selection"])
+        request = FetchRequest(selection=selection, allow_missing=arguments["allow_missing"])
+        return fetch_job(step.store, step.settings, crawl_subset, request)
 
     asset = JobAsset(
         name=download.asset_name,
         description=f"{_CONTENTS[download.name][0]}. {describe_size(download)}",
         partitions=download.partitions,
-        config_schema=selection_schema(download.selection) | allow_missing_schema(options.allow_missing),
+        config_schema=selection_schema(download.selection)
+        | launchpad_schema(OriginOptions(allow_missing=options.allow_missing)),
         decide=decide,
         make_job=make_job,
-        presenter=DOWNLOAD,
         has_progress_check=True,
     )
     return job_asset(namespace, asset, options)

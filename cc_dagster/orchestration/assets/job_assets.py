@@ -9,7 +9,6 @@ import dagster as dg
 
 from cc_dagster.jobs.job import Job, Round
 from cc_dagster.jobs.shards import ShardedRun
-from cc_dagster.orchestration.metadata.presenter import Presenter
 from cc_dagster.orchestration.metadata.values import Metadata
 from cc_dagster.orchestration.namespace import CODE_VERSION, POOL, AssetOptions, Namespace
 from cc_dagster.orchestration.step import Step
@@ -32,7 +31,6 @@ class JobAsset:
     name: str
     description: str
     make_job: Callable[[Step, Arguments], Job[Any]]
-    presenter: Presenter
     more_metadata: Callable[[Arguments], Metadata] = lambda arguments: {}
     event_tags: Callable[[Arguments], Mapping[str, str]] = lambda arguments: {}
     decide: Callable[[Step], Arguments] = _launchpad_config
@@ -53,7 +51,8 @@ def job_asset(namespace: Namespace, asset: JobAsset, options: AssetOptions) -> d
     def compute(context: dg.AssetExecutionContext) -> dg.MaterializeResult[Any]:
         with _step(context.op_execution_context, namespace, asset) as step:
             arguments = asset.decide(step)
-            report = step.complete([asset.make_job(step, arguments)], asset.presenter)
+            job = asset.make_job(step, arguments)
+            report = step.carry_out(lambda caller: caller.run([job]))
             return step.present(report, asset.more_metadata(arguments), asset.event_tags(arguments))
 
     definition: dg.AssetsDefinition = dg.asset(
@@ -181,7 +180,7 @@ def _step(context: dg.OpExecutionContext, namespace: Namespace, asset: JobAsset)
 
 def _take_on(step: Step, asset: JobAsset, arguments: Arguments) -> Job[Any]:
     job = asset.make_job(step, arguments)
-    step.take_on(job, asset.presenter)
+    step.take_on(job)
     return job
 
 

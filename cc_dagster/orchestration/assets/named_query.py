@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import dagster as dg
 
 from cc_dagster.core.errors import InputError
+from cc_dagster.core.given_values import files_digest
 from cc_dagster.core.wording import some_names
 from cc_dagster.crawls.exclusions import Exclusions
-from cc_dagster.orchestration.config import files_digest
 from cc_dagster.orchestration.internals import read_note, write_note
 from cc_dagster.orchestration.namespace import CODE_VERSION, Namespace
 from cc_dagster.orchestration.recorded import latest_materialization

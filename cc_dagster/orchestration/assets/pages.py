@@ -1,23 +1,23 @@
 """The assets of a named query: its pages, and their documents."""
 
 import json
-import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import dagster as dg
 
+from cc_dagster.api.pages import query_job
 from cc_dagster.core.errors import InputError
-from cc_dagster.core.wording import printable, suggestion
+from cc_dagster.core.options import options_of, require_known
+from cc_dagster.core.wording import printable
 from cc_dagster.documents.extraction import ExtractionJob, pages_extraction
-from cc_dagster.documents.saved_files import SavedFiles
+from cc_dagster.documents.options import ExtractionOptions, PagesRequest, TextOptions
+from cc_dagster.mirror.options import OriginOptions
 from cc_dagster.orchestration.assets.documents import documents_code_version
 from cc_dagster.orchestration.assets.job_assets import Arguments, JobAsset, job_asset
 from cc_dagster.orchestration.assets.named_query import NamedQuery
-from cc_dagster.orchestration.config import DocumentOptions, allow_missing_schema, extraction_schema
-from cc_dagster.orchestration.metadata.documents import EXTRACTION
-from cc_dagster.orchestration.metadata.pages import PAGES
+from cc_dagster.orchestration.config import configured, launchpad_schema
 from cc_dagster.orchestration.namespace import EXTRACTION_POOL, AssetOptions
 from cc_dagster.orchestration.partitions import crawl_partitions
 from cc_dagster.orchestration.recorded import Recorded, latest_materializations, require_sound_files
@@ -28,76 +28,50 @@ from cc_dagster.queries.query import Query, query_record
 from cc_dagster.queries.snapshots import SUBSET
 from cc_dagster.store import open_store
 
-_OF_DOCUMENTS = ("min_length", "extractor", "details")
-_OWN_FIELDS = ("extract", "save", *_OF_DOCUMENTS)
-
 
 @dataclass(frozen=True)
 class PagesSpec:
-    """A query, and whether it gets an asset of documents."""
+    """A query, and what is asked of its pages."""
 
     query: Query
-    extract: bool = True
-    min_length: int = 0
-    extractor: str | None = None
-    details: bool = False
-    save: str | None = None
+    request: PagesRequest
 
     @property
-    def documents(self) -> DocumentOptions:
-        return DocumentOptions(
-            min_length=self.min_length, extractor=self.extractor, details=self.details, mime=self.query.mime
-        )
+    def documents(self) -> ExtractionOptions:
+        return self.request.documents(self.query)
 
 
-def pages_spec(given: Query | Mapping[str, Any]) -> PagesSpec:
-    """A mapping has the fields of Query, and may add those of PagesSpec. Raises InputError."""
+def pages_spec(given: Query | Mapping[str, Any], allow_missing: bool = False) -> PagesSpec:
+    """A mapping has the fields of Query, and may add the options of `pages`. Raises InputError."""
+    defaults = {"extract": True, "allow_missing": allow_missing}
     if isinstance(given, Query):
-        return PagesSpec(given)
+        return PagesSpec(given, PagesRequest(extract=True, allow_missing=allow_missing))
     if not isinstance(given, Mapping):
         raise InputError(f"Give a query such as {{domains: [example.org]}}, not '{printable(given)}'.")
-    known = [*(item.name for item in fields(Query)), *_OWN_FIELDS]
-    for name in given.keys() - set(known):
-        raise InputError(
-            f"A query has no '{printable(name)}'.{suggestion(str(name), known)} "
-            f"Its fields are {', '.join(known)}."
-        )
-    values = {name: value for name, value in given.items() if value is not None}
-    own = {name: values.pop(name) for name in _OWN_FIELDS if name in values}
-    spec = PagesSpec(Query(**values), **own)
-    spec.documents.checked()
-    if not isinstance(spec.save, str | os.PathLike | None):
-        raise InputError(f"save must be a folder, not '{printable(spec.save)}'.")
-    if type(spec.extract) is not bool:
-        raise InputError(f"extract must be true or false, not '{printable(spec.extract)}'.")
-    for name in _OF_DOCUMENTS:
-        if getattr(spec, name) and not spec.extract:
+    require_known(given, [*options_of(Query), *options_of(PagesRequest)], "A query")
+    values = defaults | {name: value for name, value in given.items() if value is not None}
+    for name in configured(TextOptions, values).chosen():
+        if values["extract"] is False:
             raise InputError(f"{name} applies to documents. Leave it out, or leave out `extract: false`.")
-    return spec
+    return PagesSpec(configured(Query, values), configured(PagesRequest, values))
 
 
 def pages_assets(named: NamedQuery, spec: PagesSpec, options: AssetOptions) -> list[dg.AssetsDefinition]:
     """`<name>_pages` and, unless the spec says otherwise, `<name>_documents`."""
-    assets = [_pages(named, spec.save, options)]
-    if spec.extract:
+    assets = [_pages(named, spec.request)]
+    if spec.request.extract:
         assets.append(_documents(named, spec.documents))
     return [job_asset(named.namespace, asset, options) for asset in assets]
 
 
-def _pages(named: NamedQuery, save: str | None, options: AssetOptions) -> JobAsset:
+def _pages(named: NamedQuery, request: PagesRequest) -> JobAsset:
     def decide(step: Step) -> Arguments:
         named.remember_exclusions(step.context.instance)
         return dict(step.context.op_config)
 
     def make_job(step: Step, arguments: Arguments) -> QueryJob:
-        return QueryJob(
-            store=step.store,
-            settings=step.settings,
-            crawl=step.crawl,
-            query=named.query,
-            save=None if save is None else SavedFiles(save),
-            allow_missing=arguments["allow_missing"],
-        )
+        asked = replace(request, allow_missing=arguments["allow_missing"])
+        return query_job(step.store, step.settings, step.crawl, named.query, asked)
 
     written = json.dumps(query_record(named.query), ensure_ascii=False)
     return JobAsset(
@@ -106,15 +80,14 @@ def _pages(named: NamedQuery, save: str | None, options: AssetOptions) -> JobAss
         f"page, which is 18,000 pages an hour. The query is `{printable(written.replace('`', '%60'), 600)}`.",
         partitions=crawl_partitions,
         code_version=named.code_version(),
-        config_schema=allow_missing_schema(options.allow_missing),
+        config_schema=launchpad_schema(OriginOptions.taken_from(request)),
         make_job=make_job,
         decide=decide,
-        presenter=PAGES,
         has_progress_check=True,
     )
 
 
-def _documents(named: NamedQuery, default: DocumentOptions) -> JobAsset:
+def _documents(named: NamedQuery, default: ExtractionOptions) -> JobAsset:
     pages = named.pages
 
     def decide(step: Step) -> Arguments:
@@ -130,7 +103,7 @@ def _documents(named: NamedQuery, default: DocumentOptions) -> JobAsset:
         folder = QueryFolder(
             open_store(arguments["destination"], step.settings), step.crawl, arguments["query"]
         )
-        options = replace(default, **{name: arguments[name] for name in _OF_DOCUMENTS})
+        options = replace(default, **configured(TextOptions, arguments).as_json())
         return pages_extraction(folder, arguments["data_version"], options, step.settings)
 
     return JobAsset(
@@ -141,11 +114,10 @@ def _documents(named: NamedQuery, default: DocumentOptions) -> JobAsset:
         deps=[pages],
         pool=EXTRACTION_POOL,
         code_version=documents_code_version(SUBSET, default),
-        config_schema={name: extraction_schema(default)[name] for name in _OF_DOCUMENTS},
+        config_schema=launchpad_schema(TextOptions.taken_from(default)),
         kinds=frozenset({"parquet"}),
         decide=decide,
         make_job=make_job,
-        presenter=EXTRACTION,
         more_metadata=lambda given: {name: given[name] for name in ("unmatched", "warnings") if given[name]},
     )
 
