@@ -6,15 +6,15 @@ from datetime import date as Day, datetime
 
 import pyarrow as pa
 
-from cc_dagster.documents.schema import SCHEMA, has_details, schema_of
+from cc_dagster.documents.schema import DETAILED_SCHEMA, SCHEMA
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Document:
     """The text of one page. Its attributes are the columns of a documents file.
 
-    Those from `title` on are None unless the documents were extracted with `details`, and also where the
-    page or its record does not tell.
+    Those from `title` to `truncated` are None unless the documents were extracted with `details`, and also
+    where the page or its record does not tell.
 
     Attributes:
         text: The page's text.
@@ -33,7 +33,8 @@ class Document:
         digest: The payload's digest, as the record states it.
         length: How many bytes of the file, from `offset` on, hold the record.
         truncated: Whether Common Crawl cut the payload.
-        opt_out: Which of the signals "noai" and "tdm" the page gives.
+        opt_out: The page's signals against AI training, such as "noai". None if they are not known, as for
+            WET.
     """
 
     text: str
@@ -57,7 +58,7 @@ class Document:
 
 def documents_of(rows: pa.Table | pa.RecordBatch) -> Iterator[Document]:
     """The rows as documents. Further columns are ignored."""
-    names = schema_of(has_details(rows.schema)).names
+    names = [name for name in DETAILED_SCHEMA.names if name in rows.schema.names]
     return (Document(**row) for row in rows.select(names).to_pylist())
 
 

@@ -15,6 +15,7 @@ SCHEMA = pa.schema(
         "offset": pa.int64(),
     }
 )
+_OPT_OUT = pa.field("opt_out", pa.list_(pa.string()))
 DETAILS = pa.schema(
     {
         "title": pa.string(),
@@ -24,20 +25,22 @@ DETAILS = pa.schema(
         "digest": pa.string(),
         "length": pa.int64(),
         "truncated": pa.bool_(),
-        "opt_out": pa.list_(pa.string()),
     }
-)
+).append(_OPT_OUT)
 DETAILED_SCHEMA = pa.schema([*SCHEMA, *DETAILS])
 
 
-def schema_of(details: bool) -> pa.Schema:
-    return DETAILED_SCHEMA if details else SCHEMA
+def schema_of(details: bool, *, from_responses: bool = False) -> pa.Schema:
+    """Whether a page opted out is always kept, if its response was read. A WET record does not tell."""
+    if details:
+        return DETAILED_SCHEMA
+    return SCHEMA.append(_OPT_OUT) if from_responses else SCHEMA
 
 
 def with_detail_columns(rows: pa.Table) -> pa.Table:
     """Rows that were extracted without details get nulls."""
-    if not has_details(rows.schema):
-        for column in DETAILS:
+    for column in DETAILS:
+        if column.name not in rows.column_names:
             rows = rows.append_column(column, pa.nulls(rows.num_rows, column.type))
     return rows
 

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cc_dagster.documents.document import Document, table_of
-from cc_dagster.documents.schema import schema_of
+from cc_dagster.documents.schema import SCHEMA
 from cc_dagster.sources.outputs import FORMAT
 from cc_dagster.store.row_digest import RowDigest
 
@@ -20,8 +21,8 @@ _REPEATING_COLUMNS = ["language", "languages.list.element", "file_path"]
 class DocumentWriter:
     """The file is only usable once `finish` has been called and the `with` block has ended."""
 
-    def __init__(self, path: Path, *, details: bool = False) -> None:
-        self._schema = schema_of(details)
+    def __init__(self, path: Path, schema: pa.Schema = SCHEMA) -> None:
+        self._schema = schema
         self._file = pq.ParquetWriter(
             path,
             self._schema,

@@ -85,7 +85,9 @@ def is_complete(folder: QueryFolder) -> bool:
     """Whether every record that a query has found is there."""
     found = folder.found()
     sizes = folder.store.list(folder.path)
-    return bool(found and all(part.is_in(folder.stored(part.number), sizes) for part in parts_of(folder, found)))
+    return bool(
+        found and all(part.is_in(folder.stored(part.number), sizes) for part in parts_of(folder, found))
+    )
 
 
 def _asked_path(folder: QueryFolder) -> str:

@@ -14,7 +14,7 @@ from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.series import NEWS, series_of
 from cc_dagster.documents.document import Document
 from cc_dagster.documents.recipe import Recipe
-from cc_dagster.documents.schema import DETAILED_SCHEMA, DETAILS
+from cc_dagster.documents.schema import DETAILED_SCHEMA, DETAILS, schema_of
 from cc_dagster.documents.writer import DocumentWriter
 from cc_dagster.sources.examining import describe_new
 from cc_dagster.sources.manifest import Source
@@ -63,7 +63,7 @@ def make_snapshot(
     claim_layout(store, "tree")
     outputs, staged = Outputs(store, crawl_subset, recipe.hash), store.partials / f"{sha256}.parquet"
     try:
-        with DocumentWriter(staged, details=details) as writer:
+        with DocumentWriter(staged, schema_of(details)) as writer:
             for document in documents:
                 writer.add(document)
             writer.finish({"source": source.record(), "recipe": recipe.record(), "dropped": {}})

@@ -29,7 +29,7 @@ def test_details_add_columns_and_change_no_other(tmp_path, extractor):
     member = gzip.compress(response(1, page(head), headers="TDM-Reservation: 1\r\n", more=more))
     (plain,), _ = converted(tmp_path, member, extractor=extractor)
     (detailed,), _ = converted(tmp_path, member, extractor=extractor, details=True)
-    assert list(plain) == SCHEMA.names
+    assert list(plain) == [*SCHEMA.names, "opt_out"]
     assert detailed == plain | {
         "title": "Rain at last",
         "author": "Jo Bloggs",
@@ -75,7 +75,7 @@ def test_no_date_is_guessed(tmp_path):
     assert [row["published"] for row in details_of(tmp_path, *pages)] == [None] * len(pages)
 
 
-def test_only_the_two_signals_opt_out(tmp_path):
+def test_only_signals_against_training_opt_out(tmp_path):
     others = '<meta name="robots" content="noimageai"><meta name="keywords" content="noai">'
     pages = (
         page(others + '<meta name="tdm-reservation" content="0">'),
@@ -84,6 +84,21 @@ def test_only_the_two_signals_opt_out(tmp_path):
     assert [row["opt_out"] for row in details_of(tmp_path, *pages)] == [[], ["tdm"]]
     (row,) = details_of(tmp_path, page(), headers="X-Robots-Tag: noindex\r\nx-robots-tag: bot: noai\r\n")
     assert (row["opt_out"], row["truncated"], row["digest"]) == (["noai"], False, None)
+
+
+@pytest.mark.parametrize(
+    ("header", "signals"),
+    [
+        ("Content-Signal: search=yes, ai-train=no", ["content-signal"]),
+        ("content-usage: train-ai=n;until=2030", ["content-usage"]),
+        ("Content-Signal: ai-train=yes, search=no, ai-input=no", []),
+        ("Content-Usage: train-ai=y, search=n", []),
+        ("Link: </ai-train=no>", []),
+    ],
+)
+def test_a_header_of_preferences_opts_out_without_details(tmp_path, header, signals):
+    (row,), _ = converted(tmp_path, response(1, page(), headers=f"{header}\r\n"), extractor="fast")
+    assert row["opt_out"] == signals
 
 
 def test_wet_has_only_what_its_record_tells(tmp_path):

@@ -8,6 +8,7 @@ from pathlib import Path
 from cc_dagster.documents.filters import Filter, RepeatedIdFilter, first_reason
 from cc_dagster.documents.reading.text import DocumentOrReason, wet_documents
 from cc_dagster.documents.recipe import Recipe
+from cc_dagster.documents.schema import schema_of
 from cc_dagster.documents.writer import DocumentWriter
 from cc_dagster.sources.reader import Archive, Reader
 
@@ -21,7 +22,7 @@ class DocumentReader(Reader):
         filters: list[Filter] = [*recipe.options.filters(), RepeatedIdFilter()]
         dropped: Counter[str] = Counter()
         labels: set[str] = set()
-        with DocumentWriter(output, details=recipe.details) as writer:
+        with DocumentWriter(output, schema_of(recipe.details, from_responses=recipe.reads_html)) as writer:
             for found in self._from_html(archive) if recipe.reads_html else self._from_wet(archive):
                 if isinstance(found, str):
                     dropped[found] += 1

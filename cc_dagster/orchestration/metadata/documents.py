@@ -99,7 +99,9 @@ def _completed(job: ExtractionJob, result: Extraction) -> Completed:
     of_documents = {
         "content_version": result.content_version,
         "preview": documents_preview(job.store, files, result.data_version),
-        "dagster/column_schema": column_schema(schema_of(job.recipe.details)),
+        "dagster/column_schema": column_schema(
+            schema_of(job.recipe.details, from_responses=job.recipe.reads_html)
+        ),
         "dagster/partition_row_count": result.documents_kept,
     }
     return Completed(
