@@ -5,19 +5,21 @@ for again.
 """
 
 import hashlib
+import shlex
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 from urllib.parse import urljoin
 
 import pyarrow as pa
 
 from cc_dagster.core.concurrency import offload
-from cc_dagster.core.settings import Settings
-from cc_dagster.core.wording import plural
+from cc_dagster.core.events import Notice
+from cc_dagster.core.wording import human_duration, human_size, plural
 from cc_dagster.crawls.exclusions import Exclusions, hash_of
 from cc_dagster.crawls.places import Places
+from cc_dagster.crawls.series import MEAN_SIZES
 from cc_dagster.crawls.surt import ascii_host, split_url, surt_key
 from cc_dagster.inventory.holding import note_last_run
 from cc_dagster.jobs.job import Plan, Run
@@ -26,15 +28,18 @@ from cc_dagster.queries.fetching.fetcher import Part, in_turn
 from cc_dagster.queries.folder import Found, QueryFolder
 from cc_dagster.queries.hits import Hit, HitSorter, hits_of, table_of
 from cc_dagster.queries.indexes.files import IndexFiles
-from cc_dagster.queries.indexes.finding import scan
+from cc_dagster.queries.indexes.finding import Cost, announce_if_large, find_hits
 from cc_dagster.queries.job import PagesJob, parts_of
-from cc_dagster.store.base import Store
 from cc_dagster.store.formats import Format
 from cc_dagster.store.targets import Target
+from cc_dagster.transfer.ranges import Ranges
 
 SUBSET = "robotstxt"
 
 _FORMAT = Format(version=1)
+_REQUESTS_WORTH_A_NOTICE = 20_000
+_FILES_IN_THE_SUBSET = 100_000
+_SIZE_OF_A_RECORD = 2000
 # These usually come from a block of crawlers, and say nothing of the site's rules.
 _REFUSALS = (401, 403, 429)
 
@@ -74,6 +79,10 @@ def address_hash(address: str) -> int:
     return hash_of("robots", address)
 
 
+def name_of_query(addresses: Collection[str]) -> str:
+    return query_name(hashlib.sha256("\n".join([SUBSET, *sorted(addresses)]).encode()).hexdigest())
+
+
 def asked_addresses(folder: QueryFolder) -> Exclusions | None:
     """The hashes of the addresses that a query has looked up. None for a query of the user's."""
     path = _asked_path(folder)
@@ -101,12 +110,8 @@ class RobotsJob(PagesJob):
 
     query: str
     addresses: Collection[str] = ()
+    later_addresses: int = 0  # those that the same build leaves to further jobs
     allow_missing: bool = True  # a host whose record the origin lacks counts as unchecked
-
-    @classmethod
-    def for_addresses(cls, store: Store, settings: Settings, crawl: str, addresses: Collection[str]) -> Self:
-        digest = hashlib.sha256("\n".join([SUBSET, *sorted(addresses)]).encode()).hexdigest()
-        return cls(store=store, settings=settings, crawl=crawl, query=query_name(digest), addresses=addresses)
 
     @cached_property
     def _folder(self) -> QueryFolder:
@@ -124,13 +129,33 @@ class RobotsJob(PagesJob):
                 captures = _NewestCaptures()
                 await offload(folder.save_description, conditions.description)
                 index = IndexFiles(self.store, self.crawl, ranges, run.emit)
-                await scan(index, conditions, captures, counts, run.emit, folder)
+                announce = partial(self._announce, conditions, ranges, run)
+                await find_hits(index, conditions, captures, counts, announce, folder)
                 await offload(self._save_choice, captures, conditions)
         await offload(note_last_run, self.store, folder.path, self.query)
         return Plan({"query": self.query})
 
     def finish(self, jobs: Sequence[Self]) -> None:
         """It writes no snapshot, as a corpus's lock file holds what the records said."""
+
+    def _announce(self, conditions: Conditions, ranges: Ranges, run: Run, of_index: Cost) -> None:
+        records = len(self.addresses) + self.later_addresses
+        requests = of_index.requests + records
+        if requests <= _REQUESTS_WORTH_A_NOTICE:
+            announce_if_large(run.emit, self.crawl, conditions, of_index)
+            return
+        size = of_index.size + records * _SIZE_OF_A_RECORD
+        whole = shlex.join(["cc-dagster", "fetch", self.crawl, SUBSET, self.store.root])
+        run.emit(
+            Notice(
+                f"Getting {records:,} robots.txt records of {self.crawl} one by one takes up to {requests:,} "
+                f"requests and {human_size(size)}, which may take "
+                f"{human_duration(ranges.seconds_for(requests, size))}. If you stop it, a rerun continues. "
+                f"The cheaper way for many hosts is the whole subset, which has every host in about "
+                f"{_FILES_IN_THE_SUBSET:,} requests and "
+                f"{human_size(_FILES_IN_THE_SUBSET * MEAN_SIZES[SUBSET])}: run `{whole}`, and build again."
+            )
+        )
 
     def _save_choice(self, captures: "_NewestCaptures", conditions: Conditions) -> None:
         chosen = dict(captures.reached_from(self.addresses, conditions.places))
