@@ -18,13 +18,13 @@ from cc_dagster.documents.counting import Counting, Held, Hidden, by_crawl, curr
 from cc_dagster.documents.holdings import DocumentsHolding, find_documents
 from cc_dagster.documents.lineage import readable_recipe, successor_warning
 from cc_dagster.documents.recipe import Recipe
-from cc_dagster.documents.row_sets import unpack_rows
 from cc_dagster.documents.stored_sites import with_stored_sites
 from cc_dagster.inventory.graph import Inventory
 from cc_dagster.queries.folder import QueryFolder
 from cc_dagster.queries.holdings import find_pages
 from cc_dagster.sources.outputs import folder_parts
 from cc_dagster.store.base import Store
+from cc_dagster.store.row_sets import unpack_rows
 from cc_dagster.store.snapshot_files import read_snapshot
 
 Counted = tuple[Held, str]  # a file, and the packed numbers of its rows that do not count

@@ -18,12 +18,12 @@ from cc_dagster.core.wording import printable
 from cc_dagster.crawls.exclusions import Exclusions, Mask, places_of
 from cc_dagster.documents.holdings import DocumentsFile, DocumentsHolding
 from cc_dagster.documents.lineage import lineage_of, readable_recipe
-from cc_dagster.documents.row_sets import pack_rows
 from cc_dagster.inventory.graph import Inventory
 from cc_dagster.inventory.last_exclusions import LastExclusions, last_exclusions
 from cc_dagster.jobs.takedowns import read_takedowns
 from cc_dagster.queries.snapshots import SUBSET as PAGES_SUBSET
 from cc_dagster.sources.examining import UNREADABLE
+from cc_dagster.store.row_sets import pack_rows
 
 RECORD_COLUMNS = ["file_path", "id", "offset"]
 

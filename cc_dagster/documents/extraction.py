@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 
 from cc_dagster.core.concurrency import offload
@@ -15,7 +16,12 @@ from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.selection import Selection
 from cc_dagster.documents.cost import advice_on_speed, cpu_seconds
 from cc_dagster.documents.language_watch import LanguageWatch
-from cc_dagster.documents.lineage import note_last_exclusions, stand_in_notices, stand_ins
+from cc_dagster.documents.lineage import (
+    date_as_latest,
+    earlier_recipe_notices,
+    earlier_recipes,
+    note_last_exclusions,
+)
 from cc_dagster.documents.options import ExtractionOptions
 from cc_dagster.documents.reading.reader import DocumentReader
 from cc_dagster.documents.recipe import Recipe, make_recipe
@@ -28,6 +34,7 @@ from cc_dagster.documents.stored_sites import (
 )
 from cc_dagster.inventory.holding import note_last_run, read_last_run
 from cc_dagster.jobs.job import Plan, Run
+from cc_dagster.jobs.takedowns import NEEDS_A_TAKEN_DOWN_PAGE
 from cc_dagster.queries.folder import QueryFolder
 from cc_dagster.queries.snapshots import SUBSET as PAGES_SUBSET
 from cc_dagster.sources.base import Sources
@@ -38,22 +45,34 @@ from cc_dagster.sources.manifest import Output, Source
 from cc_dagster.sources.outputs import Outputs
 from cc_dagster.sources.pages import PageSources
 from cc_dagster.sources.stored import StoredSources
+from cc_dagster.sources.withholding import Withheld
 from cc_dagster.store.base import Store
 from cc_dagster.store.formats import unpack
+from cc_dagster.store.layout import claim_tree
+from cc_dagster.store.row_sets import unpack_rows
 from cc_dagster.store.snapshot_files import DOCUMENTS_SCHEMA, recipes_metadata, write_sorted_snapshot
 from cc_dagster.store.targets import Target
 
 
 @dataclass(frozen=True)
 class ExpectedRows:
-    """The digests that a rebuild must arrive at, and the advice for when it does not."""
+    """The rows that a rebuild must arrive at, and the advice for when it does not."""
 
-    digests: Mapping[Source, str | None]
+    rows: Mapping[Source, Withheld]
     advice: str
+    is_exact: bool = True  # whether each row is needed. A corpus may have left out one that is taken down
 
-    def check(self, source: Source, digest: str | None) -> None:
-        if self.digests.get(source) not in (None, digest):
+    def check(self, source: Source, digest: str | None, withheld: str | None) -> None:
+        expected = self.rows.get(source)
+        found = Withheld.of(digest, withheld)
+        if expected and expected.whole_digest not in (None, found.whole_digest):
             raise InputError(f"The documents of {source.key} differ from the snapshot's. {self.advice}")
+        if (
+            expected
+            and self.is_exact
+            and len(np.setdiff1d(unpack_rows(found.rows), unpack_rows(expected.rows)))
+        ):
+            raise InputError(NEEDS_A_TAKEN_DOWN_PAGE.format("The snapshot"))
 
 
 @dataclass(kw_only=True, eq=False)
@@ -69,6 +88,10 @@ class ExtractionJob(SourcesJob[Extraction]):
         super().__post_init__()
         self._earlier: dict[str, Recipe] = {}  # by folder: those whose documents do for discarded sources
         self._estimate: float | None = None
+        if self.expected:
+            self._finished.to_withhold = {
+                one: its.rows for one, its in self.expected.rows.items() if its.rows
+            }
 
     def _outputs(self) -> Outputs:
         return RecipeOutputs(self.store, self.crawl_subset, self.recipe)
@@ -99,10 +122,8 @@ class ExtractionJob(SourcesJob[Extraction]):
                 "Install the same versions on every worker, and give them the same files of domains and "
                 "exclusions."
             )
-        await offload(self._note_last_run, 0)
+        await offload(self._note_run)
         await self._extract(plan, run)
-        if not self.expected:
-            await offload(note_last_exclusions, self.store, self.recipe)
         self._require_success()
         self._watch.check_whole(self._totals)
 
@@ -130,8 +151,8 @@ class ExtractionJob(SourcesJob[Extraction]):
 
         schema = DOCUMENTS_SCHEMA.append(SITES_COLUMN) if with_lists else DOCUMENTS_SCHEMA
         self._versions = write_sorted_snapshot(self.store, "tree", schema, tables, about)
-        if packed and not self.expected:
-            self._note_last_run(None)
+        for job in jobs if not self.expected else ():
+            date_as_latest(self.store, job.crawl_subset, job._paths_by_folder())
 
     def report(self) -> Extraction:
         totals = self._totals
@@ -159,24 +180,35 @@ class ExtractionJob(SourcesJob[Extraction]):
             self._finished.earlier = list(map(Finished, earlier))
         await self._read_sources(plan, run, DocumentReader(self.recipe))
         if not run.shard:
-            for notice in stand_in_notices(self.store, self.recipe, self._earlier, self._collected.files):
+            for notice in earlier_recipe_notices(
+                self.store, self.recipe, self._earlier, self._collected.files
+            ):
                 run.emit(notice)
 
-    def _note_last_run(self, at: int | None) -> None:
-        """Date the documents of pages. With the time 0, only a new folder is dated, before all others."""
-        if not isinstance(self.sources, PageSources) or not self.recipe.query:
-            return
-        if at == 0 and (read_last_run(self.store, self.outputs.folder) or self.outputs.sizes()):
-            return
-        of_pages = QueryFolder(self.store, self.crawl_subset.crawl, self.recipe.query).path
-        last_run = read_last_run(self.store, of_pages)
-        if last_run:
-            note_last_run(self.store, self.outputs.folder, last_run.family, at)
+    def _note_run(self) -> None:
+        """Record which exclusions came last or, for single pages, which queries count as one with theirs."""
+        if self.recipe.query:
+            of_pages = read_last_run(
+                self.store, QueryFolder(self.store, self.crawl_subset.crawl, self.recipe.query).path
+            )
+            if of_pages:
+                note_last_run(
+                    self.store, self.outputs.folder, *of_pages
+                )  # it outlasts a removal of the pages
+        elif not self.expected:
+            claim_tree(self.store)
+            note_last_exclusions(self.store, self.recipe)
+
+    def _paths_by_folder(self) -> dict[str, set[str]]:
+        return {
+            folder: {path for piece in pieces for path in unpack(piece)["path"].to_pylist()}
+            for folder, pieces in self._collected.packed.items()
+        }
 
     def _find_earlier_recipes(self) -> list[Recipe]:
         if self.expected or self.recipe.query:
             return []
-        return stand_ins(
+        return earlier_recipes(
             self.store, self.crawl_subset, self.recipe, any_version=self.accepts_earlier_versions
         )
 
@@ -190,16 +222,18 @@ class ExtractionJob(SourcesJob[Extraction]):
     def _check_new(self, output: Output) -> None:
         """Stop a rebuild at the first file that differs, before the rest is downloaded in vain."""
         if self.expected and output.source:
-            self.expected.check(output.source, output.row_digest)
+            self.expected.check(output.source, output.row_digest, output.withheld)
         self._watch.check_so_far(self._totals)
 
     def _check_all_rows(self) -> None:
         if not self.expected:
             return
         for piece in self._collected.packed.get(self.outputs.folder, ()):
-            for file in unpack(piece).select(["sources", "row_digest"]).to_pylist():
+            for file in unpack(piece).select(["sources", "row_digest", "withheld"]).to_pylist():
                 (source,) = file["sources"]
-                self.expected.check(Source(source["path"], source["sha256"]), file["row_digest"])
+                self.expected.check(
+                    Source(source["path"], source["sha256"]), file["row_digest"], file["withheld"]
+                )
 
 
 def extraction_job(

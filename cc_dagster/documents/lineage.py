@@ -1,6 +1,7 @@
 """Recipes that differ only in their extractor's version or in their exclusions. They count as one."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from cc_dagster.core.errors import InputError
@@ -25,10 +26,27 @@ def lineage_of(inventory: Inventory, holding: DocumentsHolding) -> str:
 
 def note_last_exclusions(store: Store, recipe: Recipe) -> None:
     """Have every reader apply this recipe's exclusions to the documents of its whole lineage."""
-    if not recipe.query:  # the query's own run has noted them
-        note_exclusions(
-            store, recipe.lineage, LastExclusions.of(recipe.hash, recipe.required_sites().exclusions)
-        )
+    note_exclusions(store, recipe.lineage, LastExclusions.of(recipe.hash, recipe.required_sites().exclusions))
+
+
+def date_as_latest(store: Store, crawl_subset: CrawlSubset, paths: Mapping[str, Collection[str]]) -> None:
+    """Have a run's files, which are given by folder, count as extracted last, even if it found them done."""
+    holdings = [
+        holding
+        for holding in find_documents(store, crawl=crawl_subset.crawl)
+        if (holding.crawl_subset.subset == "wet") == (crawl_subset.subset == "wet")  # others share no record
+    ]
+    others = (holding for holding in holdings if holding.folder not in paths)
+    latest = max(map(_written_at, others), default=0)
+    now = max(time.time_ns(), latest + 1)
+    for holding in holdings:
+        if latest and holding.folder in paths:
+            manifest = holding.outputs.manifest
+            own = paths[holding.folder]
+            manifest.append(
+                [row._replace(at=now) for row in manifest.rows() if row.at < latest and row.path in own]
+            )
+            manifest.compact()
 
 
 def readable_recipe(holding: DocumentsHolding) -> Recipe | None:
@@ -39,10 +57,12 @@ def readable_recipe(holding: DocumentsHolding) -> Recipe | None:
         return None
 
 
-def stand_ins(store: Store, crawl_subset: CrawlSubset, recipe: Recipe, *, any_version: bool) -> list[Recipe]:
+def earlier_recipes(
+    store: Store, crawl_subset: CrawlSubset, recipe: Recipe, *, any_version: bool
+) -> list[Recipe]:
     """The stored recipes whose documents can take the place of this one's, the newest first."""
 
-    def can_stand_in(holding: DocumentsHolding) -> bool:
+    def will_do(holding: DocumentsHolding) -> bool:
         if holding.crawl_subset != crawl_subset or holding.target.name == recipe.hash:
             return False
         other = readable_recipe(holding)
@@ -50,14 +70,14 @@ def stand_ins(store: Store, crawl_subset: CrawlSubset, recipe: Recipe, *, any_ve
             return False
         return any_version or other.extractor == recipe.extractor
 
-    holdings = filter(can_stand_in, find_documents(store, crawl=crawl_subset.crawl))
+    holdings = filter(will_do, find_documents(store, crawl=crawl_subset.crawl))
     return [holding.recipe for holding in sorted(holdings, key=_written_at, reverse=True)]
 
 
-def stand_in_notices(
+def earlier_recipe_notices(
     store: Store, recipe: Recipe, others: Mapping[str, Recipe], counts: Mapping[str, int]
 ) -> Iterator[Notice]:
-    """`others` are the stand-ins by folder, and `counts` the sources that each stood in for."""
+    """Say which discarded sources kept their documents. `others` and `counts` are by folder."""
     for folder, other in others.items():
         removal = f"`cc-dagster remove DEST --recipe {other.hash}`"
         if counts[folder]:
@@ -73,6 +93,11 @@ def stand_in_notices(
             yield Notice(
                 f"Counted as done: {plural(counts[folder], 'discarded source')} with documents made {made}, "
                 f"in {store.location(folder)}. To download and extract them again, {redo}."
+            )
+        if counts[folder] and recipe.exclusions not in (None, other.exclusions):
+            yield Notice(
+                "Those files, and so this run's snapshot, still hold the pages that were excluded since. "
+                "`open_documents`, feeds and corpora leave them out."
             )
 
 
@@ -93,4 +118,4 @@ def successor_warning(holdings: Iterable[DocumentsHolding], name: str) -> str | 
 
 
 def _written_at(holding: DocumentsHolding) -> int:
-    return max((file.written_at for file in holding.all_files()), default=0)
+    return max((row.at for row in holding.outputs.manifest.rows()), default=0)

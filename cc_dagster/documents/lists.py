@@ -30,6 +30,7 @@ from cc_dagster.origin.user_lists import (
 from cc_dagster.sources.downloaded import DownloadedSources
 from cc_dagster.sources.manifest import Source
 from cc_dagster.sources.outputs import folder_parts
+from cc_dagster.sources.withholding import Withheld
 from cc_dagster.store.base import Store
 from cc_dagster.store.snapshot_files import Contents, parse_snapshot, recipe_records
 
@@ -70,7 +71,9 @@ class ListExtraction:
             raise InputError("The selection takes none of the list's files. Choose another.")
         return _with_about(jobs, {"selection": selection_record(selection), "files_listed": len(listed.keys)})
 
-    def of_snapshot(self, files: pa.Table, about: Mapping[str, Any], emit: OnEvent) -> list[ExtractionJob]:
+    def of_snapshot(
+        self, files: pa.Table, about: Mapping[str, Any], emit: OnEvent, *, is_exact: bool = True
+    ) -> list[ExtractionJob]:
         """Jobs that make the destination hold the rows of a documents snapshot, by each crawl's own recipe.
 
         `files` needs the columns `path` and `sources`, and `row_digest` for the rows to be compared. `about`
@@ -85,7 +88,7 @@ class ListExtraction:
             recorded.required_sites()
             recipe = recorded.as_installed()
             refusal = other_extractor(recorded, recipe, about)
-            can_compare = all(digests.values())
+            can_compare = all(each.whole_digest for each in digests.values())
             if recipe != recorded and not (can_compare and recipe.version == recorded.version):
                 raise refusal
             if not can_compare:
@@ -97,7 +100,7 @@ class ListExtraction:
                 crawl_subset=crawl_subset,
                 recipe=recipe,
                 sources=self._sources(list(pinned), pinned),
-                expected=ExpectedRows(digests, str(refusal)),
+                expected=ExpectedRows(digests, str(refusal), is_exact),
             )
             jobs.append(job)
         if not jobs:
@@ -124,9 +127,9 @@ def _by_crawl_subset(keys: Iterable[str]) -> dict[CrawlSubset, list[str]]:
     return groups
 
 
-def _by_folder(files: pa.Table) -> dict[tuple[CrawlSubset, str], dict[Source, str | None]]:
-    """The row digest of each source, by crawl, subset and recipe."""
-    groups: dict[tuple[CrawlSubset, str], dict[Source, str | None]] = defaultdict(dict)
+def _by_folder(files: pa.Table) -> dict[tuple[CrawlSubset, str], dict[Source, Withheld]]:
+    """The rows of each source, by crawl, subset and recipe."""
+    groups: dict[tuple[CrawlSubset, str], dict[Source, Withheld]] = defaultdict(dict)
     for batch in files.to_batches(1000):
         for file in batch.to_pylist():
             folder = folder_parts(file["path"])
@@ -141,7 +144,9 @@ def _by_folder(files: pa.Table) -> dict[tuple[CrawlSubset, str], dict[Source, st
                     raise InputError(
                         f"The snapshot's entry for '{printable(key)}' is not valid. Do not use it."
                     )
-                groups[folder][Source(key, entry["sha256"])] = file.get("row_digest")
+                groups[folder][Source(key, entry["sha256"])] = Withheld.of(
+                    file.get("row_digest"), file.get("withheld")
+                )
     return groups
 
 

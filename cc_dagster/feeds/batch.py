@@ -16,9 +16,10 @@ from cc_dagster.feeds.backlog import Backlog
 from cc_dagster.feeds.choice import Choice, inventory_of_documents
 from cc_dagster.feeds.cursor import RECORDS, Committed, Cursor
 from cc_dagster.feeds.handouts import Handout, as_snapshot
-from cc_dagster.feeds.unread import OTHER_BYTES, Unread, candidates, examine, whole_if_sound
+from cc_dagster.feeds.unread import Unread, candidates, examine, whole_if_sound
 from cc_dagster.inventory.graph import Inventory
 from cc_dagster.jobs.heartbeats import reading
+from cc_dagster.sources.erasing import OTHER_BYTES
 from cc_dagster.sources.outputs import target_of
 from cc_dagster.store.base import storage_errors
 from cc_dagster.store.snapshot import Snapshot

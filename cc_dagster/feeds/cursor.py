@@ -85,8 +85,8 @@ class Cursor(Holding):
             committed += map(Committed._make, zip(*columns, strict=True))
         return Had(self, committed)
 
-    def commit(self, files: Sequence[Committed]) -> None:
-        now = time.time_ns()
+    def commit(self, files: Sequence[Committed], at: int | None = None) -> None:
+        now = time.time_ns() if at is None else at
         self._files.append([(*file, now) for file in files], durable=True)
 
     def new_list_name(self) -> str:
@@ -184,7 +184,7 @@ class Had:
             records = self._read_list(name)
             columns = (records[column].to_pylist() for column in RECORD_COLUMNS)
             for key, record, offset in zip(*columns, strict=True):
-                known[key].add(offset if record is None else record)
+                known[key].update([offset, record] if record else [offset])
         return known
 
 

@@ -12,9 +12,9 @@ import pyarrow.parquet as pq
 from cc_dagster.core.files import file_sha256
 from cc_dagster.core.settings import Settings
 from cc_dagster.documents.holdings import DocumentsFile
-from cc_dagster.documents.row_sets import unpack_rows
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.row_digest import RowDigest
+from cc_dagster.store.row_sets import unpack_rows
 from cc_dagster.store.snapshot import Snapshot, unstored_snapshot
 from cc_dagster.store.snapshot_files import DOCUMENTS_SCHEMA
 

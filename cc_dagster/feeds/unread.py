@@ -18,12 +18,11 @@ from cc_dagster.documents.counting import (
     current_files,
 )
 from cc_dagster.documents.holdings import DocumentsHolding
-from cc_dagster.documents.row_sets import pack_rows
 from cc_dagster.feeds.cursor import ANY_STATE, Committed, Cursor, Had
 from cc_dagster.feeds.handouts import Handout
+from cc_dagster.sources.erasing import OTHER_BYTES
 from cc_dagster.store.base import Store
-
-OTHER_BYTES = "the file's sha256 differs"
+from cc_dagster.store.row_sets import pack_rows
 
 _WAITING = ""  # the state of a file that leaves some records to a later file, until those are committed
 

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
+from cc_dagster.inventory.erasure import Erasure, Search, Sighting
 from cc_dagster.inventory.status import HoldingStatus, ManifestStatus
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.formats import Format
@@ -152,6 +153,18 @@ class Holding(ABC):
     def record_as_discarded(self) -> bool:
         """Keep the records of deleted files, for the sake of what was made from them. False if it cannot."""
         return False
+
+    def find(self, search: Search) -> Iterable[Sighting]:
+        """Its rows that are taken down, file by file."""
+        return ()
+
+    def erase(self, erasure: Erasure, sighted: Collection[str]) -> Mapping[str, str]:
+        """Erase the taken-down pages from the `sighted` files and from its records, and lose nothing else.
+
+        It may be killed and called again. Returns the files that are too damaged for it, with what is wrong.
+        """
+        erasure.delete_derived(self.folder, derived_files(self.store, self.folder))
+        return {}
 
     def replace_latest(self, retired: Collection[str], other: str | None) -> None:  # noqa: B027
         """If its latest snapshot is one of `retired`, make `other` the latest."""

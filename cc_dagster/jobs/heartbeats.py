@@ -16,6 +16,7 @@ from typing import Any, Literal
 
 import psutil
 
+from cc_dagster.jobs.takedowns import read_takedowns
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.formats import Format
 from cc_dagster.store.targets import Kind, Target
@@ -135,6 +136,8 @@ def new_heartbeat_name() -> str:
 
 
 def write_heartbeat(store: Store, name: str, heartbeat: Heartbeat) -> None:
+    if heartbeat.last_error:
+        heartbeat = replace(heartbeat, last_error=read_takedowns(store).scrub(heartbeat.last_error))
     store.write(f"{_FOLDER}/{name}.json", _FORMAT.to_json(asdict(heartbeat)), durable=False)
 
 

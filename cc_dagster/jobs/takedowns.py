@@ -23,6 +23,10 @@ T = TypeVar("T")
 
 TAKEN_DOWN = "taken_down"  # the reason under which reports count a record
 BLANKED = "[taken down]"
+NEEDS_A_TAKEN_DOWN_PAGE = (
+    "{} needs a page that is taken down in this destination, so it cannot be rebuilt here. Run the job that "
+    "made it again, which gives a new version without the page."
+)
 SCHEMA = pa.schema({"entry": pa.uint64(), "hash": pa.uint64(), "print": pa.binary()})
 
 _FORMAT = Format(version=1)
@@ -52,6 +56,7 @@ class Takedowns:
     def __init__(self, table: pa.Table | None = None, *, is_erased: bool = True) -> None:
         self.table = SCHEMA.empty_table() if table is None else table
         self.is_erased = is_erased
+        self._blanks: dict[str, str] = {}
         self.hashes = Exclusions(self.table["hash"].drop_null().to_numpy())
 
     def __bool__(self) -> bool:
@@ -104,6 +109,11 @@ class Takedowns:
         return scrubbed  # type: ignore[no-any-return]
 
     def _blanked(self, word: str) -> str:
+        if word not in self._blanks:
+            self._blanks[word] = self._blank(word)
+        return self._blanks[word]
+
+    def _blank(self, word: str) -> str:
         url = word.rstrip(_AFTER_A_URL)
         readings = [word[:end] for end in range(len(url), min(len(word), len(url) + 3) + 1)]
         places = places_of(pa.table({"url": readings}))
@@ -118,13 +128,18 @@ def text_hash(text: str) -> int:
     return hash_of("text", text.strip())
 
 
+def copy_hash(record_id: str) -> int:
+    """The hash of a record that was found to be a copy. Unlike a named page, it takes no copies."""
+    return hash_of("copy", record_id.strip("<>").lower())
+
+
 def payload_hash(digest: str) -> int:
-    """Of a payload's digest, as a record's header or an index gives it."""
+    """The hash of a payload's digest, as a record's header or an index gives it."""
     return hash_of("payload", digest.rpartition(":")[2].upper())
 
 
 def address_hash(key: str, offset: int) -> int:
-    """Of the place in Common Crawl's file where a record starts. An index knows a record only by that."""
+    """The hash of where a record starts in Common Crawl's file, which is how an index knows it."""
     return hash_of("address", f"{key}@{offset}")
 
 
@@ -158,6 +173,8 @@ def _hashes_of_content(rows: pa.Table) -> Iterable[HashArray]:
     """A hash for each row, from each column that can tell a copy under another URL."""
     columns: dict[tuple[str, ...], Callable[..., int]] = {
         ("text",): text_hash,
+        ("id",): copy_hash,
+        ("refers_to",): copy_hash,
         ("content_digest",): payload_hash,
         ("warc_filename", "warc_record_offset"): address_hash,
     }

@@ -1,6 +1,7 @@
 """The cursors of 0.2.0 and 0.3.0, which name whole sources, and single pages only by their offsets."""
 
 import contextlib
+import hashlib
 import json
 import re
 from collections.abc import Collection, Iterable
@@ -55,12 +56,13 @@ def convert_cursor(store: Store, consumer: str) -> None:
     pages |= _addresses_of(store, {file.path for file in files if file.is_of_pages} - pages.keys())
     files = [file for file in files if not file.is_of_pages]
     for path, addresses in pages.items():
-        name = cursor.new_list_name()
+        name = hashlib.sha256(path.encode()).hexdigest()[:32]
         rows = [{"file_path": key, "offset": offset} for key, offset in addresses]
         cursor.write_list(name, [pa.Table.from_pylist(rows, RECORDS)])
         files.append(Committed(path, "", ANY_STATE, name))
     if files:
-        cursor.commit(files)
+        cursor.commit(files, at=0)
+        cursor.compact()
     store.delete(old_paths)
 
 

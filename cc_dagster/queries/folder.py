@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ import pyarrow as pa
 
 from cc_dagster.core.errors import IncompleteError, InputError, NewerFormat
 from cc_dagster.core.wording import printable
+from cc_dagster.jobs.takedowns import Takedowns, read_takedowns
 from cc_dagster.queries.hits import HITS, KEYED_HITS, Hit, digest_of, hits_of, table_of
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.formats import Format
@@ -51,6 +53,8 @@ class Found:
     `index_versions` has the size and ETag that some index files had, and `matched` the exclusions that left
     out a hit. Both are None for hits from the first version of the look-up, and for a user's own list.
     `has_older_keys` says that the URLs were also sought under the keys that older crawls gave them.
+    `withheld` counts the hits that are taken down, which can leave a part empty, and `withheld_by` has the
+    hashes in the register that say so.
     """
 
     description: str
@@ -61,6 +65,8 @@ class Found:
     matched: str | None = None
     why_none: str = ""
     has_older_keys: bool = False
+    withheld: int = 0
+    withheld_by: Sequence[int] = ()
 
 
 class FileNote(NamedTuple):
@@ -80,6 +86,12 @@ class StoredPart:
     records: FileNote
     rows: FileNote
     truncated: int = 0
+
+    @classmethod
+    def of(cls, pages: Sequence[CheckedRecord], records: FileNote, rows: FileNote) -> "StoredPart":
+        wrong = sum(page.digest_ok is False for page in pages)
+        truncated = sum(bool(page.hit.truncated) for page in pages)
+        return cls(digest_of(page.hit for page in pages), len(pages), wrong, records, rows, truncated)
 
     def is_sound(self, sizes: Mapping[str, int]) -> bool:
         return all(
@@ -117,7 +129,17 @@ class QueryFolder:
 
     def save_description(self, description: str) -> None:
         if not self._read_note("query.json"):
-            self._write_note("query.json", {"description": description})
+            self._write_note("query.json", {"description": read_takedowns(self.store).scrub(description)})
+
+    def scrub_description(self, takedowns: Takedowns) -> None:
+        """Blank the taken-down URLs that the query names."""
+        path = f"{self.path}/query.txt"
+        published = (self.store.read(path) or b"").decode(errors="replace")
+        if takedowns.scrub(published) != published:
+            self.store.write(path, takedowns.scrub(published).encode())
+        note = self._read_note("query.json")
+        if note and takedowns.scrub(note) != note:
+            self._write_note("query.json", takedowns.scrub(note))
 
     def publish_description(self, description: str) -> None:
         self.save_description(description)
@@ -146,15 +168,25 @@ class QueryFolder:
             return None
 
     def save_hits(self, description: str, parts: Iterable[Sequence[Hit]], **about: Any) -> Found:
-        """`about` are further fields of Found."""
+        """Store the hits that are not taken down. `about` are further fields of Found."""
+        takedowns = read_takedowns(self.store)
+        withheld = about.pop("withheld", 0)
+        withheld_by = set(about.pop("withheld_by", ()))
         hosts: Counter[str] = Counter()
         sizes = []
         self.save_description(description)
         for number, hits in enumerate(parts):
-            self.store.write(self._hits_path(number), _NOTES_FORMAT.to_parquet(HITS, [table_of(hits)], {}))
+            if takedowns:  # after the cuts, so that no other part changes
+                covered = takedowns.match(table_of(hits))
+                hits = list(compress(hits, ~covered.rows))
+                withheld += int(covered.rows.sum())
+                withheld_by.update(covered.by.tolist())
+            self.store.write(self.hits_path(number), _NOTES_FORMAT.to_parquet(HITS, [table_of(hits)], {}))
             hosts.update(filter(None, (hit.host for hit in hits)))
             sizes.append((len(hits), digest_of(hits)))
-        found = Found(description, sizes, len(hosts), top_hosts(hosts), **about)
+        about |= {"withheld": withheld, "withheld_by": sorted(withheld_by)}
+        about["why_none"] = takedowns.scrub(about.get("why_none", ""))
+        found = Found(takedowns.scrub(description), sizes, len(hosts), top_hosts(hosts), **about)
         self.save_found(found)
         self.store.delete(self.store.list(f"{self.private}/scan"))
         return found
@@ -166,7 +198,7 @@ class QueryFolder:
         self.store.delete([f"{self.private}/hits.json"])
 
     def read_hits(self, number: int, digest: str) -> list[Hit]:
-        path = self._hits_path(number)
+        path = self.hits_path(number)
         table = self._read_table(path, HITS)
         hits = [] if table is None else hits_of(table)
         if digest_of(hits) != digest:
@@ -175,6 +207,9 @@ class QueryFolder:
                 f"{self.store.location(path)} was damaged or deleted. Run again, and the hits are found anew."
             )
         return hits
+
+    def read_hits_unchecked(self, number: int) -> pa.Table | None:
+        return self._read_table(self.hits_path(number), HITS)
 
     def stored(self, number: int) -> StoredPart | None:
         try:
@@ -200,16 +235,17 @@ class QueryFolder:
     def publish(self, number: int, staged: Path, sha256: str, pages: Sequence[CheckedRecord]) -> StoredPart:
         """The note comes last, so that a part is never taken for done while its two files disagree."""
         records = FileNote(self.records_path(number), staged.stat().st_size, sha256)
-        data = _rows_as_parquet(pages, records.path.rpartition("/")[2], self.description())
+        data = rows_as_parquet(pages, records.path.rpartition("/")[2], self.description())
         rows = FileNote(self.rows_path(number), len(data), hashlib.sha256(data).hexdigest())
         self.withdraw(number)
         self.store.publish(staged, records.path)
         self.store.write(rows.path, data)
-        wrong = sum(page.digest_ok is False for page in pages)
-        truncated = sum(bool(page.hit.truncated) for page in pages)
-        part = StoredPart(digest_of(page.hit for page in pages), len(pages), wrong, records, rows, truncated)
-        self._write_note(f"done/part-{number:05}.json", asdict(part))
+        part = StoredPart.of(pages, records, rows)
+        self.save_note_of(number, part)
         return part
+
+    def save_note_of(self, number: int, part: StoredPart) -> None:
+        self._write_note(f"done/part-{number:05}.json", asdict(part))
 
     def withdraw(self, number: int) -> None:
         for path in (
@@ -225,14 +261,12 @@ class QueryFolder:
                 records, rows = (
                     f._replace(damage=problems.get(f.path, f.damage)) for f in (part.records, part.rows)
                 )
-                self._write_note(
-                    f"done/part-{number:05}.json", asdict(replace(part, records=records, rows=rows))
-                )
+                self.save_note_of(number, replace(part, records=records, rows=rows))
 
     def _scan_path(self, name: str) -> str:
         return f"{self.private}/scan/{_digest(name)}.parquet"
 
-    def _hits_path(self, number: int) -> str:
+    def hits_path(self, number: int) -> str:
         return f"{self.private}/hits/part-{number:05}.parquet"
 
     def _read_note(self, name: str) -> dict[str, Any] | None:
@@ -265,7 +299,7 @@ def pages_of(rows: pa.Table) -> list[CheckedRecord]:
     return list(map(CheckedRecord._make, zip(hits_of(rows), *own, strict=True)))
 
 
-def _rows_as_parquet(pages: Sequence[CheckedRecord], name: str, description: str) -> bytes:
+def rows_as_parquet(pages: Sequence[CheckedRecord], name: str, description: str) -> bytes:
     hits, digests_ok, checksums, offsets = zip(*pages, strict=True)
     own = [[name] * len(pages), offsets, digests_ok, checksums]
     return ROWS_FORMAT.to_parquet(

@@ -1,16 +1,17 @@
 """The pages that a destination holds, query by query, as nodes of the inventory."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
+from cc_dagster.inventory.erasure import Erasure, Search, Sighting
 from cc_dagster.inventory.holding import LAST_RUN, Holding, StoredFile, Summary, derived_files
+from cc_dagster.queries.erasing import PART, erase_pages, sightings
 from cc_dagster.queries.folder import IN_FOLDER, QueryFolder, parse_rows
 from cc_dagster.queries.indexes.files import cache_folder
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.layout import Layout
 
-_PART = re.compile(r"/part-([0-9]{5,8})\.(?:warc\.gz|parquet)$")
 _NOTE = re.compile(
     rf"/(query\.json|hits\.json|{LAST_RUN}|scan/[0-9a-f]{{24}}\.parquet"
     r"|hits/part-[0-9]+\.parquet|done/part-[0-9]+\.json)$"
@@ -64,10 +65,18 @@ class PagesHolding(Holding):
         notes = filter(_NOTE.search, self.store.list(self._folder.private))
         yield from sorted(notes, key=lambda path: path.endswith("/query.json"))
 
+    def find(self, search: Search) -> Iterator[Sighting]:
+        return sightings(self._folder, search.takedowns)
+
+    def erase(self, erasure: Erasure, sighted: Collection[str]) -> Mapping[str, str]:
+        for path in self.staged_files():  # a killed run has left those
+            path.unlink(missing_ok=True)
+        return {**erase_pages(self._folder, erasure), **super().erase(erasure, sighted)}
+
     def _parts_without_a_note(self) -> Iterator[str]:
         """A kill leaves those, as does a copy without the hidden folder. Hits or rows vouch for them."""
         found = self._folder.found()
-        names = filter(None, map(_PART.search, self.store.list(self.folder)))
+        names = filter(None, map(PART.search, self.store.list(self.folder)))
         for number in {int(name[1]) for name in names}:
             rows_path = self._folder.rows_path(number)
             rows = parse_rows(self.store.read(rows_path), rows_path)

@@ -19,13 +19,14 @@ from cc_dagster.crawls.exclusions import Exclusions
 from cc_dagster.inventory.holding import note_last_run
 from cc_dagster.inventory.last_exclusions import LastExclusions, note_exclusions
 from cc_dagster.jobs.job import Job, Plan, Run
+from cc_dagster.jobs.takedowns import read_takedowns
 from cc_dagster.queries.conditions import Conditions, is_sure_to_have_statuses
 from cc_dagster.queries.counts import PageCounts
 from cc_dagster.queries.fetching.estimate import Estimate, advise, estimate
 from cc_dagster.queries.fetching.fetcher import Fetcher, Part, in_turn
 from cc_dagster.queries.folder import Found, QueryFolder
 from cc_dagster.queries.hits import HitSorter, table_of
-from cc_dagster.queries.indexes.files import IndexFiles
+from cc_dagster.queries.indexes.files import IndexFiles, cache_folder
 from cc_dagster.queries.indexes.finding import announce_if_large, find_hits
 from cc_dagster.queries.query import Query, conditions_of, read_query
 from cc_dagster.queries.snapshots import snapshot_rows, write_pages_snapshot
@@ -141,6 +142,8 @@ class PagesJob(Job[PagesReport]):
         """The parts that are this run's to fetch. It notes them in the counts."""
         found, parts = await offload(self._hits, folder)
         own = parts[run.shard[0] :: run.shard[1]] if run.shard else parts
+        if found.withheld and not (run.shard or counts.known.description):
+            run.emit(Notice(f"Leaving out {plural(found.withheld, 'page')} that a takedown covers."))
         if counts.index_requests is None:
             counts.end_scan()
         counts.known = replace(
@@ -242,6 +245,7 @@ class QueryJob(PagesJob):
             if (
                 not found
                 or found.has_older_keys != has_older_keys
+                or await offload(self._takedowns_have_changed, found)
                 or await offload(self._may_be_outdated, folder, found)
             ):
                 await offload(folder.forget_hits)
@@ -257,6 +261,8 @@ class QueryJob(PagesJob):
                         has_older_keys=has_older_keys,
                     )
                     found = await offload(save, conditions.description, sorter.parts())
+                if found.withheld:  # the cached pieces of the index name those pages
+                    await offload(lambda: self.store.delete(self.store.list(cache_folder(self.crawl))))
         if not found.parts:
             run.emit(Notice(conditions.no_page_in(self.crawl, found.why_none)))
         return found
@@ -274,6 +280,11 @@ class QueryJob(PagesJob):
         parts = (table_of(part.load()) for part in parts_of(folder, found))
         return any(len(conditions.without_excluded(hits)[1]) for hits in parts)
 
+    def _takedowns_have_changed(self, found: Found) -> bool:
+        """Whether the hits may lack a page that is back, or have one that is not yet erased."""
+        takedowns = read_takedowns(self.store)
+        return not (takedowns.is_erased and takedowns.still_has(found.withheld_by))
+
     async def _index_has_changed(self, folder: QueryFolder, index: IndexFiles) -> bool:
         found = await offload(folder.found)
         if found and found.index_versions is None:  # it cannot be told, and a search for places is cheap
@@ -287,9 +298,9 @@ class QueryJob(PagesJob):
 
     def _withdraw_surplus(self, folder: QueryFolder) -> None:
         """Hits that were sought again can fill fewer files than before."""
-        wanted = len(self._hits(folder)[1])
+        wanted = {part.number for part in self._hits(folder)[1]}
         for number in folder.stored_numbers():
-            if number >= wanted:
+            if number not in wanted:
                 folder.withdraw(number)
 
     def _hits(self, folder: QueryFolder) -> tuple[Found, Sequence[Part]]:
@@ -331,6 +342,7 @@ def parts_of(folder: QueryFolder, found: Found) -> list[Part]:
     return [
         Part(number, pages, digest, partial(folder.read_hits, number, digest))
         for number, (pages, digest) in enumerate(found.parts)
+        if pages
     ]
 
 

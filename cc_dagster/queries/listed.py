@@ -2,22 +2,27 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import compress
 
 import pyarrow as pa
 
 from cc_dagster.core.concurrency import offload
+from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.reports.pages import PagesReport
 from cc_dagster.core.settings import Settings
 from cc_dagster.core.user_files import UserFile
 from cc_dagster.inventory.holding import read_last_run
 from cc_dagster.jobs.job import Job, Plan, Run
+from cc_dagster.jobs.takedowns import NEEDS_A_TAKEN_DOWN_PAGE, Takedowns, read_takedowns
 from cc_dagster.origin.user_lists import kind_of_snapshot_file
 from cc_dagster.queries.conditions import query_name
 from cc_dagster.queries.fetching.fetcher import Part
 from cc_dagster.queries.folder import Found, QueryFolder, parse_rows
 from cc_dagster.queries.hit_lists import save_listed_hits
-from cc_dagster.queries.hits import hits_of
+from cc_dagster.queries.hits import Hit, digest_of, hits_of, table_of
 from cc_dagster.queries.job import ListedPagesJob, parts_of
 from cc_dagster.queries.snapshots import SCHEMA, parts_in, write_pages_snapshot
 from cc_dagster.store.base import Store, storage_errors
@@ -59,7 +64,9 @@ async def jobs_for_file(
     """For a snapshot of pages, or a list of hits, which is saved in the destination."""
     if await offload(kind_of_snapshot_file, file) == "pages":
         files = await offload(lambda: parse_snapshot(file.read(), file.name)[0])
-        jobs = await jobs_for_snapshot(files, file.name, store, settings, emit, allow_missing=allow_missing)
+        jobs = await jobs_for_snapshot(
+            files, file.name, store, settings, emit, allow_missing=allow_missing, is_exact=False
+        )
         return jobs or [EmptySnapshotJob(store, settings)]
     with storage_errors(store):
         await offload(claim_tree, store)
@@ -75,11 +82,21 @@ async def jobs_for_snapshot(
     emit: OnEvent,
     *,
     allow_missing: bool = False,
+    is_exact: bool = True,
 ) -> list[ListedPagesJob]:
-    """`files` are rows of a snapshot of pages, and `name` is for messages."""
+    """The jobs for rows of a snapshot of pages, which `name` names in messages.
+
+    Raises:
+        InputError: One of the pages is taken down, and `is_exact` forbids doing without it.
+    """
     jobs = []
     for folder, found, parts in await offload(lambda: list(parts_in(store, files, name))):
         with storage_errors(store):
+            found, parts = await offload(
+                _without_takedowns, found, parts, await offload(read_takedowns, store)
+            )
+            if found.withheld and is_exact:
+                raise InputError(NEEDS_A_TAKEN_DOWN_PAGE.format(name.capitalize()))
             would_lose_pages = await offload(any, (_would_lose_pages(folder, part) for part in parts))
             job = _job(folder, found, parts, settings, allow_missing)
             if would_lose_pages:
@@ -106,6 +123,26 @@ def _job(
         parts=parts,
         allow_missing=allow_missing,
     )
+
+
+def _without_takedowns(found: Found, parts: list[Part], takedowns: Takedowns) -> tuple[Found, list[Part]]:
+    def others(part: Part) -> list[Hit]:
+        hits = part.load()
+        return list(compress(hits, ~takedowns.covers(table_of(hits))))
+
+    if not takedowns:
+        return found, parts
+    left = []
+    for part in parts:
+        hits = others(part)
+        if len(hits) == part.pages:
+            left.append(part)
+        elif hits:
+            left.append(Part(part.number, len(hits), digest_of(hits), partial(others, part)))
+    withheld = sum(part.pages for part in parts) - sum(part.pages for part in left)
+    description = takedowns.scrub(found.description)
+    top_hosts = takedowns.scrub(found.top_hosts)
+    return replace(found, withheld=withheld, description=description, top_hosts=top_hosts), left
 
 
 def _would_lose_pages(folder: QueryFolder, wanted: Part) -> bool:

@@ -1,7 +1,7 @@
 """Which sources are finished: what one run knows of a folder of outputs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -10,9 +10,11 @@ from cc_dagster.core.concurrency import offload, run_together
 from cc_dagster.core.events import Notice
 from cc_dagster.core.wording import plural
 from cc_dagster.jobs.job import Run
+from cc_dagster.jobs.takedowns import Takedowns, read_takedowns
 from cc_dagster.sources.examining import Examiner
 from cc_dagster.sources.manifest import Output, Source, stem_and_identity
 from cc_dagster.sources.outputs import Outputs, stem_of
+from cc_dagster.sources.withholding import Withheld
 from cc_dagster.store.formats import BATCH_ROWS, pack
 
 _MANY_TO_EXAMINE = 50
@@ -58,6 +60,7 @@ class Finished:
 
     def __init__(self, outputs: Outputs) -> None:
         self.outputs = outputs
+        self.to_withhold: Mapping[Source, str] = {}  # the packed rows that a rebuild is to be without
         self.earlier: Sequence[Finished] = ()
         self.lost: dict[str, Output] = {}  # by identity: files that were written, and are damaged or gone
         self.written = Totals()  # by this run
@@ -159,15 +162,22 @@ class Finished:
     def _read_manifest(self) -> list[str]:
         """Note what the manifest records, and return the files that it lacks."""
         unrecorded = []
+        takedowns = read_takedowns(self._store)
         for item in self.outputs.items():
             if not item.row:
                 unrecorded.append(item.path)
-            elif item.sound_row:
+            elif item.sound_row and not self._lacks_restored_rows(item.row, takedowns):
                 self._identities.add(item.row.identity)
             else:
                 # A whole crawl's files can be gone, and their facts are then many.
                 self.lost[item.row.identity] = item.row if item.row.damage else item.row._replace(facts={})
         return unrecorded
+
+    def _lacks_restored_rows(self, output: Output, takedowns: Takedowns) -> bool:
+        """Whether a takedown that kept rows out of the file has been lifted."""
+        if not (output.withheld and output.source) or takedowns.still_has(output.facts["withheld_by"]):
+            return False
+        return Withheld.of(None, output.withheld).rows != self.to_withhold.get(output.source)
 
     async def _record(self, output: Output) -> None:
         await offload(self.outputs.manifest.append, [output])

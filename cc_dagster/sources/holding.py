@@ -4,8 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from cc_dagster.inventory.erasure import Erasure, Search, Sighting
 from cc_dagster.inventory.holding import MISSING, Holding, StoredFile
 from cc_dagster.queries.snapshots import SUBSET as PAGES_SUBSET
+from cc_dagster.sources.erasing import erase_output
 from cc_dagster.sources.examining import UNREADABLE, DamagedOutput, Examiner, read_footer, read_whole
 from cc_dagster.sources.manifest import Output, Source, stem_and_identity
 from cc_dagster.sources.outputs import Outputs
@@ -24,6 +26,7 @@ class OutputFile(NamedTuple):
     damage: str | None
     written_at: int  # nanoseconds since 1970
     is_marked_superseded: bool
+    withheld: str | None
 
 
 class OutputsHolding(Holding):
@@ -50,7 +53,14 @@ class OutputsHolding(Holding):
             source = row.source or (self._examiner.witnessed(path, row.size) or row).source
             if source and not row.is_abandoned:
                 yield OutputFile(
-                    *row[:3], source, row.row_digest, row.rows, row.damage, row.at, row.is_superseded
+                    *row[:3],
+                    source,
+                    row.row_digest,
+                    row.rows,
+                    row.damage,
+                    row.at,
+                    row.is_superseded,
+                    row.withheld,
                 )
 
     def current_files(self) -> list[OutputFile]:
@@ -111,6 +121,19 @@ class OutputsHolding(Holding):
                 return bool(read_whole(file, entry["path"])["row_digest"] == entry["row_digest"])
             except DamagedOutput:
                 return False
+
+    def find(self, search: Search) -> Iterator[Sighting]:
+        for path in sorted(self.outputs.sizes()):
+            yield from search.in_file(self.store, path)
+
+    def erase(self, erasure: Erasure, sighted: Collection[str]) -> Mapping[str, str]:
+        problems = {}
+        for path, row, _ in list(self.outputs.items()):
+            problem = erase_output(self.outputs, row or self._examiner.examine(path), erasure, sighted)
+            if problem:
+                problems[path] = problem
+        self.outputs.manifest.compact()
+        return {**problems, **super().erase(erasure, sighted)}
 
     def _own_records(self) -> Iterable[str]:
         """Its records besides the manifest."""

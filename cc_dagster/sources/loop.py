@@ -16,6 +16,7 @@ from cc_dagster.core.settings import Settings
 from cc_dagster.core.workers import WorkerDied, Workers
 from cc_dagster.jobs.job import Run
 from cc_dagster.jobs.runner import run_job
+from cc_dagster.jobs.takedowns import read_takedowns
 from cc_dagster.jobs.totals import add_up_shards
 from cc_dagster.mirror.job import DownloadJob
 from cc_dagster.mirror.order import DownloadOrder, Handover
@@ -24,6 +25,7 @@ from cc_dagster.sources.finished import Finished
 from cc_dagster.sources.manifest import Output, Source
 from cc_dagster.sources.reader import Archive, Captures, ChangedSource, Reader
 from cc_dagster.sources.records import DamagedSource
+from cc_dagster.sources.withholding import withhold
 from cc_dagster.store.manifest import Manifest, Row, rows_of
 from cc_dagster.transfer.failures import BadAtOrigin, FileFailed
 
@@ -165,6 +167,10 @@ class Loop:
         staged = store.partials / f"{source.identity}-{uuid.uuid4().hex[:8]}.parquet"
         try:
             await self.reader.run(self.workers, archive, staged)
+            takedowns = await offload(read_takedowns, store)  # for each file, as one can come at any time
+            asked = self.finished.to_withhold.get(source, "")
+            if takedowns or asked:
+                await self.workers.run(withhold, staged, takedowns, asked)
             output = await offload(describe_new, staged, path, self.finished.lost.get(source.identity))
             await offload(self.outputs.publish, staged, output)
         except ChangedSource as error:

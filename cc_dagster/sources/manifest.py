@@ -76,6 +76,11 @@ class Output(NamedTuple):
     def identity(self) -> str:
         return stem_and_identity(self.path)[1]
 
+    @property
+    def withheld(self) -> str | None:
+        """Which rows a takedown keeps out of the file, as `withholding.Withheld` writes it."""
+        return self.facts.get("withheld")
+
     def amended(self, **changes: Any) -> "Output":
         """A changed copy, dated just after this one, so that a repair by another process meanwhile wins."""
         return self._replace(**changes, at=self.at + 1)

@@ -60,7 +60,10 @@ class Outputs:
         self.store.publish(staged, output.path)
 
     def snapshot_rows(self, outputs: Iterable[Output]) -> pa.Table:
-        rows = [one._asdict() | {"sources": [one.source and one.source.record()]} for one in outputs]
+        rows = [
+            one._asdict() | {"sources": [one.source and one.source.record()], "withheld": one.withheld}
+            for one in outputs
+        ]
         return pa.Table.from_pylist(rows, self.snapshot_schema)
 
     def sizes(self) -> dict[str, int]:

@@ -20,7 +20,7 @@ from cc_dagster.store.snapshot_files import (
     write_snapshot,
 )
 
-_INTERNAL_COLUMNS = ("records", "sites")
+_INTERNAL_COLUMNS = ("records", "sites", "withheld")
 
 
 class Snapshot:

@@ -20,6 +20,7 @@ from cc_dagster.store.targets import Kind
 _FORMAT = Format(version=1)
 _LATEST_FORMAT = Format(version=1)
 _RETIRED = f"{PRIVATE}/retired-v1"
+_REPLACED = f"{PRIVATE}/replaced-snapshots-v1"
 _FILE_NAME = re.compile(r"/([0-9a-f]{64})\.parquet$")
 FILE_COLUMNS = ["path", "size", "sha256"]
 SOURCES = pa.list_(pa.struct({"path": pa.string(), "sha256": pa.string()}))
@@ -29,6 +30,7 @@ DOCUMENTS_SCHEMA = pa.schema(
         "size": pa.int64(),
         "sha256": pa.string(),
         "sources": SOURCES,
+        "withheld": pa.string(),  # the rows that a takedown keeps out of the file, if there are any
         "row_digest": pa.string(),  # the first release did not write this column
     }
 )
@@ -160,10 +162,15 @@ def parse_snapshot(data: bytes, where: str) -> Contents:
 
 
 def read_snapshot(store: Store, layout: Layout | None, version: str) -> Contents:
-    """`version` may be cut to its first 8 or more digits."""
+    """The snapshot of this version, or of its first 8 or more digits, or the one that has replaced it."""
     if re.fullmatch(r"[0-9a-f]{8,63}", version):
-        matches = [found for found in stored_versions(store, layout) if found.startswith(version)]
+        known = {
+            *stored_versions(store, layout),
+            *(path.rpartition("/")[2] for path in store.list(_REPLACED)),
+        }
+        matches = [found for found in known if found.startswith(version)]
         version = matches[0] if len(matches) == 1 else version
+    version = present_version(store, layout, version)
     path = snapshot_path(layout, version)
     data = store.read(path) if re.fullmatch(r"[0-9a-f]{64}", version) else None
     if data is None:
@@ -171,6 +178,31 @@ def read_snapshot(store: Store, layout: Layout | None, version: str) -> Contents
             f"{store.root} has no snapshot '{printable(version)}'. `cc-dagster status` lists those it has."
         )
     return parse_snapshot(data, store.location(path))
+
+
+def replace_snapshot(store: Store, version: str, files: pa.Table, about: Mapping[str, Any]) -> None:
+    """Put other files in a snapshot's place, as a takedown must. Its version then leads to the new one."""
+    files = _by_path(files)
+    new = data_version(files)
+    metadata = {**about, "data_version": new, "content_version": content_version(files)}
+    store.write(snapshot_path("tree", new), _FORMAT.to_parquet(files.schema, [files], metadata))
+    if new != version:
+        if version in retired_versions(store):
+            retire_snapshots(store, [new])
+        store.write(f"{_REPLACED}/{version}", new.encode())
+        store.delete([snapshot_path("tree", version)])
+
+
+def present_version(store: Store, layout: Layout | None, version: str) -> str:
+    """The version itself, unless its snapshot is gone and a takedown has put another in its place."""
+    seen = set()
+    while re.fullmatch(r"[0-9a-f]{64}", version) and version not in seen:
+        seen.add(version)
+        successor = store.read(f"{_REPLACED}/{version}")
+        if not successor or store.size(snapshot_path(layout, version)) is not None:
+            break
+        version = successor.decode(errors="replace")
+    return version
 
 
 def stored_versions(store: Store, layout: Layout | None) -> list[str]:
@@ -203,7 +235,7 @@ def kind_of_snapshot(columns: Collection[str]) -> Kind:
 def retire_snapshots(store: Store, versions: Iterable[str]) -> None:
     """They stay as records, but keep no file from `keep_last`, until a run yields them again."""
     for version in versions:
-        store.write(f"{_RETIRED}/{version}", b"")
+        store.write(f"{_RETIRED}/{present_version(store, 'tree', version)}", b"")
 
 
 def retired_versions(store: Store) -> set[str]:

@@ -104,6 +104,8 @@ def test_a_record_counts_as_the_last_run_extracted_it(dest, extract):
     extract()
     extract(details=True)
     assert set(read_by_all(dest, "mime")) == {"text/plain"}
+    assert extract().sources_extracted == 0
+    assert "mime" not in pq.read_schema(cc.open_documents(dest).locations[0]).names
 
 
 @pytest.mark.parametrize("discard", [False, True])

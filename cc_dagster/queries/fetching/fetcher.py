@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import compress
 from typing import TypeVar
 
 import filelock
@@ -12,12 +13,13 @@ import filelock
 from cc_dagster.core.concurrency import hold_lock, offload, run_together
 from cc_dagster.core.errors import IncompleteError, InputError
 from cc_dagster.core.events import FileDone, OnEvent
+from cc_dagster.jobs.takedowns import read_takedowns
 from cc_dagster.queries.counts import PageCounts
 from cc_dagster.queries.fetching.held import Copy, HeldRecords, copies_in_order
 from cc_dagster.queries.fetching.requests import RangeRequest, plan_requests
 from cc_dagster.queries.fetching.spool import Spool
 from cc_dagster.queries.folder import CheckedRecord, QueryFolder, StoredPart
-from cc_dagster.queries.hits import Hit
+from cc_dagster.queries.hits import Hit, table_of
 from cc_dagster.queries.records import check_record
 from cc_dagster.transfer.failures import BadAtOrigin, Damaged, FileFailed, Unavailable
 from cc_dagster.transfer.ranges import SENDS_WHOLE_FILE, Ranges, SeveralRefused, Span, cut_out
@@ -281,7 +283,7 @@ class Fetcher:
     def _publish(self, filling: _Filling) -> None:
         part = filling.part
         folder = self._folder
-        staged, sha256, pages = filling.spool.write_in_order(filling.hits)
+        staged, sha256, pages = filling.spool.write_in_order(self._not_taken_down(filling))
         try:
             if part.sha256 and len(pages) == part.pages and sha256 != part.sha256:
                 filling.spool.remove()
@@ -294,6 +296,15 @@ class Fetcher:
             filling.spool.remove()
         finally:
             staged.unlink(missing_ok=True)
+
+    def _not_taken_down(self, filling: _Filling) -> Sequence[Hit]:
+        """A takedown can come during the run, and a list of hits need not have URLs."""
+        takedowns = read_takedowns(self._folder.store)
+        if not takedowns:
+            return filling.hits
+        pages = filling.spool.pages
+        known = [pages[hit.place].hit if hit.place in pages else hit for hit in filling.hits]
+        return list(compress(filling.hits, ~takedowns.covers(table_of(known))))
 
     async def _close(self, filling: _Filling) -> None:
         self._open.discard(filling)
