@@ -52,7 +52,7 @@ async def plan_table(files: IndexFiles, conditions: Conditions, keys: Sequence[s
 
     async def work() -> None:
         for key in remaining:
-            groups.extend(await offload(_candidates, files, conditions, key, await _read_footer(files, key)))
+            groups.extend(await offload(_candidates, files, conditions, key, await read_footer(files, key)))
 
     await run_together(*(work() for _ in range(files.ranges.origin.settings.threads)))
     if conditions.places:
@@ -60,7 +60,7 @@ async def plan_table(files: IndexFiles, conditions: Conditions, keys: Sequence[s
     return sorted((group.piece() for group in groups), key=lambda piece: (piece.first_key, piece.name))
 
 
-async def _read_footer(files: IndexFiles, key: str) -> bytes:
+async def read_footer(files: IndexFiles, key: str) -> bytes:
     def parse_end(end: bytes, size: int) -> bytes | Span:
         length = int.from_bytes(end[-8:-4], "little") + 8
         if not end.endswith(b"PAR1") or length > min(size, _LONGEST_FOOTER):
