@@ -10,7 +10,7 @@ from cc_dagster.api.blocking import blocking, public
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import Notice, OnEvent, ignore
-from cc_dagster.core.files import write_atomically
+from cc_dagster.core.files import remove_leftovers, write_atomically
 from cc_dagster.core.settings import Settings
 from cc_dagster.core.wording import printable, redact
 from cc_dagster.crawls.ids import list_key
@@ -111,6 +111,7 @@ def _local_folder(destination: Destination) -> Path:
 
 def _save(body: bytes, target: Path) -> Path:
     try:
+        remove_leftovers(target.parent)
         write_atomically(target, body)
     except OSError as error:
         raise InputError(

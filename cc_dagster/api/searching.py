@@ -1,21 +1,17 @@
 """The two questions that store nothing: what the indexes have, and what one page says."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from cc_dagster.api.arguments import Call, takes
 from cc_dagster.api.blocking import blocking
-from cc_dagster.core.concurrency import offload
 from cc_dagster.core.options import arguments
 from cc_dagster.core.reports.search import SearchResult, WebPage
 from cc_dagster.core.settings import Settings
 from cc_dagster.documents.options import GetRequest
 from cc_dagster.documents.web_pages import get_page
-from cc_dagster.origin.discovery import resolve_crawls
 from cc_dagster.queries.lookups.search import search_crawls
 from cc_dagster.queries.options import SearchRequest
-from cc_dagster.queries.output_files import output_path, write_table
-from cc_dagster.queries.query import Query, read_query
+from cc_dagster.queries.query import Query
 
 
 @arguments
@@ -31,27 +27,20 @@ async def search_async(request: _SearchArguments) -> SearchResult:
     A Notice says why a crawl has no match.
 
     Args:
-        crawls: A crawl's id, "latest", or several as "A,B", "A..B" or "last:3".
+        crawls: A crawl's id, "latest", or several as "A,B", "A..B" or "last:3". "all" is every crawl
+            whose index can answer the query.
         query: Which pages to look for.
 
     Returns:
-        The captures or the counts as a table, and their totals.
+        The captures, their groups or the counts as a table, and their totals.
 
     Raises:
         InputError: An argument is wrong, or the index of one of the crawls cannot answer the query.
         IncompleteError: Some crawl's index could not be read. The error's `report` has the others, and
             no file is written.
     """
-    settings = request.settings or Settings()
-    path = None if request.output is None else output_path(request.output)
-    conditions = await read_query(request.query, request.emit)
     crawls = request.crawls if isinstance(request.crawls, str) else ",".join(request.crawls)
-    ids = await resolve_crawls(crawls, settings, request.emit)
-    result = await search_crawls(ids, conditions, settings, request.emit, count=request.count)
-    if not path:
-        return result
-    await offload(write_table, result.table, path)
-    return replace(result, output=str(path))
+    return await search_crawls(crawls, request.query, request, request.settings or Settings(), request.emit)
 
 
 @arguments
@@ -61,7 +50,7 @@ class _GetArguments(Call, GetRequest):
 
 @takes(_GetArguments)
 async def get_async(request: _GetArguments) -> WebPage:
-    """Get the newest capture of one page, with one request for its record. It needs no destination.
+    """Get the newest capture of one page, or the one nearest to a date. It needs no destination.
 
     Text needs the extra `html`.
 

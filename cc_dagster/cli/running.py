@@ -16,6 +16,7 @@ from cc_dagster.cli.options import keywords_for, settings_from
 from cc_dagster.cli.summaries import add_up_previews, preview, summarize
 from cc_dagster.core.errors import BlockedError, CommonCrawlError, IncompleteError, InputError
 from cc_dagster.core.options import Options
+from cc_dagster.core.reports.search import SearchResult
 from cc_dagster.core.wording import plural
 from cc_dagster.crawls.days import NoFileOfDays
 from cc_dagster.crawls.ranges import names_several
@@ -35,7 +36,21 @@ def library_keywords(options: Flags, display: Display, *models: type[Options]) -
 
 
 def print_json(values: Mapping[str, Any]) -> None:
-    click.echo(json.dumps(values))
+    """Prints one object on one line. An iterator among its values becomes a list, and is never held whole."""
+    sys.stdout.write("{")
+    for number, (name, value) in enumerate(values.items()):
+        sys.stdout.write(f"{', ' if number else ''}{json.dumps(name)}: ")
+        if isinstance(value, Iterator):
+            sys.stdout.write("[")
+            sys.stdout.writelines(f"{', ' if at else ''}{json.dumps(item)}" for at, item in enumerate(value))
+            sys.stdout.write("]")
+        else:
+            sys.stdout.write(json.dumps(value))
+    click.echo("}")
+
+
+def _as_json(result: Result) -> dict[str, Any]:
+    return result.as_dict(lazy=True) if isinstance(result, SearchResult) else result.as_dict()
 
 
 def interrupt_on_signals(
@@ -83,7 +98,7 @@ def _displaying(options: Flags, label: Mapping[str, str]) -> Iterator[Display]:
 def _show_error(error: CommonCrawlError, options: Flags, label: Mapping[str, str]) -> None:
     report = error.report if isinstance(error, IncompleteError) else None
     if options.get("as_json"):
-        print_json({**label, **(report.as_dict() if report else {}), "error": str(error)})
+        print_json({**label, **({} if report is None else _as_json(report)), "error": str(error)})
     elif report:
         click.echo(summarize(report))
     say(f"Error: {error}")

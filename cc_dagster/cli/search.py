@@ -5,7 +5,7 @@ import gc
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
@@ -23,9 +23,9 @@ from cc_dagster.cli.options import (
     setting_options,
 )
 from cc_dagster.cli.running import library_keywords, print_json, reporting
-from cc_dagster.cli.summaries import exclusion_lines, summarize
+from cc_dagster.cli.summaries import exclusion_lines
 from cc_dagster.core.errors import IncompleteError, InputError
-from cc_dagster.core.reports.search import SearchResult, WebPage
+from cc_dagster.core.reports.search import SearchResult, WebPage, json_row
 from cc_dagster.core.wording import as_written, human_size, plural
 from cc_dagster.documents.options import GetRequest
 from cc_dagster.queries.options import QueryOptions, SearchRequest
@@ -41,20 +41,33 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 def search(crawls: str, **options: Any) -> None:
     """Print the captures that a crawl's index has for a query. It needs no destination.
 
-    CRAWLS is CC-MAIN-YYYY-WW or `latest`, or several: A,B or A..B or last:3.
+    CRAWLS is CC-MAIN-YYYY-WW or `latest`, or several: A,B or A..B or last:3 or `all`.
 
     \b
     Examples:
       cc-dagster search last:3 --url 'example.org/blog/*'
       cc-dagster search last:6 --domains-from sites.csv --count
-      cc-dagster search latest --tld is --mime application/pdf --output hits.csv
+      cc-dagster search last:3 --domain example.org --by host
+      cc-dagster search latest --tld is --match '/(jobs|careers)/' --output jobs.csv
+      cc-dagster search all --url example.org/about --by digest
     """
     with reporting(options) as display:
         query = cc_dagster.Query(**keywords_for(options, QueryOptions))
-        result = cc_dagster.search(crawls, query, **library_keywords(options, display, SearchRequest))
+        try:
+            result = cc_dagster.search(crawls, query, **library_keywords(options, display, SearchRequest))
+        except IncompleteError as error:
+            if error.report is not None and not options["as_json"]:
+                display.close()
+                _print_table(error.report)
+                error.report = None
+            raise
     if options["as_json"]:
-        print_json(result.as_dict())
-        return
+        print_json(result.as_dict(lazy=True))
+    else:
+        _print_table(result)
+
+
+def _print_table(result: SearchResult) -> None:
     if not result.output:
         for line in _table(result):
             click.echo(line)
@@ -74,6 +87,7 @@ def get(url: str, **options: Any) -> None:
     \b
     Examples:
       cc-dagster get https://example.org/about --crawl last:12
+      cc-dagster get example.org/about --at 2021-06
       cc-dagster get example.org/report.pdf --raw > report.pdf
     """
     with _starting_quickly(), reporting(options) as display:
@@ -120,12 +134,6 @@ def _which_capture(page: WebPage) -> str:
     )
 
 
-@summarize.register
-def _summarize(result: SearchResult) -> str:
-    """Of a search that failed for some crawls."""
-    return "\n".join([*_table(result), _totals(result)])
-
-
 def _totals(result: SearchResult) -> str:
     crawls = result.crawls[0] if len(result.crawls) == 1 else plural(len(result.crawls), "crawl")
     cut = f", of which {result.truncated:,} truncated" if result.truncated else ""
@@ -134,25 +142,25 @@ def _totals(result: SearchResult) -> str:
 
 
 def _table(result: SearchResult) -> Iterator[str]:
-    """The first rows set the widths, so that millions of them need not be held."""
+    """The lines of the printed table. The first rows set the widths, so that millions need not be held."""
     if not len(result):
         return
-    if result.is_count:
-        header = ["domain", "crawl", "pages", "bytes"]
-        rows = ([as_written(str(value)) for value in row.values()] for row in result)
+    if result.is_count or result.by:
+        header = result.table.column_names
+        rows = (
+            [as_written("-" if value is None else str(value)) for value in json_row(row).values()]
+            for row in result
+        )
     else:
         header = ["crawl", "time", "status", "type", "languages", "bytes", "truncated", "url"]
         rows = (_capture_cells(row) for row in result)
     first = [header, *islice(rows, _ROWS_TO_MEASURE)]
     widths = [max(len(row[column]) for row in first) for column in range(len(header))]
     aligns = [">" if name in ("pages", "bytes") else "<" for name in header]
+    between = "\t" if result.by else "  "  # with tabs, --domains-from can read it
     for row in chain(first, rows):
-        yield _line(row, aligns, widths)
-
-
-def _line(cells: Sequence[str], aligns: Sequence[str], widths: Sequence[int]) -> str:
-    padded = (f"{cell:{align}{width}}" for cell, align, width in zip(cells, aligns, widths, strict=True))
-    return "  ".join(padded).rstrip()
+        padded = (f"{cell:{align}{width}}" for cell, align, width in zip(row, aligns, widths, strict=True))
+        yield between.join(padded).rstrip()
 
 
 def _capture_cells(row: dict[str, Any]) -> list[str]:

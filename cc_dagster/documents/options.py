@@ -25,7 +25,7 @@ from cc_dagster.core.wording import plural
 from cc_dagster.crawls.languages import resolve_languages
 from cc_dagster.crawls.selection import ShardOption
 from cc_dagster.mirror.options import FetchRequest, OriginOptions
-from cc_dagster.queries.options import QueryOptions, Statuses
+from cc_dagster.queries.options import Date, QueryOptions, Statuses
 
 if TYPE_CHECKING:
     from cc_dagster.documents.filters import Filter
@@ -188,7 +188,9 @@ class ShardOfPages(PagesRequest):
 @model
 class GetRequest(ExtractorChoice):
     crawl: Crawls = Crawls(
-        "Where to look, newest first: a crawl, or A,B or A..B or last:12. By default, the latest.", "CRAWLS"
+        "Where to look: a crawl, A,B, A..B, last:12 or all. By default the latest, or with a date all.",
+        "CRAWLS",
     )
+    at: Date = Date("Give the capture nearest to this year, month or day, such as 2021-06.", "DATE")
     status: Statuses = Statuses()
     raw: Switch = Switch("Give the body's bytes, and extract no text.")

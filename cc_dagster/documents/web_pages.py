@@ -14,9 +14,9 @@ from cc_dagster.core.wording import redact
 from cc_dagster.crawls.keys import crawl_subset_of
 from cc_dagster.documents.extractors import names
 from cc_dagster.documents.options import GetRequest
-from cc_dagster.origin.discovery import resolve_crawls
-from cc_dagster.queries.lookups.one_record import Fetched, fetch_at, fetch_newest, one_url, record_named
-from cc_dagster.queries.lookups.search import open_searcher
+from cc_dagster.queries.lookups.one_record import Fetched, fetch_at, fetch_capture, one_url, record_named
+from cc_dagster.queries.lookups.periods import Period
+from cc_dagster.queries.lookups.searcher import choose_crawls, open_searcher
 from cc_dagster.queries.records import UnpackedRecord, header_fields, parse_record
 
 
@@ -25,10 +25,11 @@ async def get_page(url: str, request: GetRequest, settings: Settings, emit: OnEv
     crawl, status, extractor, raw = request.crawl, request.status, request.extractor, request.raw
     if raw and extractor:
         raise InputError("--raw gives the body as it is, so no extractor runs. Leave out one of the two.")
+    at = None if request.at is None else Period.read(request.at)
     version = names.own_version(extractor)
     named = record_named(url, redact(settings.base_url))
-    if named and request.chosen().keys() & {"crawl", "status"}:
-        raise InputError("FILE_PATH:OFFSET names one record. Leave out --crawl and --status.")
+    if named and request.chosen().keys() & {"crawl", "at", "status"}:
+        raise InputError("FILE_PATH:OFFSET names one record. Leave out --crawl, --at and --status.")
     is_wet = named and ".wet" in named.key
     if is_wet and extractor:
         raise InputError("A WET file holds text already. Leave out --extractor.")
@@ -42,8 +43,8 @@ async def get_page(url: str, request: GetRequest, settings: Settings, emit: OnEv
             fetched = await fetch_at(searcher, named)
         else:
             conditions = one_url(url, status)
-            crawls = await resolve_crawls(crawl or "latest", settings, emit)
-            fetched = await fetch_newest(searcher, url, conditions, crawls, emit)
+            crawls = await choose_crawls(crawl or ("all" if at else "latest"), conditions, settings, emit)
+            fetched = await fetch_capture(searcher, url, conditions, crawls, at, emit)
     if loader.is_alive():
         await offload(loader.join)
     return await offload(_as_page, fetched, extractor, raw)

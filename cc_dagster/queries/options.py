@@ -1,8 +1,10 @@
 """What a user can ask of a query and of `search`."""
 
 from collections.abc import Sequence
+from datetime import date
 from typing import Any
 
+from cc_dagster.core.errors import InputError
 from cc_dagster.core.given_values import as_texts
 from cc_dagster.core.options import (
     ONE_OR_MORE_TEXTS,
@@ -15,7 +17,10 @@ from cc_dagster.core.options import (
     Texts,
     Words,
     model,
+    require_known,
 )
+
+GROUP_COLUMNS = ("host", "domain", "crawl", "mime", "language", "status", "digest")
 
 
 class _Cap(Count):
@@ -31,6 +36,13 @@ class Statuses(Option[int | str | Sequence[int | str], tuple[str, ...]]):
 
     def read(self, given: Any) -> tuple[str, ...]:
         return as_texts(self.name, given, commas=True, numbers=True)
+
+
+class Date(Option[str | int | date | None, str | None]):
+    """A year, a month or a day, held as text."""
+
+    def read(self, given: Any) -> str:
+        return f"{given:%Y-%m-%d}" if isinstance(given, date) else str(given)
 
 
 @model
@@ -54,6 +66,7 @@ class QueryOptions(Options):
         flags=["--url-prefix"],
     )
     tlds: Words = Words("Hosts with this ending, such as is or ac.uk.", "ENDING", flags=["--tld"])
+    match: Texts = Texts("Only URLs in which this regular expression finds a match.", "PATTERN")
     languages: Words = Words(
         "Only pages with one of these first languages, such as isl,fao or is,fo.", "CODES"
     )
@@ -68,10 +81,26 @@ class QueryOptions(Options):
     limit: _Cap = _Cap("At most N pages for each crawl. Both caps take the first pages of the index.", "N")
 
 
+def _group_columns(names: tuple[str, ...]) -> tuple[str, ...]:
+    columns = tuple(dict.fromkeys(name.lower() for name in names))
+    require_known(columns, GROUP_COLUMNS, "--by")
+    return columns
+
+
 @model
 class SearchRequest(Options):
+    by: Words = Words(
+        "Give the pages, the bytes and the first and last time for each value of these columns: "
+        f"{', '.join(GROUP_COLUMNS)}.",
+        "COLUMNS",
+        check=_group_columns,
+    )
     count: Switch = Switch("Give the pages and bytes for each domain and crawl, zeros included.")
     output: PathName = PathName(
         "Write the table to a .csv, .jsonl or .parquet file. `download` takes a file of captures as it is.",
         "FILE",
     )
+
+    def __post_init__(self) -> None:
+        if self.by and self.count:
+            raise InputError("--by and --count each give a table of their own. Leave out one of the two.")

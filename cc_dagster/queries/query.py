@@ -12,7 +12,8 @@ from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.given_values import file_stamp
 from cc_dagster.core.options import documented, model, options_of
-from cc_dagster.core.wording import plural, printable
+from cc_dagster.core.patterns import Pattern
+from cc_dagster.core.wording import as_written, plural, printable
 from cc_dagster.crawls.exclusions import Exclusions
 from cc_dagster.crawls.languages import resolve_languages
 from cc_dagster.crawls.place_lists import DOMAINS, URLS
@@ -41,12 +42,12 @@ class Query(QueryOptions):
     def __post_init__(self) -> None:
         if self.any_language and not self.languages:
             raise InputError("--any-language widens a language filter. Add --languages, or leave it out.")
-        narrows = [_named_places(self), resolve_languages(self.languages), _types(self)]
+        narrows = [_named_places(self), resolve_languages(self.languages), _types(self), _patterns(self)]
         if _statuses(self) in ((200,), ()) and not any([*narrows, self.domains_from, self.urls_from]):
             raise InputError(
                 "This query has no condition, so it would take the whole crawl page by page. Give --domain, "
-                "--url, --urls-from, --url-prefix, --tld, --languages or --mime, or get whole files with "
-                "`cc-dagster fetch`."
+                "--url, --urls-from, --url-prefix, --tld, --match, --languages or --mime, or get whole files "
+                "with `cc-dagster fetch`."
             )
 
     @property
@@ -106,6 +107,7 @@ def _conditions(query: Query, stamps: object) -> Conditions:
         any_language=query.any_language,
         types=_types(query),
         statuses=_statuses(query),
+        patterns=_patterns(query),
         per_domain=query.per_domain,
         limit=query.limit,
         description=_describe(query, places, excluded),
@@ -119,6 +121,10 @@ def _named_places(query: Query) -> list[Place]:
         url_prefixes=query.url_prefixes,
         tlds=query.tlds,
     )
+
+
+def _patterns(query: Query) -> tuple[Pattern, ...]:
+    return tuple(Pattern(text, "--match") for text in query.match)
 
 
 def _types(query: Query) -> tuple[str, ...]:
@@ -153,6 +159,7 @@ def _describe(query: Query, places: Places, excluded: Places) -> str:
     parts = [
         ", or ".join(filter(None, where)),
         either(f"{'any' if query.any_language else 'first'} language", resolve_languages(query.languages)),
+        " or ".join(f"URL matching {as_written(text, 120)}" for text in query.match),
         either("type", _types(query)),
         either("status", _statuses(query)) or "any status",
         excluded and f"except {plural(len(excluded), 'excluded place')}",

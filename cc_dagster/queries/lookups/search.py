@@ -2,9 +2,7 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,36 +20,32 @@ from cc_dagster.queries.lookups.answers import Answer, Captures, Counts, Groups
 from cc_dagster.queries.lookups.rows import TemporaryRows
 from cc_dagster.queries.lookups.searcher import Crawls, Searcher, choose_crawls, open_searcher
 from cc_dagster.queries.lookups.unfinished import UnfinishedSearch, forget_old_searches
-from cc_dagster.queries.output_files import write_table
-
-__all__ = ["open_searcher", "search_crawls"]
+from cc_dagster.queries.options import SearchRequest
+from cc_dagster.queries.output_files import output_path, write_table
+from cc_dagster.queries.query import Query, read_query
 
 _MOST_REASONS = 3
 
 
 async def search_crawls(
-    named: str | Sequence[str],
-    conditions: Conditions,
-    settings: Settings,
-    emit: OnEvent,
-    *,
-    count: bool = False,
-    by: Sequence[str] = (),
-    output: Path | None = None,
+    text: str, query: Query, request: SearchRequest, settings: Settings, emit: OnEvent
 ) -> SearchResult:
-    """Searches the crawls that the user named.
+    """Searches the crawls that the user's text names.
 
     A crawl that fails does not stop the others. The IncompleteError at the end has their result.
     """
-    text = named if isinstance(named, str) else ",".join(named)
+    output = None if request.output is None else output_path(request.output)
+    conditions = await read_query(query, emit)
+    if "status" in request.by and conditions.statuses == (200,):
+        emit(Notice("This query takes only the status 200. To see the others, add --status any."))
     crawls = await choose_crawls(text, conditions, settings, emit)
-    answer = Groups(by) if by else Counts(conditions) if count else Captures()
+    answer = Groups(request.by) if request.by else Counts(conditions) if request.count else Captures()
     await offload(forget_old_searches)
     try:
         async with open_searcher(settings, emit) as searcher:
             search = await offload(_Search, searcher, crawls, conditions, answer)
             await search.run()
-        result = replace(await offload(search.result), is_count=count, by=tuple(by))
+        result = replace(await offload(search.result), is_count=request.count, by=request.by)
     except OSError as error:
         raise StorageError(
             f"Cannot keep the captures in {tempfile.gettempdir()}: {error.strerror}. Make room there, or set "

@@ -87,6 +87,8 @@ class Searcher:
 
     def index_of(self, crawl: str) -> IndexFiles:
         last = self._last_index
+        if last and last.crawl == crawl:
+            return last
         guess = last.position or last.guess if last else None
         self._last_index = IndexFiles(self._cache, crawl, self.ranges, self._emit, guess)
         return self._last_index
