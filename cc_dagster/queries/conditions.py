@@ -22,6 +22,8 @@ from cc_dagster.crawls.surt import host_key_of
 
 IndexKind = Literal["cdx", "table"]
 
+GONE_STATUSES = (404, 410)
+
 FIRST_WITH_LANGUAGES = {"cdx": "CC-MAIN-2018-34", "table": "CC-MAIN-2018-39"}
 _FIRST_WET_WITH_LANGUAGES = "CC-MAIN-2020-24"
 _FIRST_WITH_DIAGNOSTICS = "CC-MAIN-2016-36"
@@ -54,6 +56,7 @@ class Conditions:
     limit: int | None
     description: str
     patterns: tuple[Pattern, ...] = ()
+    notes_gone: bool = False  # whether the look-up also learns which pages at the places are gone
 
     @cached_property
     def hash(self) -> str:
@@ -87,11 +90,21 @@ class Conditions:
         wider = replace(places, urls=places.urls | urls, prefixes=(*places.prefixes, *sorted(prefixes)))
         return replace(self, places=wider)
 
+    @cached_property
+    def of_gone(self) -> Self | None:
+        """What finds the pages that are gone, unless that is not asked or these conditions find them too."""
+        statuses = tuple(status for status in GONE_STATUSES if self.statuses and status not in self.statuses)
+        if not (self.notes_gone and self.places and statuses):
+            return None
+        return replace(self, statuses=statuses, languages=(), types=())
+
     @property
     def subsets(self) -> tuple[str, ...]:
         """The parts of the index, by the folder that their records are in."""
         if self.statuses == (200,):
             return ("warc",)
+        if self.statuses and set(self.statuses) <= set(GONE_STATUSES):
+            return ("crawldiagnostics",)
         return ("warc", "crawldiagnostics") if self.statuses else ("warc", "crawldiagnostics", "robotstxt")
 
     def can_use(self, index: IndexKind, crawl: str) -> bool:

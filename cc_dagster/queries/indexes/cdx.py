@@ -57,15 +57,16 @@ def _pieces(files: IndexFiles, conditions: Conditions, cluster: Cluster) -> Iter
 
 
 def _hits_in(crawl: str, conditions: Conditions, blocks: list[bytes]) -> pa.Table:
+    asked = [conditions, conditions.of_gone] if conditions.of_gone else [conditions]
+    subsets = {subset for each in asked for subset in each.subsets}
     try:
-        return pa.concat_tables(
-            [conditions.narrow(_lines_taken(crawl, conditions, block)) for block in blocks]
-        )
+        lines = (_lines_taken(crawl, conditions, subsets, block) for block in blocks)
+        return pa.concat_tables([each.narrow(hits) for hits in lines for each in asked])
     except _NOT_CDX as error:
         raise Damaged(f"a block does not hold CDX lines ({printable(error)})") from None
 
 
-def _lines_taken(crawl: str, conditions: Conditions, block: bytes) -> pa.Table:
+def _lines_taken(crawl: str, conditions: Conditions, subsets: set[str], block: bytes) -> pa.Table:
     keys = []
     hits = []
     redirects = []
@@ -76,7 +77,7 @@ def _lines_taken(crawl: str, conditions: Conditions, block: bytes) -> pa.Table:
         fields = json.loads(text)
         if conditions.types and "mime" not in fields and "status" not in fields:
             raise lacks_types(crawl)
-        if subset_of(fields["filename"]) in conditions.subsets:
+        if subset_of(fields["filename"]) in subsets:
             keys.append(key)
             redirects.append(fields.get("redirect"))
             hits.append(hit_from_cdx(fields, time))

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections import Counter, deque
 from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -20,6 +20,7 @@ from cc_dagster.crawls.exclusions import Exclusions
 from cc_dagster.origin.discovery import known_crawls
 from cc_dagster.queries.conditions import FIRST_WITH_LANGUAGES, Conditions, unanswerable
 from cc_dagster.queries.counts import PageCounts
+from cc_dagster.queries.gone import GONE, gone_among
 from cc_dagster.queries.hits import KEYED_HITS
 from cc_dagster.queries.indexes.cdx import plan_cdx
 from cc_dagster.queries.indexes.files import (
@@ -73,11 +74,13 @@ class Cost(NamedTuple):
 class Scanned:
     """What a look-up learnt besides its hits.
 
-    `matched` are the exclusions that left out a hit, and `why_none` explains an empty result.
+    `matched` are the exclusions that left out a hit, and `why_none` explains an empty result. `gone` has
+    the captures that answered 404 or 410, if the conditions ask for them.
     """
 
     matched: Exclusions
     why_none: str
+    gone: pa.Table
 
 
 async def find_hits(
@@ -121,9 +124,14 @@ async def _find_once(
     at_once = 1 if conditions.limit else min(_PIECES_AT_ONCE, files.ranges.origin.settings.threads)
     caps = _Caps(conditions)
     matched = [np.empty(0, np.uint64)]
+    gone = [GONE.empty_table()]
     found = taken = 0
     async with contextlib.aclosing(_read_in_order(pieces, kept, at_once)) as results:
         async for hits in results:
+            if conditions.notes_gone:
+                gone.append(await offload(gone_among, hits))
+            if conditions.statuses:
+                hits = hits.filter(conditions.status_mask(hits["fetch_status"]))
             found += hits.num_rows
             allowed, listed = await offload(conditions.without_excluded, hits)
             matched.append(listed)
@@ -138,7 +146,7 @@ async def _find_once(
         why_none = f"The exclusions leave out all {plural(found, 'page')} that it has."
     elif not taken and conditions.places and len(pieces) <= _FEW_REQUESTS:
         why_none = await why_no_page(files, conditions)
-    return Scanned(Exclusions(np.concatenate(matched)), why_none)
+    return Scanned(Exclusions(np.concatenate(matched)), why_none, pa.concat_tables(gone))
 
 
 async def _plan(files: IndexFiles, conditions: Conditions) -> list[Piece]:
@@ -160,7 +168,7 @@ async def _plan(files: IndexFiles, conditions: Conditions) -> list[Piece]:
     with contextlib.suppress(InputError, NoSuchIndexFile):  # the table is published later, or lacks a column
         keys = await table_files(files, conditions)
         if _cost(files, blocks).seconds > 2 * files.ranges.seconds_for(len(keys), len(keys) * FOOTER_GUESS):
-            groups = await plan_table(files, conditions, keys)
+            groups = await _plan_table_for_places(files, conditions, keys)
             return min(blocks, groups, key=lambda pieces: _cost(files, pieces).seconds)
     return blocks
 
@@ -180,7 +188,20 @@ async def _plan_without_cdx(
         ) from None
     if not conditions.can_use("table", files.crawl):
         raise unanswerable(files.crawl, "languages", FIRST_WITH_LANGUAGES["table"])
-    return await plan_table(files, conditions, keys)
+    return await _plan_table_for_places(files, conditions, keys)
+
+
+async def _plan_table_for_places(
+    files: IndexFiles, conditions: Conditions, keys: Sequence[str]
+) -> list[Piece]:
+    """The table has the pages that are gone in other files than those that answered."""
+    pieces = await plan_table(files, conditions, keys)
+    of_gone = conditions.of_gone
+    if of_gone:
+        with contextlib.suppress(InputError):  # an old crawl has no such files
+            more = await plan_table(files, of_gone, await table_files(files, of_gone))
+            pieces += [replace(piece, name=f"{piece.name} gone") for piece in more]
+    return sorted(pieces, key=lambda piece: piece.first_key)
 
 
 def _cost(files: IndexFiles, pieces: Sequence[Piece]) -> Cost:

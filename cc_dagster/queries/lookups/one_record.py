@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -16,6 +16,7 @@ from cc_dagster.core.wording import as_written, printable
 from cc_dagster.crawls.spellings import differ_in_case
 from cc_dagster.origin.key_lists import to_key
 from cc_dagster.queries.conditions import Conditions
+from cc_dagster.queries.gone import hashes_that_end
 from cc_dagster.queries.hits import LONGEST_RECORD, Hit, hits_of
 from cc_dagster.queries.indexes.files import IndexFiles, NoIndex, NoSuchIndexFile
 from cc_dagster.queries.lookups.periods import Period
@@ -93,6 +94,7 @@ async def fetch_capture(
                 raise _not_fetched(hit, failure, "Try again later, or name another crawl.") from None
             await look_up.start_afresh(index)
     crawls.name_skipped(emit)
+    look_up.say_if_gone(hit)
     if capture.differs_in_case:
         emit(
             Notice(
@@ -142,7 +144,7 @@ class _LookUp:
     ) -> None:
         self._searcher = searcher
         self._url = url.strip()
-        self._conditions = conditions
+        self._conditions = replace(conditions, notes_gone=True)
         self._crawls = crawls
         self._at = at
         self._emit = emit
@@ -151,6 +153,7 @@ class _LookUp:
             self._left.sort(key=lambda crawl: at.distance_to(Period.of_crawl(crawl)))
         self._captures: list[_Capture] = []
         self._why_none: dict[str, str] = {}
+        self._gone: list[dict[str, Any]] = []
 
     async def best(self) -> _Capture:
         while self._left and not self._is_settled():
@@ -167,13 +170,27 @@ class _LookUp:
         self._captures = [capture for capture in self._captures if capture.index is not index]
         await self._look_in(index)
 
+    def say_if_gone(self, hit: Hit) -> None:
+        """Tells the user if the last that was seen of this page is an answer of 404 or 410."""
+        hashes = hashes_that_end(hit.url or "")
+        gone = [row for row in self._gone if row["url_hash"] in hashes]
+        last = max(gone, key=lambda row: row["fetch_time"], default=None)
+        last_seen = max(capture.hit.time or 0 for capture in self._captures) / 1000
+        if last and last["fetch_time"].timestamp() > last_seen:
+            self._emit(
+                Notice(
+                    f"This page is gone: it answered {last['fetch_status']} on "
+                    f"{last['fetch_time']:%Y-%m-%d}. This is an earlier capture."
+                )
+            )
+
     async def _look_in(self, index: IndexFiles) -> None:
         hits = _Hits()
         try:
             with self._crawls.skipping_if_unfit(index.crawl):
-                self._why_none[index.crawl] = (
-                    await self._searcher.find(index, self._conditions, hits)
-                ).why_none
+                scanned = await self._searcher.find(index, self._conditions, hits)
+                self._why_none[index.crawl] = scanned.why_none
+                self._gone += scanned.gone.to_pylist()
         except (NoIndex, NoSuchIndexFile) as error:
             if len(self._crawls.ids) <= 1:
                 raise
