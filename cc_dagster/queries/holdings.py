@@ -13,7 +13,7 @@ from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.layout import Layout
 
 _NOTE = re.compile(
-    rf"/(query\.json|hits\.json|{LAST_RUN}|scan/[0-9a-f]{{24}}\.parquet"
+    rf"/(query\.json|hits\.json|gone\.parquet|{LAST_RUN}|scan/[0-9a-f]{{24}}\.parquet"
     r"|hits/part-[0-9]+\.parquet|done/part-[0-9]+\.json)$"
 )
 _CACHED = re.compile(r"/v[0-9]+/[0-9a-f]{32}$")

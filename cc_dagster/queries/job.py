@@ -25,6 +25,7 @@ from cc_dagster.queries.counts import PageCounts
 from cc_dagster.queries.fetching.estimate import Estimate, advise, estimate
 from cc_dagster.queries.fetching.fetcher import Fetcher, Part, in_turn
 from cc_dagster.queries.folder import Found, QueryFolder
+from cc_dagster.queries.gone import save_gone
 from cc_dagster.queries.hits import HitSorter, table_of
 from cc_dagster.queries.indexes.files import IndexFiles, cache_folder
 from cc_dagster.queries.indexes.finding import announce_if_large, find_hits
@@ -252,7 +253,9 @@ class QueryJob(PagesJob):
                 await offload(folder.save_description, conditions.description)
                 with HitSorter(self.store.partials) as sorter:
                     announce = partial(announce_if_large, run.emit, self.crawl, conditions)
-                    scanned = await find_hits(index, conditions, sorter, counts, announce, folder)
+                    with_gone = replace(conditions, notes_gone=True)
+                    scanned = await find_hits(index, with_gone, sorter, counts, announce, folder)
+                    await offload(save_gone, folder, scanned.gone)
                     save = partial(
                         folder.save_hits,
                         index_versions=dict(islice(index.versions.items(), _INDEX_FILES_WATCHED)),

@@ -13,7 +13,7 @@ import pyarrow as pa
 from cc_dagster.core.concurrency import offload, stop_check
 from cc_dagster.core.gzips import GZIP_ERRORS, open_gzip
 from cc_dagster.core.wording import printable
-from cc_dagster.queries.conditions import Conditions, lacks_types
+from cc_dagster.queries.conditions import Conditions, is_sure_to_have_statuses, lacks_types
 from cc_dagster.queries.hits import KEYED_HITS, Hit, milliseconds, table_of
 from cc_dagster.queries.indexes.cluster import Cluster
 from cc_dagster.queries.indexes.files import IndexFiles, Piece
@@ -57,7 +57,9 @@ def _pieces(files: IndexFiles, conditions: Conditions, cluster: Cluster) -> Iter
 
 
 def _hits_in(crawl: str, conditions: Conditions, blocks: list[bytes]) -> pa.Table:
-    asked = [conditions, conditions.of_gone] if conditions.of_gone else [conditions]
+    # Before crawls had diagnostics, their lines had no status by which to tell a page that is gone.
+    of_gone = conditions.of_gone if is_sure_to_have_statuses(crawl) else None
+    asked = [conditions, of_gone] if of_gone else [conditions]
     subsets = {subset for each in asked for subset in each.subsets}
     try:
         lines = (_lines_taken(crawl, conditions, subsets, block) for block in blocks)

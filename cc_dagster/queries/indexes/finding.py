@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections import Counter, deque
 from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -18,7 +18,12 @@ from cc_dagster.core.events import Notice, OnEvent, ignore
 from cc_dagster.core.wording import human_duration, human_size, plural
 from cc_dagster.crawls.exclusions import Exclusions
 from cc_dagster.origin.discovery import known_crawls
-from cc_dagster.queries.conditions import FIRST_WITH_LANGUAGES, Conditions, unanswerable
+from cc_dagster.queries.conditions import (
+    FIRST_WITH_LANGUAGES,
+    Conditions,
+    is_sure_to_have_statuses,
+    unanswerable,
+)
 from cc_dagster.queries.counts import PageCounts
 from cc_dagster.queries.gone import GONE, gone_among
 from cc_dagster.queries.hits import KEYED_HITS
@@ -80,7 +85,7 @@ class Scanned:
 
     matched: Exclusions
     why_none: str
-    gone: pa.Table
+    gone: pa.Table = field(default_factory=GONE.empty_table)
 
 
 async def find_hits(
@@ -197,8 +202,8 @@ async def _plan_table_for_places(
     """The table has the pages that are gone in other files than those that answered."""
     pieces = await plan_table(files, conditions, keys)
     of_gone = conditions.of_gone
-    if of_gone:
-        with contextlib.suppress(InputError):  # an old crawl has no such files
+    if of_gone and is_sure_to_have_statuses(files.crawl):
+        with contextlib.suppress(InputError):  # a mirror may lack those files
             more = await plan_table(files, of_gone, await table_files(files, of_gone))
             pieces += [replace(piece, name=f"{piece.name} gone") for piece in more]
     return sorted(pieces, key=lambda piece: piece.first_key)
