@@ -1,206 +1,134 @@
-"""One build of a corpus: the choice of rows, the files, and the version."""
+"""Building a corpus: hashing its documents, taking them through the steps, and writing what is left."""
 
 import contextlib
 import hashlib
-from collections import defaultdict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TypeVar
 
 from cc_dagster.core.concurrency import hold_lock, offload
-from cc_dagster.core.errors import IncompleteError, InputError
+from cc_dagster.core.errors import IncompleteError
 from cc_dagster.core.events import Notice, OnEvent
-from cc_dagster.core.files import file_sha256
 from cc_dagster.core.reports.corpus import Corpus
-from cc_dagster.core.wording import plural
-from cc_dagster.corpora.boilerplate import RULES
-from cc_dagster.corpora.card import write_card
-from cc_dagster.corpora.choice import Choice
-from cc_dagster.corpora.choosing import choose_rows
-from cc_dagster.corpora.libraries import deciding_libraries, other_version
-from cc_dagster.corpora.lock import Lock, lists_of_pages, read_lock
-from cc_dagster.corpora.minhash import ALGORITHM
-from cc_dagster.corpora.packs import DamagedPack, read_pack
-from cc_dagster.corpora.splits import TRAIN
-from cc_dagster.corpora.stages import Stages
-from cc_dagster.corpora.takedowns import Search
-from cc_dagster.corpora.versions import CARD, LOCK, Latest, VersionRecord
-from cc_dagster.corpora.writer import read_back
-from cc_dagster.inventory.graph import Inventory
-from cc_dagster.inventory.holding import StoredFile
+from cc_dagster.corpora.output.accounts import write_accounts
+from cc_dagster.corpora.output.choice import CHOSEN, Choice
+from cc_dagster.corpora.output.publishing import Publisher
+from cc_dagster.corpora.output.writer import plan_data_files, write_data_files
+from cc_dagster.corpora.steps.order import WRITING, all_steps
+from cc_dagster.corpora.steps.step import Draft, Instructions, RoundIsPrepared, Step
+from cc_dagster.corpora.work.cache import DamagedPack, Shelf
+from cc_dagster.corpora.work.share import Share
+from cc_dagster.corpora.work.signatures import sign, signatures_folder
+from cc_dagster.corpora.work.table import open_table
 from cc_dagster.jobs.job import Round
 
 T = TypeVar("T")
 
-_TRIES = 10  # each kind of pack can turn out damaged
+_TRIES = 20  # each kind of pack can turn out damaged
 
 
 class Build:
-    """No other version than that of `expected` is published."""
+    """One process's part in a build: all of it, the work of one shard, or preparing a round of shards."""
 
-    def __init__(self, stages: Stages, inventory: Inventory, expected: Lock | None, emit: OnEvent) -> None:
-        self.stages = stages
-        self.store = stages.store
-        self.inputs = stages.inputs
-        self.meter = stages.meter
-        self.versions = stages.versions
-        self.inventory = inventory
-        self.expected = expected
-        self.emit = emit
+    def __init__(self, share: Share, instructions: Instructions, steps: list[Step], emit: OnEvent) -> None:
+        self.hashed = 0
+        self._share = share
+        self._versions = share.versions
+        self._instructions = instructions
+        self._steps = steps
+        self._emit = emit
 
     async def run(self) -> Corpus:
+        """Do all that is still lacking, and publish the version."""
         return await self._alone(self._attempt)
 
     async def prepare(self, later_round: Round) -> None:
         """Go through the steps as far as the shards of this round need."""
-        await self._alone(partial(self._choose, later_round))
+        with contextlib.suppress(RoundIsPrepared):
+            await self._alone(partial(self._choose, later_round))
+
+    async def work_on(self, later_round: Round | None) -> None:
+        """Do one shard's work in this round, or in the first."""
+        try:
+            if later_round is None:
+                await self._hash()
+            elif later_round == WRITING:
+                await self._write_share()
+            else:
+                await next(step for step in self._steps if step.round == later_round).work(self._share)
+        except DamagedPack as error:
+            self._emit(Notice(f"{error} was damaged or gone. A later step makes up for this shard."))
 
     async def _alone(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        self.meter.begin("waiting", 1, "steps", waiting="another process is building this corpus")
+        share = self._share
+        share.meter.begin("waiting", 1, "steps", waiting="another process is building this corpus")
         async with hold_lock(
-            self.store.lock("corpus", hashlib.sha256(self.versions.name.encode()).hexdigest())
+            share.store.lock("corpus", hashlib.sha256(self._versions.name.encode()).hexdigest())
         ):
-            await offload(self.versions.clear_other_runs, self.stages.work.prefix)
+            await offload(self._versions.clear_other_runs, share.work.prefix)
             for _ in range(_TRIES):
                 try:
                     return await attempt()
                 except DamagedPack as error:
-                    self.emit(Notice(f"{error} was damaged or gone, and is being computed again."))
-                    await offload(self.stages.work.forget_packs)
+                    self._emit(Notice(f"{error} was damaged or gone, and is being computed again."))
+                    await offload(share.work.forget_handouts)
         raise IncompleteError(
-            f"Files that were just written to {self.store.root} do not read back. Check it."
+            f"Files that were just written to {share.store.root} do not read back. Check it."
         )
-
-    async def _choose(self, until: Round | None) -> Choice | None:
-        choice = await choose_rows(self.stages, self.expected.robots if self.expected else None, until)
-        if choice:
-            await offload(self.versions.clear_other_staged, self.versions.staged(choice.picks))
-        return choice
 
     async def _attempt(self) -> Corpus:
-        exclusions = self.stages.exclusions
         choice = await self._choose(None)
-        assert choice
         for warning in choice.warnings:
-            self.emit(Notice(warning))
-        copies = choice.excluded and await offload(read_pack, self.store, choice.excluded.records)
-        picks = choice.picks
-        latest = await offload(self.versions.latest)
-        version = await offload(self.versions.whole_version_of, picks)
-        if version:
-            await offload(self._checked, version)
-            is_new = False
-        else:
-            version, is_new = await self._write(choice)
-        await offload(self.versions.mark_latest, Latest(version, picks, len(exclusions)))
-        if not self.stages.steps.opt_outs:
-            await offload(self.versions.clear_robots_urls)
-        await offload(self.versions.clear_work)
-        if latest and latest.exclusions and not len(exclusions) and not self.expected:
-            self.emit(Notice("The last build of this corpus had an exclusion file, and this one has none."))
-        if not is_new and not await offload(self._is_described, version, choice):
-            self.emit(
-                Notice(
-                    "An earlier build arrived at the same rows, so the card and the lock file still give its "
-                    "steps and its coverage of robots.txt. For new ones, build under another name."
-                )
-            )
-        report = replace(choice.report, documents_hashed=self.stages.hashed)
-        if choice.excluded:
-            search = Search(self.inventory, self.inputs, choice.excluded, copies, exclusions, version)
-            still_held, in_archives = await search.run(self.stages.pool, self.meter, self.emit)
-            account = await offload(exclusions.account, choice.matched.listed)
-            report = replace(report, still_held=still_held, still_in_archives=in_archives, **account)
-        record = await offload(self.versions.read, version)
-        assert record
-        return replace(self._located(report, version, record.data_files), is_new=is_new)
+            self._emit(Notice(warning))
+        publisher = Publisher(self._share, self._instructions, all_steps(self._instructions), choice)
+        report = await publisher.publish(partial(self._write, choice), self._emit)
+        for step in self._steps:
+            report = await step.finish(self._share, choice.notes, report, self._emit)
+        return report
 
-    async def _write(self, choice: Choice) -> tuple[str, bool]:
-        """Returns the version, and whether it is new."""
-        staged = self.versions.staged(choice.picks)
-        await self.stages.data_files(choice.files, choice.has_edits, staged)
-        self.meter.begin("checking", len(choice.files), "files")
-        is_split = self.stages.steps.validation is not None
-        try:
-            version, stored = await offload(
-                read_back, self.store, staged, choice.files, is_split, self.meter.advance
-            )
-        except FileNotFoundError:
-            raise DamagedPack(f"A file in {self.store.location(staged)}") from None
-        await offload(self._checked, version)
-        if await offload(self.versions.is_whole, version):
-            return version, False
-        self.meter.begin("publishing", len(stored) + 2, "files")
-        await offload(self._publish, version, staged, stored, choice)
-        return version, True
+    async def _hash(self) -> None:
+        share = self._share
+        self.hashed += sum(await share.cover("hashing", Shelf(signatures_folder), share.own_files(), sign))
+        for step in self._steps:
+            await step.prepare(share)
 
-    def _publish(self, version: str, staged: str, stored: Sequence[StoredFile], choice: Choice) -> None:
-        folder = self.versions.folder(version)
+    async def _choose(self, until: Round | None) -> Choice:
+        """Take the documents through the steps, unless this run has done so. Raises RoundIsPrepared."""
+        share = self._share
+        choice = await offload(Choice.handed_out, share.work)
+        if choice:
+            return choice
+        await self._hash()
+        spill = self._versions.local_work / "spill" / "tables"
+        on_step = partial(share.meter.advance, 0)
+        with open_table(share.store, share.inputs.files, share.pool.size, spill, on_step) as table:
+            draft = Draft(table=table, share=share, until=until)
+            draft.begin("reading signatures")
+            await offload(table.load)
+            for step in self._steps:
+                await step.apply(draft)
+            draft.begin("writing the ledger")
+            choice = await offload(self._conclude, draft)
+        await offload(choice.hand_out, share.work)
+        await offload(self._versions.clear_other_staged, self._versions.staged(choice.picks))
+        return choice
 
-        def stage(name: str, write: Callable[[Path], object]) -> StoredFile:
-            with self.versions.temporary_file() as file:
-                write(file)
-                described = StoredFile(f"{folder}/{name}", file.stat().st_size, file_sha256(file))
-                self.store.publish(file, f"{staged}/{name}")
-            return described
+    def _conclude(self, draft: Draft) -> Choice:
+        self._versions.clear_robots_urls()
+        for step in self._steps:
+            step.conclude(draft)
+        report = replace(write_accounts(draft, self._steps), **draft.facts)
+        files, picks = plan_data_files(draft.table, list(report.by_split), self._share.work.folder(CHOSEN))
+        return Choice(files=files, picks=picks, report=report, warnings=draft.warnings, notes=draft.notes)
 
-        steps = self.stages.steps
-        data_files = [file._replace(path=f"{folder}/{file.path}") for file in stored]
-        report = self._located(choice.report, version, data_files)
-        names = defaultdict(list)
-        for planned in choice.files:
-            names[planned.split or TRAIN].append(planned.name)
-        lock = Lock(
-            version=version,
-            inputs=self.inputs.with_sites(self.store, self.expected.inputs if self.expected else None),
-            pages=lists_of_pages(self.inventory, self.inputs, self.expected),
-            exclusions=choice.matched.for_lock,
-            where=steps.where,
-            filters=[*steps.filters],
-            dedup=steps.dedup,
-            minhash=ALGORITHM,
-            written_by=deciding_libraries(steps, self.inputs),
-            optional_steps=steps.optional(),
-            boilerplate_rules=RULES if steps.strip_boilerplate else None,
-            robots=choice.robots(self.store),
-        )
-        card = write_card(report, lock, names).encode()
-        record = VersionRecord(
-            files=[stage(CARD, lambda file: file.write_bytes(card)), *data_files, stage(LOCK, lock.write)],
-            rows=report.documents_kept,
-            description=f"{plural(len(report.crawls), 'crawl')}; "
-            f"steps: {', '.join(report.dropped_by_step) or 'none'}",
-            built_from=self.inputs.folders,
-        )
-        self.versions.publish(version, staged, record, self.meter.advance)
+    async def _write_share(self) -> None:
+        choice = await offload(Choice.handed_out, self._share.work)
+        if not choice:
+            raise DamagedPack("The choice of rows")
+        if not await offload(self._versions.whole_version_of, choice.picks):
+            await self._write(choice)
 
-    def _is_described(self, version: str, choice: Choice) -> bool:
-        """Whether the version's lock file has this build's optional steps. `verify` finds a damaged one."""
-        path = f"{self.versions.folder(version)}/{LOCK}"
-        with contextlib.suppress(InputError), self.store.local_copy(path) as file:
-            lock = read_lock(file)
-            robots = choice.robots(self.store)
-            is_as_covered = (lock.robots and lock.robots[1:]) == (robots and robots[1:])
-            return is_as_covered and lock.optional_steps == self.stages.steps.optional()
-        return True
-
-    def _checked(self, version: str) -> str:
-        if self.expected and version != self.expected.version:
-            self.versions.clear_work()
-            self.versions.mark_begun()  # the ledger stays, and can show where the two differ
-            self.stages.forget_verdicts()
-            raise other_version(self.expected, version, self.inputs)
-        return version
-
-    def _located(self, report: Corpus, version: str, data_files: Sequence[StoredFile]) -> Corpus:
-        folder = self.versions.folder(version)
-        return replace(
-            report,
-            data_version=version,
-            location=self.store.location(folder),
-            locations=[self.store.location(file.path) for file in data_files],
-            bytes_stored=sum(file.size for file in data_files),
-            lock_file=self.store.location(f"{folder}/{LOCK}"),
-        )
+    async def _write(self, choice: Choice) -> None:
+        edits = [step.edit for step in self._steps if step.edit]
+        await write_data_files(self._share, choice.files, edits, self._versions.staged(choice.picks))

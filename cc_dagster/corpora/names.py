@@ -1,4 +1,4 @@
-"""The names under which the ledger lists the built-in steps, and the rules for names that users give."""
+"""The names of a corpus's steps and splits, and the rules for the names that users give."""
 
 import re
 
@@ -11,10 +11,12 @@ OPTED_OUT = "opted_out"
 OLDER = "older_captures"
 EMPTIED = "only_boilerplate"
 WHERE = "where"
-REPEATED = "repeated_records"
 EXACT = "exact_duplicates"
 NEAR = "near_duplicates"
-BUILT_IN = (EXCLUDE, COPIES, OPTED_OUT, OLDER, EMPTIED, WHERE, REPEATED, EXACT, NEAR)
+BUILT_IN = (EXCLUDE, COPIES, OPTED_OUT, OLDER, EMPTIED, WHERE, EXACT, NEAR)
+
+TRAIN = "train"
+VALIDATION = "validation"
 
 _NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9_.-]{0,62}[A-Za-z0-9_])?")
 _NAME_RULE = "Use up to 64 letters, digits, dots, hyphens and underscores, starting with a letter or a digit."

@@ -13,15 +13,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cc_dagster.corpora.packs import Coverage, Pack, read_pack, write_pack
+from cc_dagster.corpora.names import OPTED_OUT
 from cc_dagster.corpora.robots import CLOSED, QUESTIONS, SUBSET, Questions, RobotsFile, robots_address
-from cc_dagster.corpora.table import DocumentTable
 from cc_dagster.corpora.versions import Versions
-from cc_dagster.corpora.workspace import Workspace
+from cc_dagster.corpora.work.cache import Coverage, Pack, read_pack, write_pack
+from cc_dagster.corpora.work.table import DocumentTable
+from cc_dagster.corpora.work.workspace import Workspace
 
 CLOSED_HASHES = pa.schema({"url_hash": pa.binary(), "reason": pa.string()})
 
 _URL_HASH = "unhex(sha256(url)[:16])"  # never change this: lock files hold these hashes
+_QUESTIONS = "questions"
 _MOST_REDIRECTS = 5  # RFC 9309
 # A host takes a request to the index and one for its record, and the subset has 100,000 files.
 _MOST_HOSTS_FOR_A_QUERY = 50_000
@@ -94,7 +96,7 @@ def follow_redirects(table: DocumentTable) -> None:
 
 
 def handed_out_questions(work: Workspace) -> list[Questions] | None:
-    handout = work.handout(work.questions)
+    handout = work.handout(work.folder(_QUESTIONS))
     if not handout:
         return None
     return [
@@ -121,13 +123,13 @@ def hand_out_questions(
     for number, group in itertools.groupby(rows, lambda row: row["pack"]):
         asked = pa.Table.from_pylist(list(group), QUESTIONS)
         digest = hashlib.sha256(ascii([packs[number].path, list(agents), asked.to_pydict()]).encode())
-        pack = write_pack(table.store, work.questions, [], QUESTIONS, [asked], {})
+        pack = write_pack(table.store, work.folder(_QUESTIONS), [], QUESTIONS, [asked], {})
         # A short URL costs as much as a page of text does elsewhere.
         stored.append(
             Questions(packs[number], folders[packs[number]], pack, asked.nbytes * 20, digest.hexdigest())
         )
         table.on_step()
-    work.hand_out(work.questions, {"questions": stored})
+    work.hand_out(work.folder(_QUESTIONS), {"questions": stored})
     return stored
 
 
@@ -147,16 +149,17 @@ def store_closed(table: DocumentTable, folder: str) -> list[Pack]:
     return [write_pack(table.store, folder, [], CLOSED_HASHES, [rows], {}) for rows in pieces]
 
 
-def find_opted_out(table: DocumentTable) -> None:
-    """Fills the table `opted_out`. A signal counts for every copy of the record that has it."""
-    table.execute(
-        f"""INSERT INTO opted_out SELECT number, min(reason) FROM (
+def drop_opted_out(table: DocumentTable) -> None:
+    """Drop the closed pages. A signal counts for every copy of the record that has it."""
+    table.drop(
+        OPTED_OUT,
+        f"""SELECT number, min(reason), NULL FROM (
                 SELECT number, reason FROM documents JOIN closed ON {_URL_HASH} = closed.url_hash
                 UNION ALL
                 SELECT number, 'the page: ' || signals FROM documents JOIN (
                     SELECT id, opt_out AS signals FROM documents WHERE opt_out != ''
                 ) USING (id)
-            ) GROUP BY number"""
+            ) GROUP BY number""",
     )
 
 
@@ -164,7 +167,7 @@ def count_without_record(table: DocumentTable) -> tuple[int, int]:
     """The hosts and the documents, among those that are left."""
     ((hosts, documents),) = table.execute(
         """SELECT count(DISTINCT host), count(*)
-           FROM documents JOIN governed USING (number) WHERE record IS NULL"""
+           FROM remaining JOIN governed USING (number) WHERE record IS NULL"""
     )
     return hosts, documents
 
@@ -173,8 +176,8 @@ def write_lacking(table: DocumentTable, versions: Versions, crawl: str) -> str |
     """Lists the addresses that have no record in a file, and returns the cheaper command that gets them."""
     ((count,),) = table.execute(
         """CREATE TABLE lacking AS
-           SELECT DISTINCT lacking AS address FROM governed JOIN documents USING (number)
-           WHERE lacking IS NOT NULL AND NOT is_on_excluded_site AND NOT is_excluded_page"""
+           SELECT DISTINCT lacking AS address FROM governed JOIN remaining USING (number)
+           WHERE lacking IS NOT NULL"""
     )
     if not count:
         return None

@@ -20,7 +20,7 @@ from cc_dagster.core.options import (
     options_of,
 )
 from cc_dagster.core.wording import printable, suggestion
-from cc_dagster.corpora.names import BUILT_IN, WHERE, check_name, has_version
+from cc_dagster.corpora.names import BUILT_IN, check_name, has_version
 from cc_dagster.crawls.series import MAIN
 
 # Those whose opt-outs the makers of the model Apertus honoured.
@@ -155,23 +155,12 @@ class Steps(Options):
         if self.opt_out_agents != AI_AGENTS and not self.opt_outs:
             raise InputError("--opt-out-agents applies only to --opt-outs. Add that, with the id of a crawl.")
 
-    @property
-    def judges(self) -> list[str]:
-        """The names of the steps that look at one document at a time, in order."""
-        return [*([WHERE] if self.where else []), *self.filters]
-
-    @property
-    def judges_need_all_documents(self) -> bool:
-        """Whether what reaches them is known only after a look at all documents."""
-        return bool(self.opt_outs or self.newest or self.strip_boilerplate)
-
     def optional(self) -> dict[str, Any]:
         """The optional steps that are on, as JSON values and as arguments of this class."""
-        values = {
-            name: getattr(self, name) for name in ("opt_outs", "newest", "strip_boilerplate", "validation")
-        }
-        values["opt_out_agents"] = self.opt_outs and list(self.opt_out_agents)
-        return {name: value for name, value in values.items() if value}
+        always_recorded = ("where", "filters", "dedup")
+        values = {name: getattr(self, name) for name in options_of(Steps) if name not in always_recorded}
+        values["opt_out_agents"] = self.opt_outs and values.pop("opt_out_agents")
+        return {name: list(on) if isinstance(on, tuple) else on for name, on in values.items() if on}
 
     def fingerprint(self) -> str:
         """A hash of the steps. It can miss a change in a filter, so it only marks a corpus as stale."""

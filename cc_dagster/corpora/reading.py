@@ -13,16 +13,13 @@ from numpy.typing import NDArray
 
 from cc_dagster.core.disk_list import DiskList
 from cc_dagster.core.errors import IncompleteError
-from cc_dagster.corpora.packs import File
-from cc_dagster.documents.schema import has_details, schema_of, with_detail_columns
+from cc_dagster.corpora.work.cache import File
 from cc_dagster.store.base import Store
 
 Numbers = NDArray[np.int64]
 
 BATCH_BYTES = 32 << 20  # of stored files
 _BATCH_FILES = 2000
-_TABLE_BYTES = 8 << 20  # of rows in memory
-_BYTES_OF_ANY_TABLE = 8 << 10
 _READS_AT_ONCE = 16
 
 
@@ -99,11 +96,6 @@ def numbers_of(rows: pa.Table, firsts: Numbers) -> Numbers:
     return numbers
 
 
-def with_texts(rows: pa.Table, texts: Sequence[str] | pa.ChunkedArray) -> pa.Table:
-    column = texts if isinstance(texts, pa.ChunkedArray) else pa.array(texts, pa.string())
-    return rows.set_column(rows.column_names.index("text"), "text", column)
-
-
 def open_files(store: Store, batch: Sequence[Input]) -> Iterator[pq.ParquetFile]:
     """Raises IncompleteError for a file that is gone or has changed."""
 
@@ -116,33 +108,3 @@ def open_files(store: Store, batch: Sequence[Input]) -> Iterator[pq.ParquetFile]
     with ThreadPoolExecutor(_READS_AT_ONCE) as threads:
         for data in map(read, batch) if store.is_local else threads.map(read, batch):
             yield pq.ParquetFile(pa.BufferReader(data), pre_buffer=False)
-
-
-def read_row_group(file: pq.ParquetFile, index: int, details: bool) -> pa.Table:
-    columns = schema_of(details and has_details(file.schema_arrow)).names
-    rows = file.read_row_group(index, columns, use_threads=False).replace_schema_metadata()
-    return with_detail_columns(rows) if details else rows
-
-
-def read_numbered(store: Store, batch: Sequence[Input], details: bool = False) -> Iterator[pa.Table]:
-    """All rows in tables of some megabytes, with `slot`, their file's place in the batch, and `row`."""
-    held: list[pa.Table] = []
-    size = 0
-    for slot, file in enumerate(open_files(store, batch)):
-        first = 0
-        for index in range(file.num_row_groups):
-            rows = read_row_group(file, index, details)
-            numbers = np.arange(first, first + rows.num_rows, dtype=np.int32)
-            first += rows.num_rows
-            rows = rows.append_column("slot", pa.array(np.full_like(numbers, slot)))
-            held.append(rows.append_column("row", pa.array(numbers)))
-            # A table of a few rows takes far more memory than its values do.
-            size += rows.nbytes + _BYTES_OF_ANY_TABLE
-            if size >= _TABLE_BYTES:
-                yield pa.concat_tables(held).combine_chunks()
-                held = []
-                size = 0
-        if first != batch[slot].rows:
-            raise damaged_documents(store, batch[slot].path, "has another number of rows than was recorded")
-    if size:
-        yield pa.concat_tables(held).combine_chunks()

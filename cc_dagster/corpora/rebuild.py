@@ -14,10 +14,12 @@ from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.wording import printable
 from cc_dagster.corpora.job import CorpusJob
-from cc_dagster.corpora.libraries import require_same_rules
-from cc_dagster.corpora.lock import Lock, read_lock
 from cc_dagster.corpora.options import Steps
+from cc_dagster.corpora.output.libraries import require_same_rules
+from cc_dagster.corpora.output.lock import Lock, read_lock
 from cc_dagster.corpora.reading import Input, by_folder
+from cc_dagster.corpora.steps.order import all_steps
+from cc_dagster.corpora.steps.step import Instructions
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.documents.extraction import ExpectedRows, ExtractionJob, pages_extraction
 from cc_dagster.documents.holdings import DocumentsHolding
@@ -37,8 +39,8 @@ async def rebuild(
     emit = caller.emit
     lock = await offload(read_lock, lock_file)
     job = replace(job, steps=_steps_of(lock, job.steps.filters), lock=lock)
-    require_same_rules(lock)
-    await offload(_require_extractors, job.store, lock)
+    with storage_errors(job.store):
+        await offload(_require_same_algorithms, job, lock)
     if caller.dry_run:
         return lock.inputs.report(job.name)
     if discard_sources and lock.pages:
@@ -76,12 +78,16 @@ def _steps_of(lock: Lock, filters: Mapping[str, Any]) -> Steps:
     return Steps(where=lock.where, filters=in_order, dedup=lock.dedup, **lock.optional_steps)
 
 
-def _require_extractors(store: Store, lock: Lock) -> None:
-    """Refuses, before any download, a lock file with documents that this installation cannot make."""
-    for files in by_folder(lock.inputs.files):
-        with storage_errors(store):
-            if not _are_held(store, files):
-                lock.inputs.recipes[files[0].recipe].as_installed()
+def _require_same_algorithms(job: CorpusJob, lock: Lock) -> None:
+    """Refuses, before any download, a lock file whose rows this installation cannot make.
+
+    If the destination has all its documents, it costs the origin nothing to try other rules.
+    """
+    lacking = [files[0] for files in by_folder(lock.inputs.files) if not _are_held(job.store, files)]
+    if lacking:
+        require_same_rules(lock, all_steps(Instructions(job.steps, lock.exclusions)))
+    for file in lacking:
+        lock.inputs.recipes[file.recipe].as_installed()
 
 
 def _are_held(store: Store, files: Sequence[Input]) -> bool:

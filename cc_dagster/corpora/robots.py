@@ -17,7 +17,7 @@ from fastwarc.warc import WarcRecord, WarcRecordType
 from cc_dagster.core.errors import IncompleteError
 from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.wording import plural
-from cc_dagster.corpora.packs import Pack, read_pack, write_pack
+from cc_dagster.corpora.work.cache import Pack, read_pack, write_pack
 from cc_dagster.crawls.surt import ascii_host, split_url
 from cc_dagster.documents.reading.text import BAD_RECORD_ERRORS, NotADocument
 from cc_dagster.inventory.graph import Inventory

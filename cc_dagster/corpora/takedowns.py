@@ -1,9 +1,10 @@
-"""Finding every place in the destination that still holds the pages that a corpus has excluded."""
+"""Finding all in the destination that still holds the pages that a corpus has excluded."""
 
 import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,10 +16,9 @@ from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.progress import Meter
 from cc_dagster.core.wording import plural
 from cc_dagster.corpora.inputs import Inputs
-from cc_dagster.corpora.picking import Excluded
 from cc_dagster.corpora.reading import BATCH_BYTES
-from cc_dagster.corpora.tasks import Task, TaskPool
 from cc_dagster.corpora.versions import Versions
+from cc_dagster.corpora.work.tasks import Task, TaskPool
 from cc_dagster.crawls.exclusions import Exclusions, places_of
 from cc_dagster.crawls.keys import capture_batch, crawl_subset_of
 from cc_dagster.inventory.graph import Inventory
@@ -28,9 +28,20 @@ from cc_dagster.store.base import Store
 _ALWAYS_WORTH_SEARCHING = 1 << 30  # bytes of documents that the corpus did not read
 _MOST_NAMED = 5
 _OUR_NAMES = {"warc_filename": "file_path", "warc_record_offset": "offset"}  # of the columns of pages
+_RECORD = ("id", "file_path", "offset")
 _COLUMNS = pa.schema(
     {**dict.fromkeys(("url", "id", "refers_to", "file_path"), pa.string()), "offset": pa.int64()}
 )
+
+
+class Excluded(NamedTuple):
+    """What the exclusions took, the copies of pages included."""
+
+    records: Sequence[
+        Sequence[object]
+    ]  # the `_RECORD` of each page that is named by itself, and of its copies
+    by_archive: dict[str, int]  # by the key of Common Crawl's file
+    by_folder: dict[str, int]
 
 
 @dataclass
@@ -40,36 +51,37 @@ class Search:
     inventory: Inventory
     inputs: Inputs
     excluded: Excluded
-    copies: pa.Table  # the rows of `excluded.records`
     exclusions: Exclusions
     version: str
     _unsearched: set[str] = field(default_factory=set)
 
     async def run(self, pool: TaskPool, meter: Meter, emit: OnEvent) -> tuple[dict[str, int], dict[str, int]]:
-        """How many excluded pages and copies each place holds, and how many each downloaded archive does."""
-        places = await offload(self._to_search)
+        """How many excluded pages and copies each folder holds, and how many each downloaded archive does."""
+        holders = await offload(self._to_search)
+        records = [dict(zip(_RECORD, record, strict=True)) for record in self.excluded.records]
+        copies = pa.Table.from_pylist(records, _COLUMNS)
         tasks = []
         owners = []
-        for place, sizes in places.items():
+        for holder, sizes in holders.items():
             paths = list(sizes)
             batches = min(len(paths), 1 + sum(sizes.values()) // BATCH_BYTES)
             for batch in (paths[first::batches] for first in range(batches)):
                 size = sum(sizes[path] for path in batch)
-                tasks.append(Task(len(batch), size, (batch, self.exclusions, self.copies)))
-                owners.append(place)
-        meter.begin("searching for excluded pages", sum(map(len, places.values())), "files")
-        by_place = {place: Counter[str]() for place in places}
-        for place, (by_archive, is_complete) in zip(owners, await pool.each(_count, tasks), strict=True):
-            by_place[place] += by_archive
+                tasks.append(Task(len(batch), size, (batch, self.exclusions, copies)))
+                owners.append(holder)
+        meter.begin("searching for excluded pages", sum(map(len, holders.values())), "files")
+        by_holder = {holder: Counter[str]() for holder in holders}
+        for holder, (by_archive, is_complete) in zip(owners, await pool.each(_count, tasks), strict=True):
+            by_holder[holder] += by_archive
             if not is_complete:
-                self._unsearched.add(place)
-        counts = Counter({place: by_archive.total() for place, by_archive in by_place.items()})
+                self._unsearched.add(holder)
+        counts = Counter({holder: by_archive.total() for holder, by_archive in by_holder.items()})
         counts.update(self.excluded.by_folder)
-        archives = await offload(self._in_archives, [Counter(self.excluded.by_archive), *by_place.values()])
+        archives = await offload(self._in_archives, [Counter(self.excluded.by_archive), *by_holder.values()])
         if self._unsearched:
             emit(Notice(self._what_was_left_out()))
         location = self.inventory.store.location
-        return {location(place): count for place, count in counts.items() if count}, archives
+        return {location(holder): count for holder, count in counts.items() if count}, archives
 
     def _to_search(self) -> dict[str, dict[str, int]]:
         """The sizes of the files to search, by the folder or file under which they are reported.
@@ -77,24 +89,24 @@ class Search:
         A small corpus can lie beside terabytes of other documents, so the search is bounded by its size.
         """
         store = self.inventory.store
-        places = {}
+        holders = {}
         for holding in self.inventory.of_kind("corpus"):
             sample = Versions(store, str(holding.target.name)).sample
-            places[sample] = store.sizes([sample])
+            holders[sample] = store.sizes([sample])
             if holding.target.version is None:  # an unfinished build holds texts without their URLs
                 self._unsearched.add(holding.folder)
             elif holding.target.version != self.version:
-                places[holding.folder] = self._tables_of(holding)
+                holders[holding.folder] = self._tables_of(holding)
         allowed = max(_ALWAYS_WORTH_SEARCHING, sum(file.size for file in self.inputs.files))
         others = [*self.inventory.of_kind("extract"), *self.inventory.of_kind("pages")]
         unread = {holding: sum(self._unread_tables(holding).values()) for holding in others}
         for holding in sorted(filter(unread.get, others), key=lambda one: (unread[one], one.folder)):
             allowed -= unread[holding]
             if allowed >= 0:
-                places[holding.folder] = self._unread_tables(holding)
+                holders[holding.folder] = self._unread_tables(holding)
             else:
                 self._unsearched.add(holding.folder)
-        return places
+        return holders
 
     def _unread_tables(self, holding: Holding) -> dict[str, int]:
         read = {file.path for file in self.inputs.files_in(holding.folder)}

@@ -15,7 +15,7 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 _WWW = re.compile(r"(?:www[0-9]*\.)*")
 _NEEDS_ESCAPING = re.compile(r"[^!-$&-~]")
 _KEPT_AS_THEY_ARE = bytes(byte for byte in range(0x21, 0x7F) if byte not in b"#%")
-_SESSION_IN_PATH = re.compile(r"(?<=/)\((?:(?:[a-z]\([0-9a-z]{24}\))+|[0-9a-z]{24})\)/(?=.+\.aspx)")
+_SESSION_IN_PATH = re.compile(r"(?<=/)\((?:(?:[a-z]\([0-9a-z]{24}\))+|[0-9a-z]{24})\)/(?=.+\.aspx)", re.I)
 _UNHASHED_IN_PATH = re.compile(_SESSION_IN_PATH.pattern + r"|;jsessionid=[0-9a-z]{32}$")
 _ANY_SESSION_IN_PATH = re.compile(r";(?:jsessionid|phpsessid)=[^/;]*")
 _ANY_SESSION_ARGUMENT = re.compile(
@@ -24,7 +24,8 @@ _ANY_SESSION_ARGUMENT = re.compile(
 _ESCAPES_PAST_ASCII = re.compile(r"%[89a-f]")
 _SESSION_IN_QUERY = re.compile(
     r"(?:(?:jsessionid|phpsessid|sid)=[0-9a-z]{32}|aspsessionid[a-z]{8}=[a-z]{24}"
-    r"|cfid=[^&]+&cftoken=[^&]+)(?:&|$)"
+    r"|cfid=[^&]+&cftoken=[^&]+)(?:&|$)",
+    re.I,
 )
 
 
@@ -43,6 +44,11 @@ def stored_key(url: str) -> str:
     Unlike the index's key, it lacks a `;jsessionid=` at the end of the path.
     """
     return _key(url, _UNHASHED_IN_PATH)
+
+
+def page_key(url: str) -> str:
+    """The key of all captures of one page. Unlike the index's, it keeps the case of path and query."""
+    return _key(url, _SESSION_IN_PATH, keeps_case=True)
 
 
 def loose_key(key: str) -> str:
@@ -67,10 +73,15 @@ def in_one_case(key: str) -> str:
     return quote_from_bytes(text.encode(), _KEPT_AS_THEY_ARE).lower()
 
 
-def _key(url: str, left_out_of_path: re.Pattern[str]) -> str:
+def _key(url: str, left_out_of_path: re.Pattern[str], *, keeps_case: bool = False) -> str:
     host, port, path, query = split_url(url)
-    path = left_out_of_path.sub("", _plain_path(path)).removesuffix("/") or "/"
-    query = _SESSION_IN_QUERY.sub("", _escaped(query))
+    path = _plain_path(path)
+    query = _escaped(query)
+    if not keeps_case:
+        path = path.lower()
+        query = query.lower()
+    path = left_out_of_path.sub("", path).removesuffix("/") or "/"
+    query = _SESSION_IN_QUERY.sub("", query)
     return f"{host_key(host)}{port}){path}{_sorted_query(query.split('&') if query else [])}"
 
 
@@ -148,10 +159,10 @@ def _plain_path(path: str) -> str:
 
 
 def _escaped(text: str) -> str:
-    """In lower case, with only those bytes escaped that must be, and each just once."""
+    """The text with only those bytes escaped that must be, and each just once."""
     if _NEEDS_ESCAPING.search(text):
         raw = text.encode(errors="replace")
         while unquote_to_bytes(raw) != raw:
             raw = unquote_to_bytes(raw)
         text = quote_from_bytes(raw, _KEPT_AS_THEY_ARE)
-    return text.lower()
+    return text

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 import cc_dagster as cc
-from cc_dagster.corpora.tasks import TaskPool
+from cc_dagster.corpora.work.tasks import TaskPool
 from cc_dagster.testing import StandIn
 from cc_dagster_tests.corpora.helpers import NEW, OLD, nearly, prose, publish
 

@@ -27,7 +27,7 @@ from cc_dagster_tests.helpers import REPOSITORY
 
 def test_only_the_newest_capture_of_a_url_stays_whatever_becomes_of_it(dest):
     session = "https://a.example/s;jsessionid=" + "0" * 32  # the index keeps this apart
-    old = ["http://www.a.example/Page/?b=2&a=1", "https://a.example/gone", "https://a.example/old", session]
+    old = ["http://www.A.example/page/?b=2&a=1", "https://a.example/gone", "https://a.example/old", session]
     new = {
         "https://a.example/page?a=1&b=2": "new",
         "https://a.example/gone": "404",
@@ -39,6 +39,15 @@ def test_only_the_newest_capture_of_a_url_stays_whatever_becomes_of_it(dest):
     assert set(texts(result).values()) == {"new", "s", "https://a.example/old", session}
     assert result.dropped_by_step["older_captures"] == 2
     assert ledger(result)[0]["kept_id"] == record_id(NEW, "https://a.example/page?a=1&b=2")
+
+
+def test_letter_case_counts_in_the_path_and_the_query_of_a_url(dest):
+    older = ["/wiki/Red_Meat", "/watch?v=aB3", "/wiki/%C3%89cole"]
+    newer = ["/wiki/Red_meat", "/watch?v=Ab3", "/wiki/%C3%A9cole"]
+    again = {"/caf%c3%a9": "/caf%C3%A9", "/%41": "/A", "/s?PHPSESSID=" + "A" * 32: "/s"}
+    for crawl, paths in ((OLD, [*older, *again]), (NEW, [*newer, *again.values()])):
+        store_pages(dest, {f"https://a.example{path}": path for path in paths}, crawl)
+    assert set(texts(cc.corpus(dest, "web", newest=True)).values()) == {*older, *newer, *again.values()}
 
 
 def hosts_by_split(result):
@@ -99,7 +108,7 @@ def test_the_ledger_has_each_dropped_row_and_each_build_replaces_it(held, tmp_pa
     takedowns = tmp_path / "takedowns.txt"
     takedowns.write_text("https://www.gone.example/page\nold.example\n")
     with monkeypatch.context() as patch:
-        patch.setattr("cc_dagster.corpora.ledger._DOCUMENTS_FOR_A_FILE", 5)
+        patch.setattr("cc_dagster.corpora.output.ledger._DOCUMENTS_FOR_A_FILE", 5)
         result = cc.corpus(held, "web", exclude=takedowns, where="length(text) > 6")
     dropped = ledger(result)
     assert Counter(row["step"] for row in dropped) == result.dropped_by_step

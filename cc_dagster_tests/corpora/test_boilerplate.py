@@ -47,20 +47,12 @@ def test_short_articles_under_one_menu_all_stay(news):
     assert f"took out {result.boilerplate_characters:,} characters" in card(result)
 
 
-def test_without_the_flag_their_loss_is_seen(news):
+def test_they_stay_without_the_flag_too(news):
     result, notices = with_notices(news)
-    (largest,) = result.largest_duplicate_sets
-    assert largest == {
-        "documents": 200,
-        "urls": 200,
-        "kept_url": urls(result).pop(),
-        "hosts": {"news.example": 200},
-    }
-    assert "200 URLs of news.example" in notices and "--strip-boilerplate" in notices
-    assert "| 200 | 200 | `news.example` 200 |" in card(result)
+    assert (urls(result), result.largest_duplicate_sets, notices) == (ARTICLES.keys(), [], "")
 
 
-def test_a_takedown_that_takes_the_whole_site_is_seen_and_the_advice_works(news, tmp_path):
+def test_an_excluded_article_takes_its_copies_and_not_its_neighbours(news, tmp_path):
     gone = "https://news.example/7"
     store_pages(
         news, {"https://whole.example/": framed(ARTICLES[gone]), "https://other.example/": prose("o")}
@@ -68,9 +60,10 @@ def test_a_takedown_that_takes_the_whole_site_is_seen_and_the_advice_works(news,
     store_pages(news, {"https://bare.example/": ARTICLES[gone].upper()})
     takedowns = tmp_path / "takedowns.txt"
     takedowns.write_text(gone)
-    assert "as copies: 199 URLs of news.example" in with_notices(news, exclude=takedowns)[1]
+    others = ARTICLES.keys() - {gone} | {"https://other.example/"}
+    assert urls(cc.corpus(news, "web", exclude=takedowns)) - {"https://bare.example/"} == others
     result, notices = with_notices(news, exclude=takedowns, strip_boilerplate=True)
-    assert urls(result) == ARTICLES.keys() - {gone} | {"https://other.example/"}
+    assert urls(result) == others
     assert not notices
 
 

@@ -81,8 +81,8 @@ def test_the_version_is_a_digest_of_the_rows_alone_and_is_never_rewritten(held):
 
 def test_files_and_workers_do_not_change_the_rows(held, monkeypatch):
     whole = cc.corpus(held, "one", settings=cc.Settings(workers=1))
-    monkeypatch.setattr("cc_dagster.corpora.writer.PART_BYTES", 5000)
-    monkeypatch.setattr("cc_dagster.corpora.writer._ROW_GROUP_BYTES", 2000)
+    monkeypatch.setattr("cc_dagster.corpora.output.writer.PART_BYTES", 5000)
+    monkeypatch.setattr("cc_dagster.corpora.output.writer._ROW_GROUP_BYTES", 2000)
     cut = cc.corpus(held, "many", settings=cc.Settings(workers=3))
     assert len(cut.locations) > 2
     assert (cut.data_version, rows(cut)) == (whole.data_version, rows(whole))
@@ -105,16 +105,15 @@ def test_crawls_are_chosen_among_those_that_have_documents(held):
         cc.corpus(held, "web", crawls=[NEW, NEWER])
 
 
-def test_several_recipes_must_be_named_and_give_each_record_once(origin, held):
+def test_several_recipes_give_each_record_once(origin, held):
     everything = next(iter(cc.corpus(held, "web", dry_run=True).recipes))
     chinese = cc.extract(publish_crawls(origin), held, languages=["zho"]).recipe
-    with pytest.raises(cc.InputError, match=rf"--recipe {chinese} .*language zho.*\(2 rows in 2 crawls"):
-        cc.corpus(held, "web")
+    assert cc.corpus(held, "web", dedup="none").documents_kept == 13
     with pytest.raises(cc.InputError, match=f"Did you mean {chinese}"):
         cc.corpus(held, "web", recipes=chinese[:-1])
     assert urls(cc.corpus(held, "web", recipes=chinese)) == {"https://cn.example/new"}
     both = cc.corpus(held, "web", recipes=[chinese, everything], dedup="none")
-    assert (both.documents_kept, both.dropped_by_step) == (13, {"repeated_records": 2})
+    assert (both.documents_read, both.documents_kept, both.dropped_by_step) == (13, 13, {})
 
 
 def test_the_card_says_what_was_done_and_keeps_crawled_text_as_text(origin, held):

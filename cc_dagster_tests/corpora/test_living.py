@@ -27,7 +27,8 @@ from cc_dagster_tests.services import objects
 KILLED = """
 import os, sys
 import cc_dagster as cc
-from cc_dagster.corpora import job, writer
+from cc_dagster.corpora import job
+from cc_dagster.corpora.output import writer
 
 writer.PART_BYTES, rename, renames = 8000, os.replace, 0
 
@@ -59,7 +60,7 @@ def drop_short(document):
 @posix_only
 @pytest.mark.slow
 def test_a_kill_at_any_step_leaves_no_partial_version_and_a_rerun_continues(held, tmp_path, monkeypatch):
-    monkeypatch.setattr("cc_dagster.corpora.writer.PART_BYTES", 8000)
+    monkeypatch.setattr("cc_dagster.corpora.output.writer.PART_BYTES", 8000)
     expected, hashed = cc.corpus(shutil.copytree(held, tmp_path / "whole"), "web"), []
     files = {path.relative_to(expected.location) for path in Path(expected.location).rglob("*")}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -205,8 +206,8 @@ def test_documents_of_pages_go_in_and_are_rebuilt_from_the_lock_file(origin, des
 def test_a_damaged_or_newer_lock_file_is_refused(held, tmp_path):
     lock = Path(cc.corpus(held, "web").lock_file)
     with zipfile.ZipFile(newer := tmp_path / "newer.lock", "w") as archive:
-        archive.writestr("corpus.json", '{"format_version": 2}')
-    with pytest.raises(cc.InputError, match="format version 2"):
+        archive.writestr("corpus.json", '{"format_version": 4}')
+    with pytest.raises(cc.InputError, match="format version 4"):
         cc.corpus(tmp_path / "copy", "web", from_lock=newer)
     damage(lock)
     with pytest.raises(cc.InputError, match=r"is no lock file of a corpus \(Bad CRC"):

@@ -1,13 +1,8 @@
 import itertools
-import random
 
-import numpy as np
-import pyarrow as pa
 from hypothesis import given, settings, strategies as st
 
-from cc_dagster.corpora.clusters import Clusters
-from cc_dagster.corpora.database import connect
-from cc_dagster.corpora.minhash import ALGORITHM, MOST_CHARACTERS, band_hashes
+from cc_dagster.corpora.texts.minhash import ALGORITHM, MOST_CHARACTERS, band_hashes
 from cc_dagster_tests.corpora.helpers import prose
 
 
@@ -53,19 +48,3 @@ def test_only_the_start_of_a_huge_text_counts():
     bands = band_hashes(["x" * 65_000, huge, huge[:MOST_CHARACTERS]])
     assert not bands[0].any()
     assert bands[1].tolist() == bands[2].tolist()
-
-
-def test_a_chain_of_links_is_one_cluster():
-    numbers = random.Random(0).sample(range(2000), 2000)
-    place = np.arange(2000)
-    with connect() as database:
-        cut = np.where(place < 1500, 0, 5000)
-        database.register(
-            "documents", pa.table({"number": numbers, "a": place // 2, "b": (place + 1) // 2 + cut})
-        )
-        clusters = Clusters(database, lambda: None)
-        clusters.link("a", table="documents")
-        clusters.link("b", table="documents")
-        clusters.save_as("sets")
-        roots = dict(database.execute("FROM sets").fetchall())
-    assert [roots[number] for number in numbers] == [min(numbers[:1500])] * 1500 + [min(numbers[1500:])] * 500

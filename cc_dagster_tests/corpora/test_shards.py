@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 
 import cc_dagster as cc
-from cc_dagster.corpora import stripping, writer
 from cc_dagster.corpora.job import CorpusJob
 from cc_dagster.corpora.options import Steps
-from cc_dagster.corpora.rounds import WRITING, later_rounds
+from cc_dagster.corpora.output import writer
+from cc_dagster.corpora.steps.order import WRITING, later_rounds
+from cc_dagster.corpora.work import edits
 from cc_dagster.jobs.shards import ShardedRun
 from cc_dagster.store import open_store
 from cc_dagster_tests.corpora.helpers import NEWER, add_documents, card, ledger, prose
@@ -19,9 +20,8 @@ from cc_dagster_tests.helpers import flipped
 
 SHARDS = 3
 HEAVY = {
-    *("hashing", "reading robots.txt", "applying robots.txt", "hashing lines", "sorting lines"),
-    *("finding shared lines", "stripping boilerplate", "sorting bands", "matching bands", "filtering"),
-    "writing",
+    *("hashing", "reading robots.txt", "applying robots.txt", "hashing lines", "stripping boilerplate"),
+    *("applying the condition", "filtering", "reading similar pages", "writing"),
 }
 
 
@@ -54,14 +54,15 @@ class Cluster:
         run = ShardedRun(store, "run", self.run_id)
         return asyncio.run(getattr(run, method)(job, *arguments, emit=note, **keywords))
 
-    def run_rounds(self, after_round=lambda later_round: None):
+    def run_rounds(self, after_step=lambda later_round: None):
         self.step("single", "plan")
         for later_round in [None, *later_rounds(self.steps)]:
             if later_round and later_round.is_prepared:
                 self.step("single", "prepare", later_round)
+                after_step(later_round)
             for index in range(SHARDS):
                 self.step(f"shard{index}", "run_shard", (index, SHARDS), later_round=later_round)
-            after_round(later_round)
+            after_step(later_round)
 
     def gather(self):
         return self.step("single", "gather")[0]
@@ -71,7 +72,11 @@ class Cluster:
 def options(tmp_path, monkeypatch, without_workers):
     monkeypatch.setattr(writer, "PART_BYTES", 2000)
     (tmp_path / "takedowns.txt").write_text("https://s4.example/2\n")
-    return STEPS | {"filters": {"some@1": drop_one_site}, "exclude": tmp_path / "takedowns.txt"}
+    return STEPS | {
+        "where": "host != 's6.example'",
+        "filters": {"some@1": drop_one_site},
+        "exclude": tmp_path / "takedowns.txt",
+    }
 
 
 def add_sites_and_a_copy(origin, destination):
@@ -93,7 +98,7 @@ def test_shards_do_every_heavy_stage_and_give_what_one_process_gives(origin, des
     assert not cluster.stages.pop("single") & HEAVY
     assert set().union(*cluster.stages.values()) == HEAVY
     for stages in cluster.stages.values():
-        assert {"hashing", "finding shared lines", "matching bands", "filtering", "writing"} <= stages
+        assert {"hashing", "stripping boilerplate", "filtering", "reading similar pages", "writing"} <= stages
     assert not list(dest.glob(".cc-dagster/corpora/web/work/**/*.*"))
 
 
@@ -137,8 +142,8 @@ def test_a_step_that_is_run_again_does_not_trust_a_filter_without_a_version(held
 def test_a_takedown_and_a_new_crawl_hash_no_stripped_text_again(origin, dest, tmp_path, monkeypatch):
     add_sites(origin, dest)
     hashed = []
-    bands_of = stripping.bands_of
-    monkeypatch.setattr(stripping, "bands_of", lambda texts: hashed.extend(texts) or bands_of(texts))
+    bands_of = edits.bands_of
+    monkeypatch.setattr(edits, "bands_of", lambda texts: hashed.extend(texts) or bands_of(texts))
     cc.corpus(dest, "web", strip_boilerplate=True)
     assert len(hashed) == 48
 

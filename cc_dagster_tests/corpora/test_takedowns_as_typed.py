@@ -1,13 +1,5 @@
-import pyarrow as pa
-import pytest
-
 import cc_dagster as cc
 from cc_dagster.cli.corpus import summarize
-from cc_dagster.corpora import signatures
-from cc_dagster.corpora.holdings import FINDERS
-from cc_dagster.corpora.inputs import held_inputs
-from cc_dagster.inventory.graph import Inventory
-from cc_dagster.store import open_store
 from cc_dagster_tests.corpora.helpers import NEW, add_documents, prose, urls
 
 TAKEDOWNS = """\
@@ -28,25 +20,17 @@ GONE = [
     "https://www2.example.com/",
     "https://a.xxx/",
 ]
-EARLIER_COLUMNS = ["slot", "row", "id", "host", "url_hash", "text_hash", *signatures.BAND_COLUMNS]
 KEPT = ["https://example.org/shop?item=5", "https://example.net/forums", "https://example.com/"]
 
 
-@pytest.mark.parametrize("has_urls", [True, False], ids=["signatures of today", "signatures of 6f6d5e4"])
-def test_every_page_goes_and_the_lock_file_rebuilds_that(origin, dest, tmp_path, monkeypatch, has_urls):
+def test_every_page_goes_and_the_lock_file_rebuilds_that(origin, dest, tmp_path):
     add_documents(origin, dest, NEW, *({url: prose(url, 30) for url in some} for some in (KEPT, GONE)))
     settings, events = origin.settings(workers=1), []
-    if not has_urls:
-        with monkeypatch.context() as patch:
-            patch.setattr(signatures, "_SCHEMA", pa.schema(map(signatures._SCHEMA.field, EARLIER_COLUMNS)))
-            patch.setattr(signatures, "signatures_folder", signatures.earlier_signatures_folder)
-            store = open_store(dest)
-            signatures.sign(store, held_inputs(Inventory(store, "tree", FINDERS), None, (), print).files, {})
     files = [tmp_path / "takedowns.txt", tmp_path / "blocklist.txt"]
     files[0].write_text(TAKEDOWNS, "utf-8")
     files[1].write_text("Blocked\nwww2.example.com\nxxx\nabsent.example\n")
     result = cc.corpus(dest, "web", exclude=files, settings=settings, on_event=events.append)
-    assert urls(result) == set(KEPT) and bool(result.documents_hashed) == has_urls
+    assert urls(result) == set(KEPT)
     assert (result.exclusion_lines, result.exclusion_lines_matched) == (9, 7)
     assert "7 of 9 lines" in summarize(result)
     assert "matched nothing:\n  https://example.org/never-crawled?page=2\n" in summarize(result) + "\n"

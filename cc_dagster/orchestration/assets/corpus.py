@@ -6,7 +6,6 @@ import dagster as dg
 
 from cc_dagster.core.wording import plural
 from cc_dagster.corpora.names import check_name
-from cc_dagster.corpora.rounds import later_rounds
 from cc_dagster.jobs.job import Job
 from cc_dagster.orchestration.assets.corpus_inputs import CorpusInputs
 from cc_dagster.orchestration.assets.corpus_spec import describe_corpus, short_digest
@@ -21,6 +20,8 @@ def corpus_assets(
     namespace: Namespace, inputs: CorpusInputs, options: AssetOptions
 ) -> list[dg.AssetsDefinition | dg.AssetSpec]:
     """The corpus, and an external asset whose events mark it as stale."""
+    from cc_dagster.corpora.steps.order import later_rounds  # it needs the extra `corpus`
+
     name = inputs.name
     spec = inputs.spec
     check_name(name)

@@ -108,7 +108,7 @@ def corpus_spec(given: Mapping[str, Any] | None) -> CorpusSpec:
             "news months if and only if `documents` has news_documents, and crawls for the other assets."
         )
     if options.where:
-        from cc_dagster.corpora.verdicts import check_where
+        from cc_dagster.corpora.steps.where import check_where
 
         check_where(options.where)
     return spec
@@ -117,10 +117,9 @@ def corpus_spec(given: Mapping[str, Any] | None) -> CorpusSpec:
 def describe_corpus(spec: CorpusSpec) -> str:
     ranges = [_in_words(term) for term in spec.ranges]
     which = ", ".join([*spec.named, *ranges]) or "every crawl"
-    optional = spec.steps.optional()
-    names = [key for key in ("opt_outs", "newest", "strip_boilerplate") if key in optional]
+    names = [key for key in spec.steps.optional() if key not in ("opt_out_agents", "validation")]
     steps = ["the exclusion file"] if spec.exclude else []
-    steps += [f"`{name}`" for name in [*names, *spec.steps.judges]]
+    steps += [f"`{name}`" for name in [*names, *(["where"] if spec.steps.where else []), *spec.steps.filters]]
     share = spec.steps.validation
     return (
         f"A training corpus from {which} of {' and '.join(spec.documents)}. It "

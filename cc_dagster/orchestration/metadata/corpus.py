@@ -71,7 +71,7 @@ def _duplicate_sets(result: Corpus) -> Metadata:
 
 def _completed(job: Job[Any], result: Corpus) -> Completed:
     from cc_dagster.corpora.job import CorpusJob  # these need the extra `corpus`
-    from cc_dagster.corpora.writer import corpus_schema
+    from cc_dagster.corpora.output.writer import corpus_schema
 
     paths = {name: getattr(result, name) for name in ("location", "lock_file", "sample_file")}
     assert isinstance(job, CorpusJob)

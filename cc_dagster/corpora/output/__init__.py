@@ -1,0 +1,1 @@
+"""What a build writes: the data files, the card, the lock file and the ledger."""

@@ -1,0 +1,147 @@
+"""The lock file: all that is needed to rebuild a version, but for the user's own filters.
+
+It is a zip archive. corpus.json has the version, the recipes and the steps, and documents.parquet a row for
+each source. Documents made from single pages add the list of those pages, under their folder's name.
+With opt-outs, closed.parquet has the hashes of the URLs that a robots.txt closed.
+"""
+
+import contextlib
+import os
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cc_dagster.core.errors import InputError
+from cc_dagster.core.wording import printable
+from cc_dagster.corpora.inputs import Inputs
+from cc_dagster.corpora.opt_outs import CLOSED_HASHES, RobotsVerdicts
+from cc_dagster.corpora.reading import INPUT_SCHEMA, inputs_as_tables, inputs_in
+from cc_dagster.corpora.versions import LOCK
+from cc_dagster.crawls.exclusions import Exclusions
+from cc_dagster.documents.recipe import Recipe
+from cc_dagster.inventory.graph import Inventory
+from cc_dagster.queries.snapshots import SUBSET, rows_for, stored_snapshots_of_pages
+from cc_dagster.store.formats import Format
+
+_FORMAT = Format(version=3)
+_ABOUT = "corpus.json"
+_DOCUMENTS = "documents.parquet"
+_CLOSED = "closed.parquet"
+_STEPS_OF_FORMAT_2 = "steps.parquet"
+_REMEDY = "Use an unchanged corpus.lock from the folder of a corpus's version."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lock:
+    """What a lock file says."""
+
+    version: str
+    inputs: Inputs
+    pages: Mapping[str, pa.Table]  # a snapshot of pages for each folder of documents that were made from them
+    where: str | None
+    filters: Sequence[str]
+    dedup: str
+    written_by: Mapping[str, str]  # the versions of packages
+    optional_steps: Mapping[str, Any] = field(default_factory=dict)
+    rules: Mapping[str, str] = field(default_factory=dict)  # the algorithms, by their steps
+    exclusions: Exclusions = field(default_factory=Exclusions)  # only those that matched a document
+    copies: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the ids that takedowns took, by step
+    robots: RobotsVerdicts | None = None
+
+    def write(self, path: Path) -> None:
+        plain = ("version", "where", "filters", "dedup", "written_by", "optional_steps", "rules", "copies")
+        about = {name: getattr(self, name) for name in plain} | {
+            "recipes": [recipe.portable_record() for recipe in self.inputs.recipes.values()],
+            "exclusions": self.exclusions.as_text(),
+        }
+        with zipfile.ZipFile(path, "w") as archive:
+            with _new_member(archive, _ABOUT) as member:
+                member.write(_FORMAT.to_json(about))
+            with _new_member(archive, _DOCUMENTS) as member:
+                _FORMAT.write_parquet(member, INPUT_SCHEMA, inputs_as_tables(self.inputs.files), {})
+            for folder, rows in self.pages.items():
+                with _new_member(archive, f"{folder}.parquet") as member:
+                    _FORMAT.write_parquet(member, rows.schema, [rows], {})
+            if self.robots:
+                with _new_member(archive, _CLOSED) as member:
+                    counts = {"without_record": self.robots[1:]}
+                    _FORMAT.write_parquet(member, CLOSED_HASHES, self.robots.closed(), counts)
+
+
+def _new_member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
+    undated = zipfile.ZipInfo(name)  # so that the same lock is the same bytes
+    return archive.open(undated, "w", force_zip64=True)
+
+
+def read_lock(given: str | os.PathLike[str]) -> Lock:
+    """Read a lock file. Raises InputError unless it is whole, and of a format that this release knows."""
+    name = printable(given)
+    try:
+        with zipfile.ZipFile(os.path.expanduser(given)) as archive:
+            if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
+                raise ValueError("it has been repacked")
+            return _parse({member: archive.read(member) for member in archive.namelist()}, name)
+    except OSError as error:
+        raise InputError(f"Cannot read {name}: {error.strerror}. Name a local copy of the {LOCK}.") from None
+    except (zipfile.BadZipFile, EOFError, RuntimeError, ValueError, LookupError, TypeError) as error:
+        raise InputError(f"{name} is no lock file of a corpus ({printable(error)}). {_REMEDY}") from None
+
+
+def lists_of_pages(inventory: Inventory, inputs: Inputs, rebuilt: Lock | None) -> dict[str, pa.Table]:
+    """For each folder of documents that were made from single pages, the snapshot rows of those pages."""
+    wanted: dict[str, dict[str, str]] = defaultdict(dict)
+    for file in inputs.files:
+        if file.subset == SUBSET:
+            wanted[file.folder][file.source] = file.source_sha256
+    if not wanted:
+        return {}
+    snapshots = chain(
+        rebuilt.pages.values() if rebuilt else (),
+        stored_snapshots_of_pages(inventory.store),
+        _pages_in_stored_locks(inventory),
+    )
+    rows = rows_for(snapshots, {path: sha256 for files in wanted.values() for path, sha256 in files.items()})
+    return {folder: rows.filter(pc.field("path").isin([*files])) for folder, files in wanted.items()}
+
+
+def _pages_in_stored_locks(inventory: Inventory) -> Iterator[pa.Table]:
+    """The lists of pages in the destination's lock files, which outlast a snapshot that was deleted."""
+    for holding in inventory.of_kind("corpus"):
+        with contextlib.suppress(InputError, FileNotFoundError):
+            with inventory.store.local_copy(f"{holding.folder}/{LOCK}") as file:
+                lock = read_lock(file)
+            yield from lock.pages.values()
+
+
+def _parse(members: dict[str, bytes], name: str) -> Lock:
+    about = _FORMAT.from_json(members.pop(_ABOUT), name) or {}
+    for member in members.keys() & {_CLOSED, _STEPS_OF_FORMAT_2}:
+        about |= _parse_closed(members.pop(member), name)
+    files = inputs_in(_FORMAT.from_parquet(members.pop(_DOCUMENTS), name, _REMEDY)[0])
+    if about.pop("minhash", None):  # formats 1 and 2, whose builds chose among repeated records themselves
+        crawls = [crawl for crawl, _ in {(file.crawl, file.recipe) for file in files}]
+        about["rules"] = {"repeated_records": "1"} if len(crawls) > len(set(crawls)) else {}
+    tables = {
+        member: pa.concat_tables(_FORMAT.from_parquet(data, name, _REMEDY)[0])
+        for member, data in members.items()
+    }
+    pages = {file.folder: tables[f"{file.folder}.parquet"] for file in files if file.subset == SUBSET}
+    recipes = {record["hash"]: Recipe.from_record(record) for record in about.pop("recipes")}
+    exclusions = Exclusions.from_text(about.pop("exclusions"))
+    return Lock(inputs=Inputs(files, recipes), pages=pages, exclusions=exclusions, **about)
+
+
+def _parse_closed(data: bytes, name: str) -> dict[str, Any]:
+    read = partial(_FORMAT.from_parquet, data, name, _REMEDY, CLOSED_HASHES)
+    about = read()[1]
+    without_record = about["without_record"]
+    robots = {"robots": without_record and RobotsVerdicts(lambda: read()[0], *without_record)}
+    return robots | ({"optional_steps": about["steps"]} if "steps" in about else {})
