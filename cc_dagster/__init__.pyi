@@ -22,6 +22,7 @@ from .api.path_lists import (
     download_paths_async as download_paths_async,
 )
 from .api.removal import remove as remove, remove_async as remove_async
+from .api.scanning import scan as scan, scan_async as scan_async
 from .api.searching import (
     get as get,
     get_async as get_async,
@@ -40,6 +41,7 @@ from .core.reports.download import Report as Report
 from .core.reports.extraction import Extraction as Extraction
 from .core.reports.pages import PagesReport as PagesReport
 from .core.reports.removal import Removal as Removal
+from .core.reports.scan import ScanReport as ScanReport
 from .core.reports.search import SearchResult as SearchResult, WebPage as WebPage
 from .core.settings import Settings as Settings
 from .core.version import __version__ as __version__
@@ -54,3 +56,4 @@ from .orchestration.partitions import crawl_partitions as crawl_partitions, news
 from .orchestration.resource import CommonCrawlResource as CommonCrawlResource
 from .queries.query import Query as Query
 from .store.snapshot import Snapshot as Snapshot
+from .tables.record import Record as Record

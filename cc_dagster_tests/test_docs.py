@@ -94,6 +94,7 @@ def test_the_common_jobs(origin, run_page, tmp_path):
 
     printed = run_page("common-jobs.md")
 
+    assert "120 rows from 121 records" in printed and "(120,)" in printed
     articles = re.findall(r"https://(\S+)/CC-NEWS", printed)
     assert sorted(articles) == ["example.org", "example.org", "www.example.net", "www.example.net"]
     site = duckdb.read_parquet(f"{tmp_path}/site/corpora/retrieval/*/data/*.parquet")

@@ -11,6 +11,7 @@ from cc_dagster.cli.extract import extract
 from cc_dagster.cli.inspection import crawls, status, verify
 from cc_dagster.cli.pages import pages
 from cc_dagster.cli.remove import remove
+from cc_dagster.cli.scan import scan
 from cc_dagster.cli.search import get, search
 from cc_dagster.cli.ui import ui
 from cc_dagster.core.version import __version__
@@ -26,6 +27,7 @@ from cc_dagster.core.version import __version__
         get,
         pages,
         extract,
+        scan,
         corpus,
         crawls,
         status,
@@ -36,13 +38,14 @@ from cc_dagster.core.version import __version__
 )
 @click.version_option(__version__, "-V", "--version", message="cc-dagster %(version)s")
 def main() -> None:
-    """Get files, pages, documents and corpora from Common Crawl. Run a command again to resume or repair.
+    """Get files, pages, documents, tables and corpora from Common Crawl. Run again to resume or repair.
 
     \b
     Examples:
       cc-dagster ui --demo
       cc-dagster fetch latest wet ./data --sample 10
       cc-dagster extract latest wet ./data --languages isl
+      cc-dagster scan latest wat ./data links --sample 10
       cc-dagster get https://example.org/about
       cc-dagster pages last:3 ./data --domain example.org --extract
       cc-dagster corpus ./data my-corpus

@@ -19,6 +19,7 @@ from cc_dagster.cli.options import (
 from cc_dagster.cli.running import library_keywords, reporting, run_for_each_crawl, show
 from cc_dagster.cli.summaries import in_brackets, planned, preview, summarize
 from cc_dagster.core.reports.extraction import Extraction
+from cc_dagster.core.reports.scan import ScanReport
 from cc_dagster.core.wording import human_cpu_time, human_size, plural
 from cc_dagster.documents.options import ExtractRequest
 from cc_dagster.jobs.options import RunOptions
@@ -79,13 +80,15 @@ def _summarize(result: Extraction) -> str:
 
 
 @preview.register
-def _preview(result: Extraction) -> str:
+def _preview(result: Extraction | ScanReport) -> str:
     lacking = result.sources_selected - result.sources_skipped
     lines = [preview(result.download)] if result.download else []
-    verb = "Would then extract" if result.download else "Would extract"
+    verb = "extract" if isinstance(result, Extraction) else "scan"
+    verb = f"Would then {verb}" if result.download else f"Would {verb}"
     lines.append(f"{verb} {lacking:,} of {plural(result.sources_selected, 'source')} into {result.location}")
     if result.estimated_cpu_seconds:
-        less = "" if result.extractor.startswith("wet") else " Pages that a filter drops unread take less."
+        parses = isinstance(result, Extraction) and not result.extractor.startswith("wet")
+        less = " Pages that a filter drops unread take less." if parses else ""
         lines.append(f"That takes about {human_cpu_time(result.estimated_cpu_seconds)} of CPU time.{less}")
     if result.sources_to_download_again:
         lines.append(
@@ -96,7 +99,7 @@ def _preview(result: Extraction) -> str:
 
 
 @planned.register
-def _planned(result: Extraction) -> Mapping[str, int | None]:
+def _planned(result: Extraction | ScanReport) -> Mapping[str, int | None]:
     sources = {"source": result.sources_selected - result.sources_skipped}
     return {
         **sources,

@@ -78,7 +78,7 @@ def status(destination: str, check: bool, stuck_after: float, **options: Any) ->
 @json_option
 @setting_options("destination_profile")
 def verify(destination: str, snapshot: str | None, **options: Any) -> None:
-    """Rehash the downloads, documents, pages and corpora in DEST.
+    """Rehash the downloads, documents, tables, pages and corpora in DEST.
 
     Damaged files are marked, so that the next run of their job repairs them.
 

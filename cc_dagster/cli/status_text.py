@@ -18,6 +18,7 @@ def describe_status(status: "Status") -> str:
         _manifests(status.manifests),
         _holdings("CRAWL SUBSET RECIPE SOURCES DOCUMENTS SIZE FILTERS", status.documents),
         _holdings("CRAWL QUERY FILES PAGES SIZE SELECTS", status.pages),
+        _holdings("CRAWL SUBSET TABLE SOURCES ROWS SIZE HOLDS", status.tables),
         _holdings("CORPUS VERSION FILES DOCUMENTS SIZE STEPS", status.corpora),
         _snapshots(status.snapshots),
         *map(_run, status.runs),
@@ -61,13 +62,19 @@ def _snapshots(snapshots: Sequence["SnapshotStatus"]) -> str:
                 one.data_version[:_DIGITS_TO_TYPE],
                 one.created_at[:16],
                 one.crawl or "(a list)",
-                f"documents {one.recipe}" if one.recipe else one.subset or "files",
+                _content(one),
                 f"{one.files:,} of {one.files_listed:,}",
                 human_size(one.bytes) + (f" ({one.files_lacking:,} not here)" if one.files_lacking else ""),
             )
             for one in snapshots
         ],
     )
+
+
+def _content(snapshot: "SnapshotStatus") -> str:
+    if snapshot.table:
+        return f"table {snapshot.table}"
+    return f"documents {snapshot.recipe}" if snapshot.recipe else snapshot.subset or "files"
 
 
 def _run(run: "RunStatus") -> str:

@@ -61,7 +61,9 @@ class Progress:
         parts = [self.position]
         if self.stage != "list":
             size = human_size(self.report.bytes_downloaded)
-            amount = {"download": size, "extract": "extracting"}.get(self.stage, self.stage)
+            amount = {"download": size, "extract": "extracting", "scan": "scanning"}.get(
+                self.stage, self.stage
+            )
             counts_bytes = self.stage == "download" or self.bytes_per_second > 0
             left = None if self.blocked else self.seconds_left
             parts += [

@@ -15,6 +15,7 @@ from cc_dagster.core.settings import Settings
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.selection import Selection
 from cc_dagster.documents.cost import advice_on_speed, cpu_seconds
+from cc_dagster.documents.filters import LanguageFilter
 from cc_dagster.documents.language_watch import LanguageWatch
 from cc_dagster.documents.lineage import (
     date_as_latest,
@@ -172,7 +173,8 @@ class ExtractionJob(SourcesJob[Extraction]):
         )
 
     async def _extract(self, plan: Plan, run: Run) -> None:
-        self._watch = LanguageWatch(self.crawl_subset, self.recipe, run.emit)
+        languages = LanguageFilter(self.recipe.languages, self.recipe.any_language)
+        self._watch = LanguageWatch(self.crawl_subset, languages, run.emit)
         recipes = map(Recipe.from_record, plan.options["earlier"])
         earlier = {Outputs(self.store, self.crawl_subset, recipe.hash): recipe for recipe in recipes}
         self._earlier = {outputs.folder: recipe for outputs, recipe in earlier.items()}

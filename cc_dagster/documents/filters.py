@@ -23,9 +23,12 @@ class LanguageFilter:
     any_language: bool = False
 
     def __call__(self, document: Document) -> str | None:
-        if any(label in self.languages for label in document.languages[: None if self.any_language else 1]):
+        return self.reason(document.languages)
+
+    def reason(self, labels: Sequence[str]) -> str | None:
+        if any(label in self.languages for label in labels[: None if self.any_language else 1]):
             return None
-        return "other_language" if document.language else "no_language"
+        return "other_language" if labels else "no_language"
 
 
 @dataclass(frozen=True)

@@ -74,16 +74,11 @@ class TextOptions(ExtractorChoice):
 
 
 @model
-class ExtractionOptions(TextOptions):
-    """What a recipe is made from. Without an `extractor`, documents of earlier versions are accepted."""
+class RecordFilters(Options):
+    """Which of a file's records are taken, by an extraction and by a scan."""
 
     languages: Words = Words("Keep only these first languages, such as isl,fao or is,fo.", "CODES")
     any_language: Switch = Switch("Match any of a page's languages, not only the first.")
-    mime: Words = Words(
-        "For WARC: any of text/html, which is the default, application/pdf and text/plain.",
-        "TYPES",
-        check=_read_types,
-    )
     domains: Words = Words(
         "Keep only this domain, with its subdomains.", "NAME", flags=["--domain"], check=_check_domains
     )
@@ -103,6 +98,17 @@ class ExtractionOptions(TextOptions):
     def lists(self) -> tuple[str, ...]:
         """The user's files that decide which sites are kept."""
         return (*self.domains_from, *self.exclude)
+
+
+@model
+class ExtractionOptions(RecordFilters, TextOptions):
+    """What a recipe is made from. Without an `extractor`, documents of earlier versions are accepted."""
+
+    mime: Words = Words(
+        "For WARC: any of text/html, which is the default, application/pdf and text/plain.",
+        "TYPES",
+        check=_read_types,
+    )
 
     def language_filters(self) -> list["Filter"]:
         """The filters that need no text, and so can spare the work of extracting it."""
@@ -135,12 +141,17 @@ class ExtractionOptions(TextOptions):
 
 
 @model
-class DocumentOptions(OriginOptions, ExtractionOptions):
-    """All of `extract` but its selection, which an asset has apart."""
+class SourceOptions(OriginOptions):
+    """How an extraction or a scan gets its files."""
 
     discard_sources: Switch = Switch(
-        "Download, extract and delete a few files at a time. Without a selection, that is the whole crawl."
+        "Download, read and delete a few files at a time. Without a selection, that is the whole crawl."
     )
+
+
+@model
+class DocumentOptions(SourceOptions, ExtractionOptions):
+    """All of `extract` but its selection, which an asset has apart."""
 
 
 @model

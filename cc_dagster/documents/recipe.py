@@ -12,11 +12,11 @@ from cc_dagster.core.events import OnEvent, ignore
 from cc_dagster.core.wording import printable
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.documents.extractors import names
+from cc_dagster.documents.language_watch import require_language_data
 from cc_dagster.documents.options import ExtractionOptions
-from cc_dagster.documents.sites import Sites, read_sites
+from cc_dagster.documents.sites import Sites, describe_domains, read_sites
 
 _HTML_SUBSETS = ("warc", "pages")
-_FIRST_WET_WITH_LANGUAGES = "CC-MAIN-2020-24"
 
 
 @dataclass(frozen=True)
@@ -124,13 +124,7 @@ class Recipe:
         )
 
     def describe(self) -> str:
-        sites = []
-        if self.domains:
-            first = self.domains["first"]
-            more = self.domains["count"] - len(first)
-            sites.append(
-                printable(f"domain {' or '.join(first)}") + (f" or {more:,} more" if more > 0 else "")
-            )
+        sites = [describe_domains(self.domains)] if self.domains else []
         if self.exclusions:
             sites.append("without excluded pages")
         return self._filters().describe(sites)
@@ -149,8 +143,7 @@ def make_recipe(
     """Raises InputError if these options cannot work on these files."""
     options = options.with_labels(emit)
     version = _version_for(crawl_subset.subset, options)
-    if crawl_subset.subset == "wet" and options.languages and crawl_subset.crawl < _FIRST_WET_WITH_LANGUAGES:
-        raise no_language_data(crawl_subset)
+    require_language_data(crawl_subset, options.languages)
     recipe = Recipe(
         extractor=version,
         languages=options.languages,
@@ -191,11 +184,3 @@ def _types_to_read(patterns: Sequence[str], *, is_of_query: bool) -> tuple[str, 
         types.update(names.HTML_TYPES)
     is_html_alone = types <= set(names.HTML_TYPES) if is_of_query else types == set(names.HTML_TYPES)
     return () if is_html_alone else tuple(sorted(types))
-
-
-def no_language_data(crawl_subset: CrawlSubset) -> InputError:
-    return InputError(
-        f"The {crawl_subset.subset} files of {crawl_subset.crawl} have no language data, so a language "
-        f"filter would keep nothing. Drop the filter, take a crawl from {_FIRST_WET_WITH_LANGUAGES} on, "
-        "or extract warc, where the language is detected."
-    )

@@ -6,17 +6,17 @@ import heapq
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import pyarrow as pa
 
 from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.given_values import file_stamp
+from cc_dagster.core.wording import printable
 from cc_dagster.crawls.place_lists import DOMAINS
 from cc_dagster.crawls.places import Places, listed_places, named_places
 from cc_dagster.crawls.surt import host_key, host_name, split_url
-from cc_dagster.documents.document import Document, table_of
-from cc_dagster.documents.options import ExtractionOptions
+from cc_dagster.documents.options import RecordFilters
 
 if TYPE_CHECKING:
     from cc_dagster.crawls.exclusions import Exclusions
@@ -29,9 +29,20 @@ _BYTES_AT_ONCE = 16 << 20
 _NAMING_COLUMNS = pa.schema({"url": pa.string(), "id": pa.string(), "refers_to": pa.string()})
 
 
+class Named(Protocol):
+    """What an exclusion can know a page by."""
+
+    @property
+    def url(self) -> str: ...
+    @property
+    def id(self) -> str | None: ...
+    @property
+    def refers_to(self) -> str | None: ...
+
+
 @dataclass(frozen=True)
 class Sites:
-    """With no `domains`, it takes every site."""
+    """A job's domains and exclusions. With no `domains`, it takes every site."""
 
     domains: Places = field(default_factory=Places)
     exclusions: "Exclusions | None" = None
@@ -44,7 +55,7 @@ class Sites:
         return cls(domains, Exclusions.from_text(record["exclusions"]))
 
     def record(self) -> dict[str, Any]:
-        """It has the exclusions only as hashes."""
+        """As it is stored, with the exclusions only as hashes."""
         return {
             "domains": sorted(self.domains.domains),
             "hosts": sorted(self.domains.hosts),
@@ -64,13 +75,13 @@ class Sites:
         return hashlib.sha256(self.exclusions.as_text().encode()).hexdigest() if self.exclusions else None
 
     def screen(
-        self, pages: Iterable[T | str], document_of: Callable[[T], Document], size_of: Callable[[T], int]
+        self, pages: Iterable[T | str], names_of: Callable[[T], Named], size_of: Callable[[T], int]
     ) -> Iterator[T | str]:
         """The pages in their order, with a reason in place of each that is not wanted."""
         batch: list[T | str] = []
         size = 0
         for page in pages:
-            if not isinstance(page, str) and not self._takes_site_of(document_of(page).url):
+            if self.domains and not isinstance(page, str) and not self._takes_site_of(names_of(page).url):
                 page = "other_site"
             if not self.exclusions:
                 yield page
@@ -78,31 +89,38 @@ class Sites:
             batch.append(page)  # exclusions are quick to match only for many pages at once
             size += 0 if isinstance(page, str) else size_of(page)
             if len(batch) >= _PAGES_AT_ONCE or size >= _BYTES_AT_ONCE:
-                yield from self._without_excluded(batch, document_of)
+                yield from self._without_excluded(batch, names_of)
                 batch = []
                 size = 0
-        yield from self._without_excluded(batch, document_of)
+        yield from self._without_excluded(batch, names_of)
 
     def _takes_site_of(self, url: str) -> bool:
         try:
-            return not self.domains or self.domains.covers_host(host_key(split_url(url)[0]))
+            return self.domains.covers_host(host_key(split_url(url)[0]))
         except ValueError:
             return False
 
     def _without_excluded(
-        self, batch: Sequence[T | str], document_of: Callable[[T], Document]
+        self, batch: Sequence[T | str], names_of: Callable[[T], Named]
     ) -> Iterable[T | str]:
-        documents = [document_of(page) for page in batch if not isinstance(page, str)]
-        if not documents or not self.exclusions:
+        named = [names_of(page) for page in batch if not isinstance(page, str)]
+        if not named or not self.exclusions:
             return batch
         from cc_dagster.crawls.exclusions import places_of
 
-        matches = self.exclusions.match(places_of(table_of(documents, _NAMING_COLUMNS)))
+        columns = [[getattr(one, name) for one in named] for name in _NAMING_COLUMNS.names]
+        matches = self.exclusions.match(places_of(pa.table(columns, schema=_NAMING_COLUMNS)))
         is_excluded = iter(matches.sites | matches.pages)
         return ["excluded" if not isinstance(page, str) and next(is_excluded) else page for page in batch]
 
 
-def read_sites(options: ExtractionOptions, emit: OnEvent) -> Sites:
+def describe_domains(summary: Mapping[str, Any]) -> str:
+    """A `domains_summary` in words."""
+    more = summary["count"] - len(summary["first"])
+    return printable(f"domain {' or '.join(summary['first'])}") + (f" or {more:,} more" if more > 0 else "")
+
+
+def read_sites(options: RecordFilters, emit: OnEvent) -> Sites:
     """Reads the files that the options name, unless they are unchanged since the last call."""
     if not (options.domains or options.lists):
         return Sites()

@@ -21,7 +21,7 @@ def snapshot_problems(inventory: Inventory, version: str, *, look_at_files: bool
     recorded = {file.name: file for holding in holdings for file in holding.files() if file.name in expected}
     problems = {}
     if look_at_files:
-        can_be_rebuilt = kind_of_snapshot(files.column_names) == "extract"
+        can_be_rebuilt = kind_of_snapshot(files.column_names) in ("extract", "scan")
         problems = _size_problems(inventory, expected, recorded, can_be_rebuilt)
     if problems:
         discarded = set[str]().union(*(holding.discarded() for holding in holdings))

@@ -128,11 +128,12 @@ class RemovalPlan:
         delete_heartbeats(store, self.heartbeats)
         sources = self._sources_of_cuts()  # the edges go with the records
         for cut in self.cuts:
-            self._carry_out_cut(cut)
+            self.carry_out_cut(cut)
         for holding in filter(self._is_kept_in_vain, sources):
-            self._carry_out_cut(Cut(holding, []))
+            self.carry_out_cut(Cut(holding, []))
 
-    def _carry_out_cut(self, cut: Cut) -> None:
+    def carry_out_cut(self, cut: Cut) -> None:
+        """Delete one holding's files and then its records, whoever may be using them."""
         store = self.store
         check_stop = stop_check()
         paths = [file.path for file in cut.files]

@@ -38,6 +38,7 @@ def _matches(request: RemoveRequest, target: Target) -> bool:
         and request.subset in (None, subset)
         and (request.only is None or kind == ONLY[request.only])
         and (request.recipe is None or (kind == "extract" and (name or "").startswith(request.recipe)))
+        and (request.table is None or (kind, name) == ("scan", request.table))
         and (request.query is None or (kind == "pages" and (name or "").startswith(request.query)))
     )
 

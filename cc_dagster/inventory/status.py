@@ -36,17 +36,17 @@ class ManifestStatus:
 
 @dataclass(frozen=True, kw_only=True)
 class HoldingStatus:
-    """The documents of one recipe and crawl, the pages of one query and crawl, or one version of a corpus.
+    """One crawl's documents of a recipe, pages of a query or rows of a table, or a version of a corpus.
 
     Attributes:
         crawl: The crawl, or None for a corpus.
         subset: The subset that documents were extracted from.
-        name: The hash of the recipe or the query, or the name of the corpus.
+        name: The hash of the recipe or the query, or the name of the table or the corpus.
         version: The version of a corpus.
         location: The folder's absolute path or URL.
         description: The filters, the query or the steps, in words.
         files: The sound files. Documents have one for each source that is done.
-        rows: The documents or pages in them.
+        rows: The documents, pages or rows in them.
         bytes: The size of the sound files.
         damaged: Files that `verify` marked, or that have another size than was recorded.
         missing: Recorded files that are gone.
@@ -81,6 +81,7 @@ class SnapshotStatus:
         files_listed: The number of keys in the list that they were selected from.
         bytes: The size of its files.
         files_lacking: Those of its files that were removed, or are missing or damaged.
+        table: The table's name, if the files are a table's.
     """
 
     data_version: str
@@ -92,6 +93,7 @@ class SnapshotStatus:
     files_listed: int
     bytes: int
     files_lacking: int = 0
+    table: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,7 +102,7 @@ class RunStatus:
 
     Attributes:
         state: "running", "blocked" by the firewall, "stuck" without progress, "dead" or "failed".
-        kind: The job: "download", "extract", "pages" or "corpus". An open batch of a feed is "feed".
+        kind: The job: "download", "extract", "scan", "pages" or "corpus", or "feed" for an open batch.
         description: The job and what it works on, in words.
         crawls: The crawls that it works on.
         run_id: Its id in the table of runs. In Dagster, it is the run's id.
@@ -144,6 +146,7 @@ class Status:
         snapshots: The snapshots, oldest first.
         documents: The documents, by crawl and recipe.
         pages: The pages, by crawl and query.
+        tables: The tables, by name and crawl.
         corpora: The corpora, by version.
         runs: Runs under way, and runs that failed or died and have not been repeated since.
         unreadable: What is wrong with each damaged manifest, index, cursor or snapshot, by its path.
@@ -156,6 +159,7 @@ class Status:
     snapshots: Sequence[SnapshotStatus]
     documents: Sequence[HoldingStatus] = ()
     pages: Sequence[HoldingStatus] = ()
+    tables: Sequence[HoldingStatus] = ()
     corpora: Sequence[HoldingStatus] = ()
     runs: Sequence[RunStatus] = ()
     unreadable: Mapping[str, str] = field(default_factory=dict)

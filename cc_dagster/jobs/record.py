@@ -214,5 +214,5 @@ def _without_keys(report: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: _without_keys(value) if name == "download" and value else value
         for name, value in report.items()
-        if name not in ("failures", "missing")
+        if name not in ("failures", "missing", "preview")
     }

@@ -7,13 +7,15 @@ from typing import Any, TypeVar
 
 from cc_dagster.core.reports.download import Report
 from cc_dagster.core.reports.extraction import Extraction
+from cc_dagster.core.reports.scan import ScanReport
 
 T = TypeVar("T")
 
 # What a step did itself. The other fields tell what the destination holds, which the last step knows.
 _EFFORT = frozenset(
     """files_downloaded files_adopted bytes_downloaded bytes_resumed requests index_requests retries
-    retries_by_reason max_attempts backoff_seconds sources_extracted documents_hashed""".split()
+    retries_by_reason max_attempts backoff_seconds sources_extracted sources_scanned
+    documents_hashed""".split()
 )
 _LARGEST = ("max_attempts", "hosts")
 _JOINED = {"recipe": ",", "extractor": ", ", "filters": "; "}
@@ -56,14 +58,15 @@ def add_up_shards(last_step: T, earlier_steps: Sequence[Mapping[str, Any]]) -> T
                 [whole.blocked_seconds, *(step["blocked_seconds"] for step in earlier_steps)]
             ),
         )
-    if isinstance(whole, Extraction):
-        done = last.sources_extracted + last.sources_skipped
-        extracted = min(done, whole.sources_extracted)
+    if isinstance(whole, Extraction | ScanReport):
+        read = "sources_extracted" if isinstance(whole, Extraction) else "sources_scanned"
+        done = getattr(last, read) + last.sources_skipped
+        counts: dict[str, Any] = {read: min(done, getattr(whole, read))}
         downloads = [step["download"] for step in earlier_steps if step["download"]]
         whole = replace(
             whole,
-            sources_extracted=extracted,
-            sources_skipped=done - extracted,
+            **counts,
+            sources_skipped=done - counts[read],
             download=whole.download and add_up_shards(whole.download, downloads),
         )
     total: T = _with_throughput(whole)
@@ -79,7 +82,7 @@ def _total(name: str, values: Sequence[Any]) -> Any:
         return values[0].rpartition("crawl=")[0][:-1]
     if name == "download":  # each crawl's files have a snapshot of their own
         return replace(add_up_crawls(values), data_version=None)
-    if name in ("failures", "missing"):
+    if name in ("failures", "missing", "columns"):
         return {key: reason for reasons in values for key, reason in reasons.items()}
     if isinstance(values[0], Mapping):
         counts = sum(map(Counter, values), Counter[str]())

@@ -44,7 +44,7 @@ def read_file_of_keys(file: UserFile, settings: Settings) -> ListedKeys:
     if kind is None:
         return ListedKeys(read_keys(file, settings.base_url), {})
     files = parse_snapshot(file.read(), file.name)[0]
-    if kind == "extract":
+    if kind in ("extract", "scan"):
         entries = [source for sources in files["sources"].to_pylist() for source in sources]
     else:
         entries = files.select(["path", "sha256"]).to_pylist()

@@ -29,6 +29,7 @@ class Totals:
         self.files = self.bytes = self.rows = 0
         self.languages: Counter[str] = Counter()  # of the records that were kept
         self.dropped: Counter[str] = Counter()  # by reason
+        self.counts: Counter[str] = Counter()  # any others that the reader keeps
         self.matched: set[str] = set()  # the requested languages that some record has
 
     def add(self, output: Output) -> None:
@@ -38,6 +39,7 @@ class Totals:
         self.rows += output.rows
         self.languages.update(facts["languages"])
         self.dropped.update(facts["dropped"])
+        self.counts.update(facts.get("counts"))
         self.matched.update(facts.get("matched", facts["languages"]))
 
 

@@ -35,12 +35,7 @@ class PageSources(Sources):
             raise InputError(
                 f"The snapshot's rows for {key} are damaged. Delete the snapshot and run the query again."
             )
-        return {
-            offset: Capture(
-                hit.key, hit.offset, hit.languages.split(",") if hit.languages else (), hit.length
-            )
-            for hit, _, _, offset in pages_of(found[0])
-        }
+        return captures_in(found[0])
 
     async def plan(self, store: Store, crawl_subset: CrawlSubset, run: Run) -> Plan:
         return Plan()
@@ -64,3 +59,11 @@ class PageSources(Sources):
         about |= {"crawl": self._folder.crawl, "subset": SUBSET, "source_data_version": about["data_version"]}
         advice = "Run the query again, which repairs its records." if loop.failures else ""
         return Supplied(files=sources, about=about, advice=advice)
+
+
+def captures_in(rows: pa.Table) -> dict[int, Capture]:
+    """From the Parquet rows beside a file of pages."""
+    return {
+        offset: Capture(hit.key, hit.offset, hit.languages.split(",") if hit.languages else (), hit.length)
+        for hit, _, _, offset in pages_of(rows)
+    }

@@ -43,11 +43,8 @@ class Archive(NamedTuple):
 
 
 class Reader(ABC):
-    """Turns the records of one source into one Parquet file. It is pickled, and runs in a worker process."""
+    """Turns the records of one source into one Parquet file."""
 
     @abstractmethod
-    def write(self, archive: Archive, output: Path) -> None:
-        """Write the rows, with the metadata that `Output.of` and `Totals` read."""
-
     async def run(self, workers: Workers, archive: Archive, output: Path) -> None:
-        await workers.run(self.write, archive, output)
+        """Have a worker write the rows, with the metadata that `Output.of` and `Totals` read."""

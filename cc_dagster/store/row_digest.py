@@ -3,8 +3,9 @@
 Never change the encoding: lock files hold these digests. A value is its UTF-8 text, where integers are
 decimal and times are microseconds since 1970. Each column has two SHA-256 hashes: one of its values'
 lengths (64-bit little-endian, -1 for null), and one of the values themselves. A column of lists hashes the
-lists' lengths, and its items count as a further column named `<name>.item`. The digest is the SHA-256 of
-the lines `name<TAB>lengths hash<TAB>values hash<LF>`, sorted by name. A table with no rows has no lines.
+lists' lengths, and its items count as a further column named `<name>.item`. A map is a list of structs,
+and each field of a struct is a column `<name>.<field>`. The digest is the SHA-256 of the lines
+`name<TAB>lengths hash<TAB>values hash<LF>`, sorted by name. A table with no rows has no lines.
 """
 
 import hashlib
@@ -37,6 +38,14 @@ class RowDigest:
     def _add(self, name: str, column: pa.Array) -> None:
         if not len(column):
             return
+        if pa.types.is_struct(column.type):
+            for field, inner in zip(column.type, column.flatten(), strict=True):
+                self._add(f"{name}.{field.name}", inner)
+            return
+        if pa.types.is_map(column.type):
+            column = column.cast(
+                pa.list_(pa.struct({"key": column.type.key_type, "value": column.type.item_type}))
+            )
         lengths, values = self._hashes[name]
         if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
             lengths.update(_little_endian(pc.list_value_length(column)))
@@ -44,7 +53,7 @@ class RowDigest:
             return
         if pa.types.is_timestamp(column.type):
             column = column.cast(pa.timestamp("us", column.type.tz)).cast(pa.int64())
-        texts = column.cast(pa.large_string())
+        texts = column.cast(pa.large_binary() if pa.types.is_binary(column.type) else pa.large_string())
         lengths.update(_little_endian(pc.binary_length(texts)))
         texts = texts.drop_null()
         if texts:

@@ -34,6 +34,7 @@ DOCUMENTS_SCHEMA = pa.schema(
         "row_digest": pa.string(),  # the first release did not write this column
     }
 )
+TABLE_SCHEMA = DOCUMENTS_SCHEMA.append(pa.field("rows", pa.int64()))
 _NOT_A_SNAPSHOT = (pa.ArrowException, LookupError, ValueError, TypeError)
 
 Contents = tuple[pa.Table, dict[str, Any]]
@@ -229,6 +230,8 @@ def kind_of_snapshot(columns: Collection[str]) -> Kind:
     """The job that made a snapshot with these columns."""
     if "records" in columns:
         return "pages"
+    if "rows" in columns:
+        return "scan"
     return "extract" if "sources" in columns else "download"
 
 

@@ -6,14 +6,14 @@ from urllib.parse import quote, unquote
 
 from cc_dagster.store.base import PRIVATE, Store
 
-Kind = Literal["download", "extract", "pages", "corpus", "feed"]
+Kind = Literal["download", "extract", "scan", "pages", "corpus", "feed"]
 
 # Each record is an empty file whose name says it all, so that one listing reads them all.
 _REMOVED = f"{PRIVATE}/removed-v1"
 
 
 class Target(NamedTuple):
-    """What a job reads or writes. `kind` is the job, and `name` a recipe, query, corpus or consumer."""
+    """What a job reads or writes. `kind` is the job, and `name` such as a recipe, table or query."""
 
     kind: Kind
     crawl: str | None = None
@@ -22,7 +22,7 @@ class Target(NamedTuple):
     version: str | None = None
 
     def __str__(self) -> str:
-        noun = {"download": "files", "extract": "documents"}.get(self.kind, self.kind)
+        noun = {"download": "files", "extract": "documents", "scan": "table"}.get(self.kind, self.kind)
         words = (self.crawl, self.subset, noun, self.name, self.version and self.version[:12])
         return " ".join(filter(None, words))
 

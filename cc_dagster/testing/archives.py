@@ -2,6 +2,7 @@
 
 import gzip
 import html
+import json
 import random
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
@@ -133,6 +134,21 @@ def make_warc(name: str, documents: int | Texts = 8) -> bytes:
     return b"".join(members)
 
 
+def make_wat(name: str, documents: int) -> bytes:
+    """The metadata of the pages of `make_warc`, which have no links."""
+    members = [_warcinfo(name)]
+    for identity, url, _, _ in _identified(name, documents):
+        response = {
+            "Response-Message": {"Status": "200"},
+            "Headers": {"Content-Type": "text/html; charset=utf-8"},
+            "HTML-Metadata": {"Links": []},
+        }
+        payload = json.dumps({"Envelope": {"Payload-Metadata": {"HTTP-Response-Metadata": response}}})
+        headers = {"WARC-Target-URI": url, "WARC-Refers-To": record_id("response", identity)}
+        members.append(_member("metadata", identity, headers, payload.encode()))
+    return b"".join(members)
+
+
 def make_file(key: str, documents: int) -> bytes:
     """Content of the right format for any key."""
     if key.endswith(".parquet"):
@@ -142,6 +158,8 @@ def make_file(key: str, documents: int) -> bytes:
         sink = pa.BufferOutputStream()
         pq.write_table(pa.table({"url": [url for url, _, _ in _pages(key, documents)]}), sink)
         return bytes(sink.getvalue())
+    if key.endswith(".wat.gz"):
+        return make_wat(key, documents)
     if ".warc." in key:
         return make_wet(key, documents) if key.endswith(".wet.gz") else make_warc(key, documents)
     lines = "".join(f"{url}\n" for url, _, _ in _pages(key, documents)).encode()

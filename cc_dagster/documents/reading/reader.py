@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from cc_dagster.core.workers import Workers
 from cc_dagster.documents.filters import Filter, RepeatedIdFilter, first_reason
 from cc_dagster.documents.reading.text import DocumentOrReason, wet_documents
 from cc_dagster.documents.recipe import Recipe
@@ -16,6 +17,9 @@ from cc_dagster.sources.reader import Archive, Reader
 @dataclass(frozen=True)
 class DocumentReader(Reader):
     recipe: Recipe
+
+    async def run(self, workers: Workers, archive: Archive, output: Path) -> None:
+        await workers.run(self.write, archive, output)
 
     def write(self, archive: Archive, output: Path) -> None:
         recipe = self.recipe

@@ -1,7 +1,5 @@
 """The HTTP responses of a WARC file, with the languages that Common Crawl gives them."""
 
-import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -15,12 +13,11 @@ from cc_dagster.documents.reading.text import (
     BAD_RECORD_ERRORS,
     NotADocument,
     describe_record,
+    languages_after,
 )
 from cc_dagster.sources.reader import Capture, Captures
 from cc_dagster.sources.records import LocatedRecord
 
-_LANGUAGES_FIELD = re.compile(rb"^languages-cld2:(.*)$", re.MULTILINE)
-_LARGEST_METADATA = 1 << 16
 _SIZE_OF_EARLY_CUTS = 1 << 20  # before CC-MAIN-2019-35, a cut payload was not always marked
 
 
@@ -46,7 +43,7 @@ def responses_in(
     waiting: Response | None = None
     for offset, length, record in records:
         if waiting:
-            labels = [] if isinstance(record, str) else _labels_in(record, waiting.document)
+            labels = [] if isinstance(record, str) else languages_after(record, waiting.document.id)
             yield waiting._replace(document=with_languages(waiting.document, labels)) if labels else waiting
             waiting = None
         if isinstance(record, str):
@@ -93,17 +90,3 @@ def _read_response(record: WarcRecord, capture: Capture, types: Sequence[str]) -
     return Response(
         document, payload, [(name.lower(), value) for name, value in record.http_headers.astuples()]
     )
-
-
-def _labels_in(record: WarcRecord, document: Document) -> list[str]:
-    if record.record_type != WarcRecordType.metadata:
-        return []
-    if record.headers.get("WARC-Concurrent-To") != document.id:
-        return []
-    try:
-        field = _LANGUAGES_FIELD.search(record.reader.read(_LARGEST_METADATA))
-        codes = [entry.get("code-iso-639-3") for entry in json.loads(field[1])["languages"]] if field else []
-    except (*BAD_RECORD_ERRORS, TypeError, AttributeError):
-        return []
-    # An unknown language is written as the word "null".
-    return list(dict.fromkeys(code for code in codes if isinstance(code, str) and len(code) == 3))

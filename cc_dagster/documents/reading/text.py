@@ -1,5 +1,7 @@
 """From an archive's records to documents: what WET and WARC share, and the text of WET records."""
 
+import json
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
@@ -12,6 +14,9 @@ from cc_dagster.sources.records import LocatedRecord
 
 BAD_RECORD_ERRORS = (OSError, ValueError, LookupError)
 
+_LANGUAGES_FIELD = re.compile(rb"^languages-cld2:(.*)$", re.MULTILINE)
+_LARGEST_METADATA = 1 << 16
+
 DocumentOrReason = Document | str  # the reason is why a record gave no document
 
 
@@ -20,16 +25,12 @@ class NotADocument(Exception):
 
 
 def describe_record(record: WarcRecord, text: str, capture: Capture) -> Document:
-    """Raises one of BAD_RECORD_ERRORS if the record lacks a header that documents need."""
+    """The record's document. Raises one of BAD_RECORD_ERRORS if it lacks a header that documents need."""
     header = record.headers.get
-    identifier = header("WARC-Record-ID")
-    url = header("WARC-Target-URI")
-    if not identifier or not url:
-        raise LookupError("the record has no id or no URL")
     return Document(
         text=text,
-        id=identifier,
-        url=url[1:-1] if url[0] == "<" and url[-1] == ">" else url,  # as WARC 1.0's grammar had it
+        url=target_of(record),
+        id=record.headers["WARC-Record-ID"],
         date=datetime.fromisoformat(header("WARC-Date") or ""),
         language=capture.languages[0] if capture.languages else None,
         languages=capture.languages,
@@ -39,15 +40,50 @@ def describe_record(record: WarcRecord, text: str, capture: Capture) -> Document
     )
 
 
+def target_of(record: WarcRecord) -> str:
+    """The URL of the record's page. Raises LookupError if the record has none, or has no id."""
+    url = record.headers.get("WARC-Target-URI")
+    if not url or not record.headers.get("WARC-Record-ID"):
+        raise LookupError("the record has no id or no URL")
+    return url[1:-1] if url[0] == "<" and url[-1] == ">" else url  # as WARC 1.0's grammar had it
+
+
+def wet_languages(record: WarcRecord) -> list[str]:
+    codes = record.headers.get("WARC-Identified-Content-Language")
+    return codes.replace(" ", "").split(",") if codes else []
+
+
+def languages_after(record: WarcRecord, response_id: str | None) -> list[str]:
+    """The languages of a response, if this is the metadata record that follows it."""
+    if (
+        record.record_type != WarcRecordType.metadata
+        or record.headers.get("WARC-Concurrent-To") != response_id
+    ):
+        return []
+    try:
+        field = _LANGUAGES_FIELD.search(record.reader.read(_LARGEST_METADATA))
+    except BAD_RECORD_ERRORS:
+        return []
+    return labels_in(field[1]) if field else []
+
+
+def labels_in(cld2: str | bytes) -> list[str]:
+    """The labels in the JSON of a field `languages-cld2`."""
+    try:
+        codes = [entry.get("code-iso-639-3") for entry in json.loads(cld2)["languages"]]
+    except (*BAD_RECORD_ERRORS, TypeError, AttributeError):
+        return []
+    # An unknown language is written as the word "null".
+    return list(dict.fromkeys(code for code in codes if isinstance(code, str) and len(code) == 3))
+
+
 def wet_documents(records: Iterable[LocatedRecord], key: str, details: bool) -> Iterator[DocumentOrReason]:
     for offset, length, record in records:
         if isinstance(record, str):
             yield record
         elif record.record_type == WarcRecordType.conversion:
-            codes = record.headers.get("WARC-Identified-Content-Language")
-            languages = codes.replace(" ", "").split(",") if codes else []
             try:
-                yield _wet_document(record, Capture(key, offset, languages, length), details)
+                yield _wet_document(record, Capture(key, offset, wet_languages(record), length), details)
             except BAD_RECORD_ERRORS:
                 yield "bad_record"
 
