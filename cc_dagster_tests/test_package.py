@@ -8,12 +8,12 @@ import cc_dagster.testing
 
 OPERATIONS = """
     download download_contrib_paths download_paths extract fetch list_crawls status verify
-    corpus pages remove search get
+    corpus pages remove scan search get
 """.split()
 OTHER_NAMES = """
     BlockedError CommonCrawlComponent CommonCrawlError CommonCrawlResource Event Extraction FileDone
     IncompleteError InputError Notice Progress Report Selection Settings Snapshot Status Verification
-    Corpus Document Feed PagesReport Query Removal SearchResult WebPage open_documents
+    Corpus Document Feed PagesReport Query Record Removal ScanReport SearchResult WebPage open_documents
     build_definitions crawl_partitions news_partitions on_content_change
 """.split()
 
@@ -27,6 +27,7 @@ def test_exports_are_exactly_the_promised_ones():
         "Page",
         "Request",
         "StandIn",
+        "make_record",
         "make_snapshot",
         "make_warc",
         "make_wet",

@@ -154,10 +154,13 @@ def describe_function(function: RowsOf) -> Function:
             f"{name} cannot be sent to a worker process: {printable(error)}. Open files, locks and "
             "connections within the function, and not outside it."
         ) from None
-    file = getattr(sys.modules.get(inner.__module__), "__file__", None)
+    module = sys.modules.get(inner.__module__)
+    file = getattr(module, "__file__", None)
     digest = _digest_of_file(file) if file and os.path.isfile(file) else None
     state = hashlib.sha256(repr([digest, _code_of(inner), _plain(bound)]).encode()).hexdigest()
     is_imported = digest and inner.__module__ != "__main__"  # or else the pickle holds its code
+    if digest and getattr(module, inner.__name__, None) is function:
+        state = digest  # as if it had been given by name
     return Function(name, file if is_imported else None, digest, state, pickled=pickled)
 
 

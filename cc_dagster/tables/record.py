@@ -21,15 +21,8 @@ _WAT_KEY = re.compile(r"(.+)/wat/[^/]+")
 _WARC_NAME = re.compile(r"[\w.-]+\.warc\.gz")
 
 
-class Record:
-    """One crawled page, from a WARC, WAT or WET file. Nothing is decoded or parsed until you ask for it.
-
-    `cc_dagster.testing.make_record` makes one for a test.
-
-    Attributes:
-        url: The page's URL.
-        id: The id of the WARC record that holds the page.
-    """
+class _Parts:
+    """What a record is made from. Users never give these."""
 
     def __init__(
         self,
@@ -45,6 +38,20 @@ class Record:
         self._payload = payload
         self._address = address
         self._labels = languages
+
+
+class Record(_Parts):
+    """One crawled page, from a WARC, WAT or WET file. Nothing is decoded or parsed until you ask for it.
+
+    `cc_dagster.testing.make_record` makes one for a test.
+
+    Attributes:
+        url: The page's URL.
+        id: The id of the WARC record that holds the page.
+    """
+
+    url: str
+    id: str | None
 
     def __repr__(self) -> str:
         return f"<Record {self.url}>"

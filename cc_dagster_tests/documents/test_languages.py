@@ -80,4 +80,4 @@ def test_a_language_that_matches_nothing_is_named_once_and_early(origin, dest):
     events = []
     extract(CRAWL, "wet", dest, selection=ALL, languages=["eng", "fao"], on_event=events.append)
     assert notices(events).count("No document in") == 1
-    assert "No document in fao was kept from the 20 sources extracted so far" in notices(events)
+    assert "No document in fao was kept from the 20 sources read so far" in notices(events)

@@ -1,6 +1,6 @@
 """The report of a scan."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -57,7 +57,7 @@ class ScanReport:
     rows: int
     rows_dropped: int
     columns: Mapping[str, str]
-    preview: Sequence[Mapping[str, str | None]]
+    preview: tuple[Mapping[str, str | None], ...]
     bytes_stored: int
     seconds: float
     estimated_cpu_seconds: float | None
