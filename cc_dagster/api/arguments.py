@@ -18,7 +18,8 @@ from cc_dagster.core.options import (
 from cc_dagster.core.settings import Settings
 from cc_dagster.jobs.caller import Caller
 from cc_dagster.jobs.options import RunOptions
-from cc_dagster.store import Destination, open_store
+from cc_dagster.migration import open_destination, open_for_job
+from cc_dagster.store import Destination
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -49,7 +50,13 @@ class JobCall(Call, RunOptions):
 
     def caller(self, destination: Destination) -> Caller:
         settings = self.settings or Settings()
-        store = open_store(destination, settings)
+        store = open_destination(destination, settings, writes=not self.dry_run, emit=self.emit)
+        return Caller(store=store, settings=settings, emit=self.emit, dry_run=self.dry_run)
+
+    async def open(self, destination: Destination) -> Caller:
+        """Open the destination for this call's jobs."""
+        settings = self.settings or Settings()
+        store = await open_for_job(destination, settings, self.emit, writes=not self.dry_run)
         return Caller(store=store, settings=settings, emit=self.emit, dry_run=self.dry_run)
 
 

@@ -55,7 +55,7 @@ async def fetch_async(request: _FetchArguments) -> Report:
         IncompleteError: A file is lacking at the end. The others are kept.
         BlockedError: The origin's firewall blocked us for longer than `max_blocked`.
     """
-    return await fetch_files(request.crawl, request.subset, request, request.caller(request.destination))
+    return await fetch_files(request.crawl, request.subset, request, await request.open(request.destination))
 
 
 async def fetch_files(crawl: str, subset: str, request: FetchRequest, caller: Caller) -> Report:
@@ -98,7 +98,7 @@ async def download_async(request: _DownloadArguments) -> Report:
         IncompleteError: A file is lacking at the end. The others are kept.
         BlockedError: The origin's firewall blocked us for longer than `max_blocked`.
     """
-    return await download_list(request.paths, request, request.caller(request.destination))
+    return await download_list(request.paths, request, await request.open(request.destination))
 
 
 async def download_list(paths: Paths, request: DownloadRequest, caller: Caller) -> Report:

@@ -49,10 +49,10 @@ async def extract_async(request: _Arguments) -> Extraction:
         IncompleteError: Some source has no documents at the end. Its `report` has the counts.
     """
     if request.subset is not None and request.destination is not None:
-        caller = request.caller(request.destination)
+        caller = await request.open(request.destination)
         return await extract_crawl(str(request.crawl), str(request.subset), request, caller)
     destination = _only_destination(request.crawl, request.subset, request.destination)
-    return await _extract_list(request.crawl, request, request.caller(destination))
+    return await _extract_list(request.crawl, request, await request.open(destination))
 
 
 async def extract_crawl(

@@ -1,6 +1,7 @@
 """Looking at a destination: what it holds, and whether its files still match their records."""
 
 import os
+from functools import partial
 
 from cc_dagster.api.blocking import blocking, public
 from cc_dagster.api.inventory import take_inventory
@@ -11,7 +12,8 @@ from cc_dagster.core.settings import Settings
 from cc_dagster.inventory.inspection import read_status
 from cc_dagster.inventory.status import Status
 from cc_dagster.inventory.verification import Verification, verify_inventory
-from cc_dagster.store import Destination, open_store
+from cc_dagster.migration import open_destination
+from cc_dagster.store import Destination
 from cc_dagster.store.base import storage_errors
 
 
@@ -37,7 +39,7 @@ async def status_async(
     """
     if not stuck_after > 0:
         raise InputError(f"--stuck-after must be a number of seconds above 0, not {stuck_after}.")
-    store = open_store(destination, settings)
+    store = await offload(partial(open_destination, destination, settings, writes=False))
     with storage_errors(store):
         return await offload(read_status, await offload(take_inventory, store), stuck_after)
 
@@ -65,7 +67,7 @@ async def verify_async(
         InputError: It is not a destination, or the snapshot cannot be read.
         IncompleteError: Storage failed in a way that says nothing about the files.
     """
-    store = open_store(destination, settings)
+    store = await offload(partial(open_destination, destination, settings, writes=True))
     with storage_errors(store):
         inventory = await offload(take_inventory, store)
         return await verify_inventory(inventory, None if snapshot is None else os.fspath(snapshot))

@@ -48,7 +48,7 @@ async def pages_async(request: _Arguments) -> PagesReport:
         InputError: An argument is wrong, or this crawl's index cannot answer the query.
         IncompleteError: Some page is lacking at the end. The error's `report` has the counts.
     """
-    caller = request.caller(request.destination)
+    caller = await request.open(request.destination)
     return await fetch_pages(request.crawl, request.query, request, caller, request.shard)
 
 

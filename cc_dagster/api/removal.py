@@ -1,6 +1,7 @@
 """Deleting what a destination no longer needs."""
 
 from dataclasses import KW_ONLY
+from functools import partial
 
 from cc_dagster.api.arguments import takes
 from cc_dagster.api.blocking import blocking
@@ -12,7 +13,8 @@ from cc_dagster.core.settings import Settings
 from cc_dagster.inventory.options import RemoveRequest
 from cc_dagster.inventory.removal_request import plan_removal
 from cc_dagster.jobs.options import RunOptions
-from cc_dagster.store import Destination, open_store
+from cc_dagster.migration import open_destination
+from cc_dagster.store import Destination
 from cc_dagster.store.base import storage_errors
 
 
@@ -41,7 +43,9 @@ async def remove_async(request: _Arguments) -> Removal:
         IncompleteError: Storage failed. Call it again to finish.
     """
     settings = request.settings or Settings()
-    store = open_store(request.destination, settings)
+    store = await offload(
+        partial(open_destination, request.destination, settings, writes=not request.dry_run)
+    )
     with storage_errors(store):
         plan = await offload(plan_removal, await offload(take_inventory, store), request, settings)
         report = await offload(plan.report)

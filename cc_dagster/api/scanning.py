@@ -51,7 +51,7 @@ async def scan_async(request: _Arguments) -> ScanReport:
         IncompleteError: The function failed, or some source has no file at the end. Its `report` has the
             counts.
     """
-    caller = request.caller(request.destination)
+    caller = await request.open(request.destination)
     replacing: Replacing = "always" if request.replace else "never"
     return await scan_crawls(
         str(request.crawls), str(request.subset), request.rows, request, caller, replacing

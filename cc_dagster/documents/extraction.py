@@ -48,7 +48,7 @@ from cc_dagster.sources.pages import PageSources
 from cc_dagster.sources.stored import StoredSources
 from cc_dagster.sources.withholding import Withheld
 from cc_dagster.store.base import Store
-from cc_dagster.store.formats import unpack
+from cc_dagster.store.formats import decompress
 from cc_dagster.store.layout import claim_tree
 from cc_dagster.store.row_sets import unpack_rows
 from cc_dagster.store.snapshot_files import DOCUMENTS_SCHEMA, recipes_metadata, write_sorted_snapshot
@@ -129,16 +129,18 @@ class ExtractionJob(SourcesJob[Extraction]):
         self._watch.check_whole(self._totals)
 
     def finish(self, jobs: Sequence[Self]) -> None:
-        by_folder = {f"{folder}/": pieces for job in jobs for folder, pieces in job._collected.packed.items()}
-        packed = [piece for folder in sorted(by_folder) for piece in by_folder[folder]]
+        by_folder = {
+            f"{folder}/": pieces for job in jobs for folder, pieces in job._collected.compressed.items()
+        }
+        compressed = [piece for folder in sorted(by_folder) for piece in by_folder[folder]]
         # A selection's shard can lie beyond the end of a short list, and every source can be missing.
-        if not (packed or self.sources.is_result_when_empty):
+        if not (compressed or self.sources.is_result_when_empty):
             return
         for job in jobs:
             job._check_all_rows()
         about = {**jobs[0]._supplied.about, **self.about}
         used = [(job.crawl_subset, recipe) for job in jobs for recipe in job._recipes_used()]
-        if packed:  # all empty snapshots are one file
+        if compressed:  # all empty snapshots are one file
             about |= recipes_metadata([(*crawl_subset, recipe.record()) for crawl_subset, recipe in used])
         with_lists = {recipe.hash: recipe for _, recipe in used if recipe.has_lists}
         missing = {key: reason for job in jobs for key, reason in job._supplied.missing.items()}
@@ -147,8 +149,8 @@ class ExtractionJob(SourcesJob[Extraction]):
 
         def tables() -> Iterable[pa.Table]:
             if with_lists:
-                return with_sites_column(map(unpack, packed), with_lists)
-            return map(unpack, packed) if packed else [DOCUMENTS_SCHEMA.empty_table()]
+                return with_sites_column(map(decompress, compressed), with_lists)
+            return map(decompress, compressed) if compressed else [DOCUMENTS_SCHEMA.empty_table()]
 
         schema = DOCUMENTS_SCHEMA.append(SITES_COLUMN) if with_lists else DOCUMENTS_SCHEMA
         self._versions = write_sorted_snapshot(self.store, "tree", schema, tables, about)
@@ -203,8 +205,8 @@ class ExtractionJob(SourcesJob[Extraction]):
 
     def _paths_by_folder(self) -> dict[str, set[str]]:
         return {
-            folder: {path for piece in pieces for path in unpack(piece)["path"].to_pylist()}
-            for folder, pieces in self._collected.packed.items()
+            folder: {path for piece in pieces for path in decompress(piece)["path"].to_pylist()}
+            for folder, pieces in self._collected.compressed.items()
         }
 
     def _find_earlier_recipes(self) -> list[Recipe]:
@@ -230,8 +232,8 @@ class ExtractionJob(SourcesJob[Extraction]):
     def _check_all_rows(self) -> None:
         if not self.expected:
             return
-        for piece in self._collected.packed.get(self.outputs.folder, ()):
-            for file in unpack(piece).select(["sources", "row_digest", "withheld"]).to_pylist():
+        for piece in self._collected.compressed.get(self.outputs.folder, ()):
+            for file in decompress(piece).select(["sources", "row_digest", "withheld"]).to_pylist():
                 (source,) = file["sources"]
                 self.expected.check(
                     Source(source["path"], source["sha256"]), file["row_digest"], file["withheld"]

@@ -14,7 +14,7 @@ from cc_dagster.jobs.takedowns import read_takedowns
 from cc_dagster.sources.outputs import folder_parts
 from cc_dagster.store.base import PRIVATE
 from cc_dagster.store.formats import Format
-from cc_dagster.store.ledger import is_journal
+from cc_dagster.store.journaled import is_journal
 
 _FORMAT = Format(version=2)
 _FILES_IN_A_PIECE = 100

@@ -20,8 +20,8 @@ from cc_dagster.queries.snapshots import SUBSET as PAGES_SUBSET
 from cc_dagster.sources.examining import UNREADABLE
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.formats import Format
+from cc_dagster.store.journaled import JournaledTable
 from cc_dagster.store.layout import Layout
-from cc_dagster.store.ledger import Ledger
 from cc_dagster.store.targets import Target
 
 ANY_STATE = "*"
@@ -68,7 +68,7 @@ class Cursor(Holding):
             f"It records what the feed's consumer {consumer} has had. Restore the file from a backup, or "
             "delete it: the consumer then gets those documents once more."
         )
-        self._files = Ledger(
+        self._files = JournaledTable(
             store,
             f"{self.folder}/cursor.parquet",
             _FORMAT,

@@ -87,10 +87,7 @@ class Heartbeat:
     @property
     def uses(self) -> set[Target]:
         """What it reads or writes."""
-        used = {*self.targets, *(Target(*target) for target in self.reads)}
-        if self.kind == "extract":  # an earlier release's run does not say what it reads
-            used.update(Target("download", crawl, subset) for crawl, subset in self.crawls)
-        return used
+        return {*self.targets, *(Target(*target) for target in self.reads)}
 
     @property
     def description(self) -> str:

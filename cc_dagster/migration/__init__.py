@@ -3,6 +3,9 @@
 This is the only package that knows those records. It changes nothing outside `.cc-dagster/`.
 """
 
+import asyncio
+
+from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import Notice, OnEvent, ignore
 from cc_dagster.core.settings import Settings
@@ -22,7 +25,18 @@ def open_destination(
     Unless the caller `writes` and the destination can be written to, the records are converted only in
     memory.
     """
+    return _up_to_date(open_store(destination, settings), writes, emit)
+
+
+async def open_for_job(destination: Destination, settings: Settings, emit: OnEvent, *, writes: bool) -> Store:
+    """Like `open_destination`, but it waits out an outage of a bucket, as the job will."""
     store = open_store(destination, settings)
+    store.report_outages_to(emit)
+    loop = asyncio.get_running_loop()
+    return await offload(_up_to_date, store, writes, lambda event: loop.call_soon_threadsafe(emit, event))
+
+
+def _up_to_date(store: Store, writes: bool, emit: OnEvent) -> Store:
     with storage_errors(store):
         if not _is_outdated(store):
             return store

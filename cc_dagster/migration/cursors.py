@@ -18,7 +18,7 @@ from cc_dagster.sources.examining import UNREADABLE
 from cc_dagster.sources.manifest import Source, stem_and_identity
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.formats import Format
-from cc_dagster.store.ledger import Ledger
+from cc_dagster.store.journaled import JournaledTable
 
 Addresses = list[tuple[str, int]]  # Common Crawl's file, and the record's offset in it
 
@@ -68,7 +68,7 @@ def convert_cursor(store: Store, consumer: str) -> None:
 
 def _rows(cursor: Cursor, folder: str, schema: pa.Schema) -> Iterable[dict[str, Any]]:
     path = f"{PRIVATE}/{folder}/cursor.parquet"
-    table = Ledger(
+    table = JournaledTable(
         cursor.store,
         path,
         _FORMAT,

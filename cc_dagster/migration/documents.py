@@ -18,7 +18,7 @@ from cc_dagster.migration.preview import Preview
 from cc_dagster.sources.examining import UNREADABLE, DamagedOutput, read_whole
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.formats import Format
-from cc_dagster.store.ledger import COMPACT_PATIENCE, Ledger, is_journal
+from cc_dagster.store.journaled import COMPACT_PATIENCE, JournaledTable, is_journal
 
 SCHEMA = pa.schema(
     {"path": pa.string(), "size": pa.int64(), "sha256": pa.string(), "counts": pa.string(), "at": pa.int64()}
@@ -62,12 +62,12 @@ def _stored_tables(store: Store) -> list[tuple[str, str]]:
     return sorted({(found[1], found[2] or "") for found in map(_TABLE.search, paths) if found})
 
 
-def _table(store: Store, folder: str, section: str) -> Ledger:
+def _table(store: Store, folder: str, section: str) -> JournaledTable:
     path = f"{PRIVATE}/{folder}{section}/index.parquet"
-    return Ledger(store, path, _FORMAT, SCHEMA, lambda table: [table["at"]])
+    return JournaledTable(store, path, _FORMAT, SCHEMA, lambda table: [table["at"]])
 
 
-def _rows(table: Ledger) -> Iterator[Row]:
+def _rows(table: JournaledTable) -> Iterator[Row]:
     for batch in table.batches():
         yield from (Row(**row) for row in batch.to_pylist())
 
@@ -83,7 +83,7 @@ def _divide(store: Store, folder: str) -> None:
     store.delete(path for path in undivided.stored_paths() if "/index-" not in path.rpartition(folder)[2])
 
 
-def _complete(table: Ledger) -> None:
+def _complete(table: JournaledTable) -> None:
     lacking = [row for row in _rows(table) if not any(map(json.loads(row.counts).get, _ENOUGH))]
     if not lacking:
         return

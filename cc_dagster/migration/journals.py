@@ -5,7 +5,7 @@ import pyarrow as pa
 from cc_dagster.migration.documents import SCHEMA as DOCUMENTS_SCHEMA
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.formats import Format
-from cc_dagster.store.ledger import encode_journal, is_journal
+from cc_dagster.store.journaled import encode_journal, is_journal
 from cc_dagster.store.manifest import SCHEMA as DOWNLOAD_SCHEMA
 
 _FORMAT = Format(version=1)

@@ -3,7 +3,6 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 
 from cc_dagster.inventory.holding import note_last_run, read_last_run
 from cc_dagster.migration.documents import all_rows
@@ -29,17 +28,20 @@ def note_last_runs(store: Store) -> None:
             note_last_run(store, folder.path, families.get(folder.query, folder.query), at)
 
 
-def convert_hits(store: Store) -> None:
+def forget_doubtful_hits(store: Store) -> None:
     """Forget the hits that 0.2.0 may have got wrong, so that the next run seeks them again.
 
-    It missed the pages of crawls whose index has no statuses, and some spellings of an exclusion.
+    It missed the pages of crawls whose index has no statuses, and some spellings of an exclusion. It did not
+    note which index it had read either, so hits that are not all fetched may lead nowhere.
     """
     for folder, found in _searches(store):
         if found.matched is not None:
             continue
-        if is_sure_to_have_statuses(folder.crawl) and " excluded place" not in found.description:
-            folder.save_found(replace(found, matched=""))
-        else:
+        is_fetched = sum(part.pages for _, part in folder.all_stored()) == sum(n for n, _ in found.parts)
+        if (
+            not (is_fetched and is_sure_to_have_statuses(folder.crawl))
+            or " excluded place" in found.description
+        ):
             folder.forget_hits()
 
 

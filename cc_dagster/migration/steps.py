@@ -12,7 +12,7 @@ from cc_dagster.migration.cursors import convert_cursors
 from cc_dagster.migration.documents import convert_documents_manifests
 from cc_dagster.migration.exclusions import convert_exclusions_of_recipes, note_exclusions_of_queries
 from cc_dagster.migration.journals import add_checksums
-from cc_dagster.migration.queries import convert_hits, note_last_runs
+from cc_dagster.migration.queries import forget_doubtful_hits, note_last_runs
 from cc_dagster.store.base import Store
 
 STEPS: list[Callable[[Store], None]] = [
@@ -20,7 +20,7 @@ STEPS: list[Callable[[Store], None]] = [
     convert_documents_manifests,
     note_last_runs,
     note_exclusions_of_queries,
-    convert_hits,
+    forget_doubtful_hits,
     convert_exclusions_of_recipes,
     convert_cursors,
     drop_caches,

@@ -13,8 +13,8 @@ from cc_dagster.inventory.holding import Holding, Inspected, StoredFile, Summary
 from cc_dagster.inventory.status import ManifestStatus
 from cc_dagster.mirror.shard_gaps import shares_folder
 from cc_dagster.store.base import Store
+from cc_dagster.store.journaled import COMPACT_PATIENCE
 from cc_dagster.store.layout import Layout
-from cc_dagster.store.ledger import COMPACT_PATIENCE
 from cc_dagster.store.manifest import ALLOWED_MISSING, Manifest, Row, all_manifests, rows_of
 from cc_dagster.store.snapshot_files import latest_path, latest_version, mark_latest
 from cc_dagster.store.targets import Target

@@ -27,8 +27,8 @@ from cc_dagster.mirror.plan import DownloadPlan, make_plan
 from cc_dagster.mirror.recorder import Recorder
 from cc_dagster.mirror.shard_gaps import note_share, warn_of_gaps
 from cc_dagster.origin.listing import fetch_list_with_progress
+from cc_dagster.store.journaled import COMPACT_PATIENCE
 from cc_dagster.store.layout import claim_layout
-from cc_dagster.store.ledger import COMPACT_PATIENCE
 from cc_dagster.store.targets import Target
 from cc_dagster.transfer.failures import BadAtOrigin, Unavailable
 from cc_dagster.transfer.origin import Origin

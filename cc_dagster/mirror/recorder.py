@@ -10,7 +10,7 @@ from cc_dagster.core.concurrency import offload
 from cc_dagster.crawls.keys import CrawlSubset, crawl_subset_of
 from cc_dagster.mirror.order import DownloadOrder
 from cc_dagster.mirror.plan import DownloadPlan
-from cc_dagster.store.ledger import COMPACT_PATIENCE
+from cc_dagster.store.journaled import COMPACT_PATIENCE
 from cc_dagster.store.manifest import Row
 
 COMPACT_EVERY = 20.0

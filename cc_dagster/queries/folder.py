@@ -24,7 +24,7 @@ from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.formats import Format
 from cc_dagster.store.targets import Target
 
-ROWS_FORMAT = Format(version=2)  # version 1 lacks content_truncated
+ROWS_FORMAT = Format(version=2)
 _NOTES_FORMAT = Format(version=1)
 _OWN_COLUMNS = {
     "local_file": pa.string(),
@@ -51,7 +51,7 @@ class Found:
     """A finished scan. `parts` has the number of hits in each part, and their digest.
 
     `index_versions` has the size and ETag that some index files had, and `matched` the exclusions that left
-    out a hit. Both are None for hits from the first version of the look-up, and for a user's own list.
+    out a hit. A user's own list has neither.
     `has_older_keys` says that the URLs were also sought under the keys that older crawls gave them.
     `withheld` counts the hits that are taken down, which can leave a part empty, and `withheld_by` has the
     hashes in the register that say so.
@@ -320,7 +320,7 @@ def _parse(
 
 
 def _with_truncated(rows: pa.Table) -> pa.Table:
-    """Earlier releases wrote hits and rows without that column."""
+    """Add the column that format 1 lacks. Snapshots and lock files hold such rows for good."""
     if "content_truncated" in rows.column_names or rows.num_columns < len(HITS) - 1:
         return rows
     return rows.add_column(len(HITS) - 1, "content_truncated", pa.nulls(rows.num_rows, pa.string()))

@@ -20,13 +20,13 @@ from cc_dagster.inventory.holding import note_last_run
 from cc_dagster.inventory.last_exclusions import LastExclusions, note_exclusions
 from cc_dagster.jobs.job import Job, Plan, Run
 from cc_dagster.jobs.takedowns import read_takedowns
-from cc_dagster.queries.conditions import Conditions, is_sure_to_have_statuses
+from cc_dagster.queries.conditions import Conditions
 from cc_dagster.queries.counts import PageCounts
 from cc_dagster.queries.fetching.estimate import Estimate, advise, estimate
 from cc_dagster.queries.fetching.fetcher import Fetcher, Part, in_turn
 from cc_dagster.queries.folder import Found, QueryFolder
 from cc_dagster.queries.gone import save_gone
-from cc_dagster.queries.hits import HitSorter, table_of
+from cc_dagster.queries.hits import HitSorter
 from cc_dagster.queries.indexes.files import IndexFiles, cache_folder
 from cc_dagster.queries.indexes.finding import announce_if_large, find_hits
 from cc_dagster.queries.query import Query, conditions_of, read_query
@@ -247,7 +247,6 @@ class QueryJob(PagesJob):
                 not found
                 or found.has_older_keys != has_older_keys
                 or await offload(self._takedowns_have_changed, found)
-                or await offload(self._may_be_outdated, folder, found)
             ):
                 await offload(folder.forget_hits)
                 await offload(folder.save_description, conditions.description)
@@ -270,19 +269,6 @@ class QueryJob(PagesJob):
             run.emit(Notice(conditions.no_page_in(self.crawl, found.why_none)))
         return found
 
-    def _may_be_outdated(self, folder: QueryFolder, found: Found) -> bool:
-        """The first look-up missed the pages of old tables, and some spellings of a takedown."""
-        conditions = self._conditions
-        if found.matched is not None:
-            return False
-        if not is_sure_to_have_statuses(self.crawl) or (conditions.excluded and conditions.places):
-            return True
-        if not conditions.excluded.urls:
-            return False
-        # Without places, a new scan could read the whole table, so it needs a hit that should be gone.
-        parts = (table_of(part.load()) for part in parts_of(folder, found))
-        return any(len(conditions.without_excluded(hits)[1]) for hits in parts)
-
     def _takedowns_have_changed(self, found: Found) -> bool:
         """Whether the hits may lack a page that is back, or have one that is not yet erased."""
         takedowns = read_takedowns(self.store)
@@ -290,14 +276,10 @@ class QueryJob(PagesJob):
 
     async def _index_has_changed(self, folder: QueryFolder, index: IndexFiles) -> bool:
         found = await offload(folder.found)
-        if found and found.index_versions is None:  # it cannot be told, and a search for places is cheap
-            return self._has_planned and bool(self._conditions.places)
         return bool(found and await index.differ_from(found.index_versions or {}))
 
     def _account(self, found: Found) -> Mapping[str, object]:
-        if found.matched is None:
-            return {}
-        return self._conditions.exclusions.account(Exclusions.from_text(found.matched))
+        return self._conditions.exclusions.account(Exclusions.from_text(found.matched or ""))
 
     def _withdraw_surplus(self, folder: QueryFolder) -> None:
         """Hits that were sought again can fill fewer files than before."""

@@ -15,7 +15,7 @@ from cc_dagster.sources.examining import Examiner
 from cc_dagster.sources.manifest import Output, Source, stem_and_identity
 from cc_dagster.sources.outputs import Outputs, stem_of
 from cc_dagster.sources.withholding import Withheld
-from cc_dagster.store.formats import BATCH_ROWS, pack
+from cc_dagster.store.formats import BATCH_ROWS, compress
 
 _MANY_TO_EXAMINE = 50
 _EXAMINED_AT_ONCE = 3
@@ -45,9 +45,9 @@ class Totals:
 
 @dataclass
 class Collected:
-    """The outputs that are really there for some sources. `packed` has their rows for a snapshot."""
+    """The outputs that are really there for some sources. `compressed` has their rows for a snapshot."""
 
-    packed: dict[str, list[pa.Buffer]] = field(default_factory=lambda: defaultdict(list))  # by folder
+    compressed: dict[str, list[pa.Buffer]] = field(default_factory=lambda: defaultdict(list))  # by folder
     files: Counter[str] = field(default_factory=Counter)  # by folder
     totals: Totals = field(default_factory=Totals)
     written: int = 0  # those of them that this run wrote
@@ -156,10 +156,10 @@ class Finished:
             found.written += output.identity in self._identities_written
             held.append(output)
             if len(held) == _ROWS_AT_ONCE:
-                found.packed[folder].append(pack(self.outputs.snapshot_rows(held)))
+                found.compressed[folder].append(compress(self.outputs.snapshot_rows(held)))
                 held.clear()
         if held:
-            found.packed[folder].append(pack(self.outputs.snapshot_rows(held)))
+            found.compressed[folder].append(compress(self.outputs.snapshot_rows(held)))
 
     def _read_manifest(self) -> list[str]:
         """Note what the manifest records, and return the files that it lacks."""

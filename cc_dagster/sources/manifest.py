@@ -13,7 +13,7 @@ from pydantic_core import from_json
 from cc_dagster.crawls.keys import base_name
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.formats import Format
-from cc_dagster.store.ledger import COMPACT_PATIENCE, Ledger, is_journal, journal_folder
+from cc_dagster.store.journaled import COMPACT_PATIENCE, JournaledTable, is_journal, journal_folder
 
 _FORMAT = Format(version=1)
 _SCHEMA = pa.schema(
@@ -147,9 +147,9 @@ class OutputManifest:
                     found.setdefault(name.removeprefix("index-"), []).append(path)
         return found
 
-    def _section(self, name: str) -> Ledger:
+    def _section(self, name: str) -> JournaledTable:
         path = f"{self._root}/index-{name}/index.parquet"
-        return Ledger(self._store, path, _FORMAT, _SCHEMA, lambda table: [table["at"]])
+        return JournaledTable(self._store, path, _FORMAT, _SCHEMA, lambda table: [table["at"]])
 
 
 def is_of_a_manifest(path: str) -> bool:

@@ -121,8 +121,8 @@ def _checksum(values: Mapping[str, object]) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def pack(table: pa.Table) -> pa.Buffer:
-    """Compressed in memory, where a whole crawl's keys and hashes then take a third of the room."""
+def compress(table: pa.Table) -> pa.Buffer:
+    """Shrink a table in memory. A whole crawl's keys and hashes then take a third of the room."""
     sink = pa.BufferOutputStream()
     options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
     with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
@@ -130,5 +130,5 @@ def pack(table: pa.Table) -> pa.Buffer:
     return pa.py_buffer(sink.getvalue().to_pybytes())  # a copy, as the sink's buffer has spare room
 
 
-def unpack(packed: pa.Buffer) -> pa.Table:
-    return pa.ipc.open_stream(packed, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+def decompress(compressed: pa.Buffer) -> pa.Table:
+    return pa.ipc.open_stream(compressed, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()

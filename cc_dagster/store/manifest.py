@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from cc_dagster.store.base import Store
 from cc_dagster.store.formats import BATCH_ROWS, Format
+from cc_dagster.store.journaled import JournaledTable, journal_folder
 from cc_dagster.store.layout import Layout, records_folder
-from cc_dagster.store.ledger import Ledger, journal_folder
 from cc_dagster.store.snapshot_files import FILE_COLUMNS
 
 ALLOWED_MISSING = "allowed to be missing: "  # begins the error of a key that `allow_missing` left out
@@ -76,7 +76,7 @@ def time_after(previous: Row | None) -> int:
     return max(time.time_ns() // 1000, ((previous and previous.finished_at) or 0) + 2)
 
 
-class Manifest(Ledger):
+class Manifest(JournaledTable):
     def __init__(self, store: Store, layout: Layout | None, crawl_subset: object) -> None:
         path = f"{records_folder(layout, 'manifests')}/{crawl_subset}/manifest.parquet"
         super().__init__(store, path, _FORMAT, SCHEMA, _precedence)

@@ -21,7 +21,7 @@ from cc_dagster.sources.job import SourcesJob
 from cc_dagster.sources.loop import Loop
 from cc_dagster.sources.manifest import Output
 from cc_dagster.sources.outputs import FolderItem, Outputs
-from cc_dagster.store.formats import unpack
+from cc_dagster.store.formats import decompress
 from cc_dagster.store.layout import claim_tree
 from cc_dagster.store.snapshot_files import TABLE_SCHEMA, write_sorted_snapshot
 from cc_dagster.tables.definition import EDITED, Definition
@@ -95,8 +95,10 @@ class ScanJob(SourcesJob[ScanReport]):
             assert job._loop
             job._collect(job._loop)
         ordered = sorted(jobs, key=lambda job: job.outputs.folder)
-        packed = [piece for job in ordered for pieces in job._collected.packed.values() for piece in pieces]
-        if not (packed or self.sources.is_result_when_empty):
+        compressed = [
+            piece for job in ordered for pieces in job._collected.compressed.values() for piece in pieces
+        ]
+        if not (compressed or self.sources.is_result_when_empty):
             return
         about = {**self._supplied.about, "table": self.scan.name, "definition": self.scan.definition.record()}
         if len(jobs) > 1:
@@ -108,7 +110,7 @@ class ScanJob(SourcesJob[ScanReport]):
             about["missing"] = missing
 
         def tables() -> Iterable[pa.Table]:
-            return map(unpack, packed) if packed else [TABLE_SCHEMA.empty_table()]
+            return map(decompress, compressed) if compressed else [TABLE_SCHEMA.empty_table()]
 
         self._versions = write_sorted_snapshot(self.store, "tree", TABLE_SCHEMA, tables, about)
         self._preview = first_rows(self.store, tables())

@@ -79,9 +79,9 @@ def test_a_flipped_bit_in_a_record_gives_no_raw_error(origin, dest, pattern):
 def test_a_damaged_journal_is_not_taken_for_a_damaged_file(origin, dest):
     origin.add_crawl(CRAWL, files=1)
     fetch(CRAWL, "wet", dest)
-    ledger = Manifest(open_store(dest), "tree", GROUP)
-    (row,) = rows_of(ledger.read())
-    ledger.append([row._replace(finished_at=row.finished_at + 5)])
+    downloads = Manifest(open_store(dest), "tree", GROUP)
+    (row,) = rows_of(downloads.read())
+    downloads.append([row._replace(finished_at=row.finished_at + 5)])
     (journal,) = dest.glob(".cc-dagster/journals/*/*/*/*")
     journal.write_text(journal.read_text().replace(row.sha256, row.sha256[::-1]))
     assert verify(dest).damaged == {}

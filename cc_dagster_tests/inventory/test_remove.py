@@ -203,8 +203,8 @@ def test_bad_requests_remove_nothing(origin, dest):
 def test_a_record_that_points_outside_is_refused(origin, dest, tmp_path):
     fill(origin, dest, CRAWL, files=1)
     place(tmp_path / "outside", b"x")
-    ledger = Manifest(open_store(dest), "tree", f"crawl={CRAWL}/subset=wet")
-    ledger.append([Row("a/b", "../outside", "complete", 1, "hash", finished_at=1)])
+    downloads = Manifest(open_store(dest), "tree", f"crawl={CRAWL}/subset=wet")
+    downloads.append([Row("a/b", "../outside", "complete", 1, "hash", finished_at=1)])
     with pytest.raises(InputError, match="unsafe path"):
         remove(dest, crawl=CRAWL)
     assert (tmp_path / "outside").exists()

@@ -37,6 +37,7 @@ def as_the_first_look_up(dest):
     note = json.loads(path.read_text())
     values = {name: note[name] for name in ("description", "parts", "hosts", "top_hosts")}
     path.write_text(json.dumps({"format_version": 1, **values, "checksum": folders._checksum(values)}))
+    (dest / ".cc-dagster/layout.json").write_text('{"format_version": 1, "layout": "tree"}')
 
 
 @pytest.mark.parametrize(("crawl", "is_sought"), [("CC-MAIN-2015-11", True), (CRAWL, False)])

@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 
 from cc_dagster.core.errors import InputError
 from cc_dagster.store.base import PRIVATE, Store
-from cc_dagster.store.formats import BATCH_ROWS, Format, pack, unpack
+from cc_dagster.store.formats import BATCH_ROWS, Format, compress, decompress
 
 _JOURNAL_FORMAT = Format(version=1)
 _JOURNAL_NAME = re.compile(r"/[0-9a-f]{32}\.json$")
@@ -31,7 +31,7 @@ Rows = Iterable[Sequence[Any]]
 RowChooser = Callable[[pa.Table], pa.Table]
 
 
-class Ledger:
+class JournaledTable:
     """One row for each value of the first column. Of rival rows, the highest in `precedence` wins."""
 
     def __init__(
@@ -53,7 +53,7 @@ class Ledger:
         self._precedence = precedence
         self._journals = journal_folder(path)
         self._cached: list[tuple[str, pa.Buffer]] = []  # each batch, compressed, after its last name
-        self._unpacked: tuple[pa.Buffer, pa.Table] | None = None
+        self._decompressed: tuple[pa.Buffer, pa.Table] | None = None
         self._cached_stamp: object = None
         self._journals_read: set[str] = set()
         self._recent: dict[str, list[Sequence[Any]]] = {}
@@ -86,16 +86,16 @@ class Ledger:
         stamp = self.store.stamp(self.path)
         if stamp != self._cached_stamp:
             batches = filter(len, self._parse(self.store.read(self.path)))
-            self._cached = [(batch.column(0)[-1].as_py(), pack(batch)) for batch in batches]
+            self._cached = [(batch.column(0)[-1].as_py(), compress(batch)) for batch in batches]
             self._cached_stamp = stamp
             self._journals_read = set()
             self._recent = {}
-        packed = next((batch for last, batch in self._cached if name <= last), None)
-        if packed is None:
+        compressed = next((batch for last, batch in self._cached if name <= last), None)
+        if compressed is None:
             return self._winners(recent)
-        if not self._unpacked or self._unpacked[0] is not packed:
-            self._unpacked = packed, unpack(packed)
-        batch = self._unpacked[1]
+        if not self._decompressed or self._decompressed[0] is not compressed:
+            self._decompressed = compressed, decompress(compressed)
+        batch = self._decompressed[1]
         return self._winners([batch.filter(pc.equal(batch.column(0), name)), *recent])
 
     def stored_paths(self) -> list[str]:
@@ -146,20 +146,11 @@ class Ledger:
         data = self.store.read(path)
         where = self.store.location(path)
         journal = _JOURNAL_FORMAT.from_json(data, where)
-        if journal and self._is_sound(journal):
+        if journal and journal.get("crc32") == _checksum(journal.get("rows")):
             return list(journal["rows"])
         if self._remedy_for_loss and data is not None and is_journal(path):
             raise InputError(f"Cannot read {where}: it is damaged. {self._remedy_for_loss}")
         return []
-
-    def _is_sound(self, journal: dict[str, Any]) -> bool:
-        try:
-            if "crc32" in journal:
-                return bool(journal["crc32"] == _checksum(journal["rows"]))
-            # The first release wrote no checksum.
-            return all(table.column(0).null_count == 0 for table in self._tables(journal["rows"]))
-        except (pa.ArrowException, LookupError, ValueError, TypeError, OverflowError):
-            return False
 
     def _from_journals(self, paths: Iterable[str]) -> pa.Table:
         return self._winners(self._tables(row for path in paths for row in self._journal(path)))
