@@ -1,4 +1,4 @@
-from .api.corpus import corpus as corpus, corpus_async as corpus_async
+from .api.corpus import corpus as corpus, corpus_async as corpus_async, open_corpus as open_corpus
 from .api.crawls import list_crawls as list_crawls, list_crawls_async as list_crawls_async
 from .api.downloads import (
     download as download,
@@ -45,6 +45,7 @@ from .core.reports.scan import ScanReport as ScanReport
 from .core.reports.search import SearchResult as SearchResult, WebPage as WebPage
 from .core.settings import Settings as Settings
 from .core.version import __version__ as __version__
+from .corpora.stored import StoredCorpus as StoredCorpus
 from .crawls.selection import Selection as Selection
 from .documents.document import Document as Document
 from .inventory.status import Status as Status

@@ -14,6 +14,7 @@ OTHER_NAMES = """
     BlockedError CommonCrawlComponent CommonCrawlError CommonCrawlResource Event Extraction FileDone
     IncompleteError InputError Notice Progress Report Selection Settings Snapshot Status Verification
     Corpus Document Feed PagesReport Query Record Removal ScanReport SearchResult WebPage open_documents
+    StoredCorpus open_corpus
     build_definitions crawl_partitions news_partitions on_content_change
 """.split()
 

@@ -31,7 +31,7 @@ def corpus(destination: str, name: str, **options: Any) -> None:
     """Build the corpus NAME from the documents in DEST, as a few large Parquet files with a dataset card.
 
     The steps run in the order of their flags below. Only the search for duplicates is on by default. It makes
-    no request, unless --from has it download what a lock file lists.
+    no request, except for the robots.txt records of --opt-outs and for what the lock file of --from lists.
 
     \b
     Examples:
@@ -67,9 +67,19 @@ def _what_was_kept(result: Corpus) -> Iterator[str]:
             f"{result.share_alone_on_host:.0%} of the documents had no second page on their host."
         )
     if result.hosts_without_robots is not None:
+        documents = plural(result.documents_without_robots or 0, "document")
+        hosts = plural(result.hosts_without_robots, "host")
+        yield f"Kept unchecked, without a usable robots.txt record: {documents} on {hosts}."
+    if result.documents_without_signals:
+        documents = plural(result.documents_without_signals, "document")
         yield (
-            f"Kept without a robots.txt record: {plural(result.documents_without_robots or 0, 'document')} "
-            f"on {plural(result.hosts_without_robots, 'host')}."
+            f"Kept unchecked for the page's own opt-out, such as noai: {documents}. WET files do not tell "
+            "it. For documents from HTML, run their extraction again."
+        )
+    if result.pages_added is not None:
+        yield (
+            f"Pages since the build before: {result.pages_added:,} added, {result.pages_changed:,} changed, "
+            f"{result.pages_removed:,} removed."
         )
 
 

@@ -9,11 +9,12 @@ from typing import TypeVar
 
 from cc_dagster.core.concurrency import hold_lock, offload
 from cc_dagster.core.errors import IncompleteError
-from cc_dagster.core.events import Notice, OnEvent
+from cc_dagster.core.events import Notice
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.corpora.output.accounts import write_accounts
 from cc_dagster.corpora.output.choice import CHOSEN, Choice
 from cc_dagster.corpora.output.publishing import Publisher
+from cc_dagster.corpora.output.sample import make_sample
 from cc_dagster.corpora.output.writer import plan_data_files, write_data_files
 from cc_dagster.corpora.steps.order import WRITING, all_steps
 from cc_dagster.corpora.steps.step import Draft, Instructions, RoundIsPrepared, Step
@@ -21,7 +22,7 @@ from cc_dagster.corpora.work.cache import DamagedPack, Shelf
 from cc_dagster.corpora.work.share import Share
 from cc_dagster.corpora.work.signatures import sign, signatures_folder
 from cc_dagster.corpora.work.table import open_table
-from cc_dagster.jobs.job import Round
+from cc_dagster.jobs.job import Round, Run
 
 T = TypeVar("T")
 
@@ -31,13 +32,14 @@ _TRIES = 20  # each kind of pack can turn out damaged
 class Build:
     """One process's part in a build: all of it, the work of one shard, or preparing a round of shards."""
 
-    def __init__(self, share: Share, instructions: Instructions, steps: list[Step], emit: OnEvent) -> None:
+    def __init__(self, share: Share, instructions: Instructions, steps: list[Step], run: Run) -> None:
         self.hashed = 0
         self._share = share
         self._versions = share.versions
         self._instructions = instructions
         self._steps = steps
-        self._emit = emit
+        self._run = run
+        self._emit = run.emit
 
     async def run(self) -> Corpus:
         """Do all that is still lacking, and publish the version."""
@@ -103,22 +105,21 @@ class Build:
         spill = self._versions.local_work / "spill" / "tables"
         on_step = partial(share.meter.advance, 0)
         with open_table(share.store, share.inputs.files, share.pool.size, spill, on_step) as table:
-            draft = Draft(table=table, share=share, until=until)
+            draft = Draft(table=table, share=share, run=self._run, until=until)
             draft.begin("reading signatures")
             await offload(table.load)
             for step in self._steps:
                 await step.apply(draft)
             draft.begin("writing the ledger")
-            choice = await offload(self._conclude, draft)
+            choice = await offload(self._conclude, draft, await make_sample(draft, self._steps))
         await offload(choice.hand_out, share.work)
         await offload(self._versions.clear_other_staged, self._versions.staged(choice.picks))
         return choice
 
-    def _conclude(self, draft: Draft) -> Choice:
-        self._versions.clear_robots_urls()
+    def _conclude(self, draft: Draft, sample: bytes) -> Choice:
         for step in self._steps:
             step.conclude(draft)
-        report = replace(write_accounts(draft, self._steps), **draft.facts)
+        report = replace(write_accounts(draft, self._steps, sample), **draft.facts)
         files, picks = plan_data_files(draft.table, list(report.by_split), self._share.work.folder(CHOSEN))
         return Choice(files=files, picks=picks, report=report, warnings=draft.warnings, notes=draft.notes)
 

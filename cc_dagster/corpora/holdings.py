@@ -17,6 +17,7 @@ from cc_dagster.store.base import Store
 from cc_dagster.store.layout import Layout
 from cc_dagster.store.targets import Kind, Target
 
+_LATEST = re.compile(rf"{re.escape(RECORDS)}/([^/]+)/latest\.json")
 _WORK = re.compile(
     rf"{re.escape(RECORDS)}/([^/]+)/work/"
     r"(begun\.json$|run-[0-9a-f]{32}-[a-z]+/|verdicts-[0-9a-f]{32}/|staged/)"
@@ -44,8 +45,10 @@ class CorpusVersion(Holding):
         )
 
     def summary(self) -> Summary:
+        state = "the last build; " if self._is_latest() else ""
+        state = state if self.record.is_published else "unfinished; "
         return Summary(
-            description=("" if self.record.is_published else "unfinished; ") + self.record.description,
+            description=state + self.record.description,
             rows=self.record.rows,
             details={"is_latest": self._is_latest(), "location": self.store.location(self.folder)},
         )
@@ -63,8 +66,8 @@ class CorpusVersion(Holding):
 
     def records(self) -> Iterable[str]:
         versions = self._versions
-        of_latest = [*versions.files_of_last_build(), versions.latest_path] if self._is_latest() else []
-        return [*of_latest, versions.record_path(self._version)]
+        of_latest = [*versions.files_of_last_build(), *versions.history()] if self._is_latest() else []
+        return [*of_latest, versions.outline_path(self._version), versions.record_path(self._version)]
 
     def made_from(self) -> Collection[Target]:
         return set(filter(None, map(target_of, self.record.built_from)))
@@ -93,11 +96,36 @@ class UnfinishedBuild(Holding):
         return [*self._versions.files_of_last_build(), *filter(_WORK.match, self.store.list(self.folder))]
 
 
+class DeletedBuild(Holding):
+    """What is kept of a corpus whose last version a takedown has deleted."""
+
+    def __init__(self, store: Store, name: str) -> None:
+        self.store = store
+        self.target = Target("corpus", name=name)
+        self._versions = Versions(store, name)
+        self.folder = f"{RECORDS}/{name}"
+
+    def summary(self) -> Summary:
+        return Summary(description="the last build was deleted, so build it again", rows=0)
+
+    def files(self) -> Iterable[StoredFile]:
+        return ()
+
+    def records(self) -> Iterable[str]:
+        return [*self._versions.files_of_last_build(), *self._versions.history()]
+
+
 def find_corpora(store: Store, layout: Layout = "tree", crawl: str | None = None) -> list[Holding]:
     paths = list(store.list(RECORDS))
     unfinished = {found[1] for found in map(_WORK.match, paths) if found}
+    recorded = recorded_versions(paths)
+    last_builds = {
+        found[1]: Versions(store, found[1]).latest() for found in map(_LATEST.fullmatch, paths) if found
+    }
+    deleted = [name for name, last in last_builds.items() if last and (name, last.version) not in recorded]
     return [
-        *(CorpusVersion(store, *found) for found in recorded_versions(paths)),
+        *(CorpusVersion(store, *found) for found in recorded),
+        *(DeletedBuild(store, name) for name in sorted(deleted)),
         *(UnfinishedBuild(store, name) for name in sorted(unfinished)),
     ]
 

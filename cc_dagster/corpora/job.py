@@ -22,6 +22,7 @@ from cc_dagster.corpora.names import check_name, has_version
 from cc_dagster.corpora.options import Steps
 from cc_dagster.corpora.output.lock import Lock
 from cc_dagster.corpora.reading import Input
+from cc_dagster.corpora.safeguards import UNNAMED, Safeguards, exclusion_files, refusal
 from cc_dagster.corpora.steps.order import steps_of
 from cc_dagster.corpora.steps.step import Instructions, Step
 from cc_dagster.corpora.steps.where import check_where
@@ -57,6 +58,7 @@ class CorpusJob(Job[Corpus]):
     paths: Iterable[str] | None = None
     exclude: Files | None = None
     lock: Lock | None = None  # supplies the exclusions, and the version that must come out
+    reset: bool = True  # whether it may lack what the last build left out. An asset's definition decides.
     shards: int = 1
 
     def __post_init__(self) -> None:
@@ -81,12 +83,14 @@ class CorpusJob(Job[Corpus]):
     async def plan(self, run: Run) -> Plan:
         inputs = await offload(self._choose_inputs, run.emit)
         exclusions = await offload(self._read_exclusions, run.emit)
+        safeguards = await offload(self.check_safeguards, exclusions, run.emit)
         report = self._report = await offload(inputs.report, self.name)
         steps = steps_of(Instructions(self.steps, exclusions, lock=self.lock))
         workers = self.settings.workers or default_workers()
         options = {
             "recipes": [recipe.record() for recipe in inputs.recipes.values()],
             "exclusions": exclusions.as_text(),
+            "safeguards": safeguards,
             "planned": {step.name: await step.plan(self.store, inputs.has_details, run) for step in steps},
             "block_bytes": block_bytes(report.bytes_read, self.shards, workers),
             "token": uuid.uuid4().hex,
@@ -105,12 +109,19 @@ class CorpusJob(Job[Corpus]):
         await offload(self.store.prepare)
         takedowns = await offload(read_takedowns, self.store)
         exclusions = await offload(self._planned_exclusions, plan, run)
-        instructions = Instructions(self.steps, exclusions, takedowns.prints, self.lock)
+        instructions = Instructions(
+            self.steps,
+            exclusions,
+            takedowns.prints,
+            self.lock,
+            reads_every_crawl=self.crawls is None and self.snapshots is None,
+            safeguards=Safeguards(*plan.options["safeguards"]),
+        )
         with open_pool(self.store, self.settings, run.meter) as pool:
             share = await offload(self._share, inputs, plan, run, pool, takedowns.version)
             files = await offload(DiskList, share.own_files()) if run.shard else inputs.files
             report = self._report = await offload(replace(inputs, files=files).report, self.name)
-            build = Build(share, instructions, self._planned_steps(instructions, plan), run.emit)
+            build = Build(share, instructions, self._planned_steps(instructions, plan), run)
             if run.shard:
                 await build.work_on(run.later_round)
             elif run.later_round:
@@ -122,6 +133,26 @@ class CorpusJob(Job[Corpus]):
 
     def report(self) -> Corpus | None:
         return self._report
+
+    def check_safeguards(self, exclusions: Exclusions, emit: OnEvent) -> Safeguards:
+        """This build's own. Raises InputError if it lacks one that the last build had, unless it may."""
+        latest = Versions(self.store, self.name).latest()
+        if self.lock and latest and latest.version == self.lock.version:
+            return latest.safeguards
+        if self.lock:
+            files = [(UNNAMED, "")] if len(exclusions) else []
+        else:
+            files = exclusion_files(
+                () if self.exclude is None else as_texts("exclude", self.exclude), exclusions
+            )
+        steps = self.steps
+        own = Safeguards(files, steps.opt_outs, steps.opt_out_agents if steps.opt_outs else ())
+        lacking = list(latest.safeguards.lacking_in(own, exclusions)) if latest else []
+        if lacking and not self.reset:
+            raise refusal(self.name, lacking)
+        if lacking:
+            emit(Notice(f"The last build of {self.name} had {' and '.join(lacking)}, and this one does not."))
+        return own
 
     def _planned_steps(self, instructions: Instructions, plan: Plan) -> list[Step]:
         if plan.options["steps"] != self._outline():

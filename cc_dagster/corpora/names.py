@@ -9,11 +9,12 @@ EXCLUDE = "excluded"
 COPIES = "copies_of_excluded"
 OPTED_OUT = "opted_out"
 OLDER = "older_captures"
+GONE = "gone"
 EMPTIED = "only_boilerplate"
 WHERE = "where"
 EXACT = "exact_duplicates"
 NEAR = "near_duplicates"
-BUILT_IN = (EXCLUDE, COPIES, OPTED_OUT, OLDER, EMPTIED, WHERE, EXACT, NEAR)
+BUILT_IN = (EXCLUDE, COPIES, OPTED_OUT, OLDER, GONE, EMPTIED, WHERE, EXACT, NEAR)
 
 TRAIN = "train"
 VALIDATION = "validation"

@@ -21,7 +21,9 @@ from cc_dagster.core.options import (
 )
 from cc_dagster.core.wording import printable, suggestion
 from cc_dagster.corpora.names import BUILT_IN, check_name, has_version
-from cc_dagster.crawls.series import MAIN
+from cc_dagster.crawls.ids import SHIPPED_CRAWLS
+from cc_dagster.crawls.ranges import expand_crawls, needs_catalog
+from cc_dagster.crawls.series import FIRST_WITH_DIAGNOSTICS, MAIN, series_of
 
 # Those whose opt-outs the makers of the model Apertus honoured.
 AI_AGENTS = (
@@ -77,19 +79,15 @@ class _Filters(Option[Mapping[str, Any] | None, Mapping[str, Any]]):
         return given
 
 
-class _RobotsCrawl(Text):
-    def read(self, given: Any) -> str:
-        return _read_crawl(given)
-
-
-def _read_crawl(given: object) -> str:
-    crawl = str(given).strip().upper()
-    if not MAIN.id_pattern.fullmatch(crawl):
-        raise InputError(
-            "--opt-outs needs the id of the one crawl whose robots.txt files count, such as CC-MAIN-2026-08, "
-            f"not '{printable(given)}'. `cc-dagster crawls` lists them. News has no such files."
-        )
-    return crawl
+def _check_robots_crawls(text: str) -> str:
+    crawls = expand_crawls(text, SHIPPED_CRAWLS)
+    for crawl in crawls:
+        if series_of(crawl) is not MAIN or crawl < FIRST_WITH_DIAGNOSTICS:
+            raise InputError(
+                f"{crawl} has no robots.txt records. Give --opt-outs a recent crawl, such as `latest`. Its "
+                "rules apply to the pages of any crawl, and to news."
+            )
+    return text if needs_catalog(text) else ",".join(crawls)
 
 
 def _check_agents(agents: tuple[str, ...]) -> tuple[str, ...]:
@@ -121,14 +119,18 @@ def _check_dedup(mode: str) -> str:
 class Steps(Options):
     """The options of the steps between a corpus's documents and its rows. Only the SQL is checked later."""
 
-    opt_outs: _RobotsCrawl = _RobotsCrawl(
-        "Drop the pages that robots.txt in this crawl closes to AI crawlers, or that opt out themselves.",
-        "CRAWL",
+    opt_outs: Crawls = Crawls(
+        "Drop the pages that opt out of AI training, by themselves or by their site's newest robots.txt in "
+        "these crawls: A,B or latest or last:3. The build fetches the records that it lacks.",
+        "CRAWLS",
+        check=_check_robots_crawls,
     )
     opt_out_agents: Words = Words(
         "The crawlers that count for the opt-outs.", "NAMES", default=AI_AGENTS, check=_check_agents
     )
-    newest: Switch = Switch("Keep only the newest capture of each URL.")
+    newest: Switch = Switch(
+        "Keep only the newest capture of each URL, unless that has since answered 404 or 410."
+    )
     strip_boilerplate: Switch = Switch("Drop the lines that pages of one host share within a crawl.")
     where: Text = Text(
         "Keep only the rows that meet this condition over the columns of documents, `crawl` and `host`, in "
@@ -196,12 +198,13 @@ class CorpusRequest(CorpusOptions):
         flags=["--from"],
     )
     discard_sources: Switch = Switch("With a lock file, delete each source once it is extracted.")
+    reset: Switch = Switch("Build although an exclusion file or the opt-outs of the last build are lacking.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.from_lock is None and self.discard_sources:
             raise InputError(
-                "--discard-sources applies only to --from, as nothing else downloads. Leave it out."
+                "--discard-sources applies only to --from, as nothing else downloads archives. Leave it out."
             )
         fixed = self.chosen().keys() & (options_of(CorpusOptions).keys() - {"filters"})
         if self.from_lock is not None and (self.recipes or fixed):

@@ -10,7 +10,7 @@ import pyarrow as pa
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.disk_list import DiskList
 from cc_dagster.core.errors import InputError
-from cc_dagster.core.events import Notice, OnEvent
+from cc_dagster.core.events import Notice, OnEvent, ignore
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.wording import printable
 from cc_dagster.corpora.job import CorpusJob
@@ -41,6 +41,7 @@ async def rebuild(
     job = replace(job, steps=_steps_of(lock, job.steps.filters), lock=lock)
     with storage_errors(job.store):
         await offload(_require_same_algorithms, job, lock)
+        await offload(job.check_safeguards, lock.exclusions, ignore)  # before anything is downloaded
     if caller.dry_run:
         return lock.inputs.report(job.name)
     if discard_sources and lock.pages:

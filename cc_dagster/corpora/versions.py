@@ -8,10 +8,12 @@ import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
 from cc_dagster.core.files import move_into_place
+from cc_dagster.corpora.safeguards import Safeguards
 from cc_dagster.inventory.holding import StoredFile
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.folder import remove_abandoned
@@ -20,8 +22,10 @@ from cc_dagster.store.formats import Format
 CARD = "README.md"
 LOCK = "corpus.lock"
 RECORDS = f"{PRIVATE}/corpora"
+NOTHING = ""  # in the place of a version: what there was before the first build
 
 _FORMAT = Format(version=1)
+_LATEST_FORMAT = Format(version=2)
 _LEDGER = re.compile(r"corpora/[^/]+/dropped-[0-9]{5}\.parquet")
 _RECORD = re.compile(rf"{re.escape(RECORDS)}/([^/]+)/([0-9a-f]{{64}})\.json")
 
@@ -43,11 +47,21 @@ class VersionRecord:
 
 @dataclass(frozen=True)
 class Latest:
-    """The last build of a corpus. `picks` is the digest of what it kept."""
+    """The last build of a corpus. It tells no URL, so it stays when a takedown deletes its version.
+
+    `picks` is the digest of what it kept. `earlier` has the versions of the builds before it, oldest first,
+    and starts with `NOTHING` if they are all known.
+    """
 
     version: str
     picks: str
-    exclusions: int
+    earlier: Sequence[str]
+    safeguards: Safeguards
+
+    def version_before(self, version: str) -> str | None:
+        """That of the build before the last one that gave this version. None if it is not known."""
+        builds = [*self.earlier, self.version]
+        return next((before for before, own in reversed([*pairwise(builds)]) if own == version), None)
 
 
 class Versions:
@@ -57,7 +71,6 @@ class Versions:
         self._store = store
         self.name = name
         self.sample = f"corpora/{name}/dropped-sample.jsonl"
-        self.robots_urls = f"corpora/{name}/robots-urls.txt"
         self.work = f"{RECORDS}/{name}/work"  # what a build needs until it has ended
         self.latest_path = f"{RECORDS}/{name}/latest.json"
         self.local_work = store.scratch / "corpora" / name / "work"  # in a folder, the same place
@@ -72,26 +85,12 @@ class Versions:
         return list(filter(_LEDGER.fullmatch, self._store.list(f"corpora/{self.name}")))
 
     def files_of_last_build(self) -> list[str]:
-        """Those beside the versions, which each build replaces."""
-        return [self.sample, self.robots_urls, *self.ledger_paths()]
+        """Those beside the versions, which each build replaces. Only 0.3.0 wrote that list of URLs."""
+        return [self.sample, f"corpora/{self.name}/robots-urls.txt", *self.ledger_paths()]
 
     def mark_begun(self) -> None:
         """So that `remove` finds those files, should this build end without a version."""
         self._write(f"{self.work}/begun.json", {})
-
-    def write_robots_urls(self, lines: Iterable[str]) -> Path:
-        """Returns a local file, which is what `pages` reads."""
-        self.mark_begun()
-        with self.temporary_file() as file:
-            with file.open("wb") as stream:
-                stream.writelines(line.encode() for line in lines)
-            local = Path(self._store.location(self.robots_urls))
-            if not self._store.is_local:
-                local = self._store.scratch / self.robots_urls
-                local.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(file, local)
-            self._store.publish(file, self.robots_urls)
-        return local
 
     @contextlib.contextmanager
     def temporary_file(self) -> Iterator[Path]:
@@ -114,9 +113,20 @@ class Versions:
         left = self._store.list(f"{self.work}/staged")
         self._store.delete([path for path in left if not path.startswith(f"{own}/data/")])
 
-    def clear_robots_urls(self) -> None:
-        self._store.delete([self.robots_urls])
-        (self._store.scratch / self.robots_urls).unlink(missing_ok=True)
+    def outline_path(self, version: str) -> str:
+        return f"{RECORDS}/{self.name}/outlines/{version}.parquet"
+
+    def history(self) -> list[str]:
+        """The files that outlast a version which a takedown deletes."""
+        outlines = self._store.list(f"{RECORDS}/{self.name}/outlines")
+        return [*outlines, self.latest_path]
+
+    def known(self) -> set[str]:
+        """Every version that is there or was built."""
+        latest = self.latest()
+        recorded = recorded_versions(self._store.list(f"{RECORDS}/{self.name}"))
+        built = {latest.version, *latest.earlier} if latest else set()
+        return (built | {version for _, version in recorded}) - {NOTHING}
 
     def record_path(self, version: str) -> str:
         return f"{RECORDS}/{self.name}/{version}.json"
@@ -132,11 +142,21 @@ class Versions:
         self._write(self.record_path(version), asdict(record))
 
     def latest(self) -> Latest | None:
-        values = self._read(self.latest_path)
-        return Latest(**values) if values else None
+        path = self.latest_path
+        values = _LATEST_FORMAT.from_checked_json(self._store.read(path), self._store.location(path))
+        if not values or "safeguards" not in values:
+            return None
+        return Latest(safeguards=Safeguards(*values.pop("safeguards")), **values)
+
+    def builds_so_far(self) -> list[str]:
+        """What `Latest.earlier` is for the next build. Call it before that one's version is published."""
+        latest = self.latest()
+        if latest:
+            return [version for version, _ in groupby([*latest.earlier, latest.version])]
+        return [] if any(map(self.is_whole, self.known())) else [NOTHING]
 
     def mark_latest(self, latest: Latest) -> None:
-        self._write(self.latest_path, asdict(latest))
+        self._store.write(self.latest_path, _LATEST_FORMAT.to_checked_json(asdict(latest)))
 
     def sound_files(self, record: VersionRecord | None) -> dict[str, StoredFile]:
         """The recorded files that are there with their size, and that `verify` has not marked."""

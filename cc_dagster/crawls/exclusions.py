@@ -34,6 +34,7 @@ from cc_dagster.crawls.surt import (
 HashArray = NDArray[np.uint64]
 Mask = NDArray[np.bool_]
 
+_SAMPLE = 500
 _PAGE_COLUMNS = ("url_hash", "id_hash", "refers_to_hash")
 # These mark the hosts whose URLs need a closer look than their stored hash allows.
 _HAS_URLS = "has urls"
@@ -175,6 +176,15 @@ class Exclusions:
             exclusion_lines_matched=len(np.unique(lines[has_matched])),
             exclusions_unmatched=[as_written(_unquoted(text), 2000) for text in unmatched],
         )
+
+    def sample_of_file(self, number: int) -> "Exclusions":
+        """A few hashes of one of the files that `read` was given, by which that file can be recognized."""
+        source = self._source
+        files = (
+            np.frombuffer(source.line_of_entry, np.int64)[np.frombuffer(source.entry_of_hash, np.uint32)]
+            >> 32
+        )
+        return Exclusions(np.unique(np.frombuffer(source.hashes, np.uint64)[files == number])[:_SAMPLE])
 
     def _on_hosts(
         self, places: pa.Table, hashes_of: Callable[[str], Iterable[int]]

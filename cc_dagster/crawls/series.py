@@ -21,7 +21,7 @@ MEAN_SIZES = {
 SUBSETS = tuple(MEAN_SIZES)
 
 ARC_CRAWLS = ("CC-MAIN-2008-2009", "CC-MAIN-2009-2010", "CC-MAIN-2012")
-_FIRST_WITH_DIAGNOSTICS = "CC-MAIN-2016-36"
+FIRST_WITH_DIAGNOSTICS = "CC-MAIN-2016-36"
 _SEGMENT_FOLDERS = {
     "warc": "warc",
     "wat": "wat",
@@ -107,9 +107,9 @@ class _Main(Series):
     def explain_missing_list(self, crawl: str, subset: str, known: Sequence[str]) -> InputError:
         if crawl not in known:
             return _unknown_crawl(crawl, known)
-        if subset in ("robotstxt", "non200responses") and crawl < _FIRST_WITH_DIAGNOSTICS:
+        if subset in ("robotstxt", "non200responses") and crawl < FIRST_WITH_DIAGNOSTICS:
             remedy = (
-                f"That subset starts with about {_FIRST_WITH_DIAGNOSTICS}; this crawl has warc, wat and wet."
+                f"That subset starts with about {FIRST_WITH_DIAGNOSTICS}; this crawl has warc, wat and wet."
             )
         elif crawl == known[-1]:
             older = f", or take {known[-2]}" if len(known) > 1 else ""

@@ -67,7 +67,7 @@ class Run:
         self.emit = emit
         self.send_progress = send_progress
         self.meter = Meter(send_progress)
-        self._settings = settings
+        self.settings = settings
         self._share_of_rate = share_of_rate
         self._list_counts = list_counts
         self._cleanup = cleanup
@@ -80,7 +80,7 @@ class Run:
     async def origin(self, *, for_records: bool = False) -> Origin:
         """The run's connection, which is opened on first use and keeps to the shard's share of the rate."""
         if self._origin is None:
-            origin = connect(self._settings, self.emit, self._share_of_rate, for_records=for_records)
+            origin = connect(self.settings, self.emit, self._share_of_rate, for_records=for_records)
             origin.list_counts = self._list_counts
             self._origin = await self._cleanup.enter_async_context(origin)
         return self._origin

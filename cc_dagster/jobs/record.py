@@ -179,8 +179,7 @@ class RunRecord:
             values = report.as_dict() if report else {}
             row = {"seconds": now.timestamp() - heartbeat.started_at, **NO_TRAFFIC, **values}
             lists = ListCounts() if rows or is_handed_on else self._job.list_counts
-            # The manifest has the failed keys, of which there can be 100,000.
-            row["report"] = json.dumps(_without_keys(values) | lists.as_dict(), default=str)
+            row["report"] = json.dumps(_without_lists(values) | lists.as_dict(), default=str)
             rows.append(row | target._asdict() | of_run)
         requests_sent = self.run.requests_sent if self.run else 0
         rows[0]["list_requests"] = max(0, requests_sent - sum(row["requests"] for row in rows))
@@ -210,9 +209,10 @@ def _failure_kind(error: Exception | None) -> str | None:
     return error.kind if isinstance(error, CommonCrawlError) else "unexpected"
 
 
-def _without_keys(report: Mapping[str, Any]) -> dict[str, Any]:
+def _without_lists(report: Mapping[str, Any]) -> dict[str, Any]:
+    """The manifest has the failed keys, and a line of an exclusion file can tell who asked for a takedown."""
     return {
-        name: _without_keys(value) if name == "download" and value else value
+        name: _without_lists(value) if name == "download" and value else value
         for name, value in report.items()
-        if name not in ("failures", "missing", "preview")
+        if name not in ("failures", "missing", "preview", "exclusions_unmatched")
     }

@@ -6,7 +6,7 @@ import dagster as dg
 
 from cc_dagster.core.settings import state_dir
 from cc_dagster.launcher.demo import TAKEDOWNS, lacking_extras
-from cc_dagster.launcher.demo_data import CRAWLS, QUERIED_SITE, SITES
+from cc_dagster.launcher.demo_data import CRAWLS, QUERIED_SITE
 from cc_dagster.orchestration.factory import build_definitions
 from cc_dagster.orchestration.resource import CommonCrawlResource
 
@@ -26,8 +26,6 @@ def _build() -> dg.Definitions:
     lacking = lacking_extras()
     query = {
         "domains": QUERIED_SITE,
-        "urls": [f"https://{site}/robots.txt" for site in SITES],  # for the corpus's opt-outs
-        "status": "any",
         "extract": "html" not in lacking,
     }
     corpus = {

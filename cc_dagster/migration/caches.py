@@ -7,6 +7,7 @@ from cc_dagster.store.base import PRIVATE, Store
 # By the folder to look in, below .cc-dagster/.
 _OUTDATED_CACHES = {
     "documents": re.compile(r"/signatures/minhash1-rensa2(-v2|-stripped)?/|/lines/lines1/"),
+    **dict.fromkeys(["manifests", "pages"], re.compile(r"/robots/(records1|answers1-[^/]+)/")),
 }
 _OUTDATED_PLAN = re.compile(rb'\{"format_version": [12],')
 

@@ -8,6 +8,7 @@ leaves alone what is already converted, and writes the new before it deletes the
 from collections.abc import Callable
 
 from cc_dagster.migration.caches import drop_caches, drop_shard_plans
+from cc_dagster.migration.corpora import convert_last_builds
 from cc_dagster.migration.cursors import convert_cursors
 from cc_dagster.migration.documents import convert_documents_manifests
 from cc_dagster.migration.exclusions import convert_exclusions_of_recipes, note_exclusions_of_queries
@@ -23,6 +24,7 @@ STEPS: list[Callable[[Store], None]] = [
     forget_doubtful_hits,
     convert_exclusions_of_recipes,
     convert_cursors,
+    convert_last_builds,
     drop_caches,
     drop_shard_plans,
 ]

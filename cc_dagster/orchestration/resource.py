@@ -14,7 +14,7 @@ from cc_dagster.api.downloads import download_list, fetch_files
 from cc_dagster.api.extraction import extract_crawl
 from cc_dagster.api.pages import fetch_pages
 from cc_dagster.core.errors import IncompleteError, InputError
-from cc_dagster.core.options import Options, arguments, model, require_known
+from cc_dagster.core.options import Options, Switch, arguments, model, options_of, require_known
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.settings import SPECS, Settings
 from cc_dagster.corpora.options import CorpusRequest
@@ -74,6 +74,7 @@ class _Corpus(_InStep, CorpusRequest):
     name: str
     _: KW_ONLY
     documents: Snapshot | Sequence[Snapshot] = ()
+    reset: Switch = Switch(options_of(CorpusRequest)["reset"].help, default=True)  # the definition decides
 
 
 def _takes(

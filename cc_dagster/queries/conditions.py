@@ -16,7 +16,7 @@ from cc_dagster.core.errors import InputError
 from cc_dagster.core.patterns import Pattern
 from cc_dagster.crawls.exclusions import Exclusions, HashArray, places_of
 from cc_dagster.crawls.places import Places
-from cc_dagster.crawls.series import MAIN, series_of
+from cc_dagster.crawls.series import FIRST_WITH_DIAGNOSTICS, MAIN, series_of
 from cc_dagster.crawls.spellings import escaped_twice
 from cc_dagster.crawls.surt import host_key_of
 
@@ -26,7 +26,6 @@ GONE_STATUSES = (404, 410)
 
 FIRST_WITH_LANGUAGES = {"cdx": "CC-MAIN-2018-34", "table": "CC-MAIN-2018-39"}
 _FIRST_WET_WITH_LANGUAGES = "CC-MAIN-2020-24"
-_FIRST_WITH_DIAGNOSTICS = "CC-MAIN-2016-36"
 _FIRST_SURE_TO_HAVE_TYPES = "CC-MAIN-2016-07"  # lines of 2015 were seen without
 _PUNYCODE = re.compile(r"(?<=[./])xn--([a-z0-9-]{1,59})")
 
@@ -121,8 +120,8 @@ class Conditions:
         index: IndexKind = "cdx" if self.places else "table"
         if not self.can_use(index, crawl):
             raise unanswerable(crawl, "languages", FIRST_WITH_LANGUAGES[index])
-        if set(self.statuses) - {200} and crawl < _FIRST_WITH_DIAGNOSTICS:
-            raise unanswerable(crawl, "statuses other than 200", _FIRST_WITH_DIAGNOSTICS)
+        if set(self.statuses) - {200} and crawl < FIRST_WITH_DIAGNOSTICS:
+            raise unanswerable(crawl, "statuses other than 200", FIRST_WITH_DIAGNOSTICS)
 
     def no_page_in(self, crawl: str, why: str) -> str:
         return f"No page of {crawl} matches: {self.description}. {why}".strip()
@@ -204,7 +203,7 @@ def plain_types(detected: pa.Array, served: pa.Array) -> pa.Array:
 
 
 def is_sure_to_have_statuses(crawl: str) -> bool:
-    return crawl >= _FIRST_WITH_DIAGNOSTICS
+    return crawl >= FIRST_WITH_DIAGNOSTICS
 
 
 def is_sure_to_have_types(crawl: str) -> bool:

@@ -4,6 +4,7 @@ They are held as hashes of their URLs, so that no exclusion or takedown needs to
 """
 
 import hashlib
+import re
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -20,8 +21,12 @@ _FORMAT = Format(version=1)
 
 
 def url_hash(url: str) -> bytes:
-    """Never change this: stored files hold these hashes, and a corpus makes the same ones in SQL."""
+    """Never change this: notes and lock files hold these hashes."""
     return hashlib.sha256(url.encode()).digest()[:8]
+
+
+def url_hash_in_sql(expression: str) -> str:
+    return f"unhex(sha256({expression})[:16])"
 
 
 def hashes_that_end(url: str) -> set[bytes]:
@@ -29,7 +34,12 @@ def hashes_that_end(url: str) -> set[bytes]:
 
     Another spelling does not, as many sites answer 404 to a final slash or to a host without `www.`.
     """
-    return {url_hash(url), url_hash(url.replace("http://", "https://", 1) if url[:5] == "http:" else url)}
+    return {url_hash(url), url_hash(re.sub("^http:", "https:", url))}
+
+
+def hashes_that_end_in_sql(column: str) -> str:
+    secure = f"regexp_replace({column}, '^http:', 'https:')"
+    return f"[{url_hash_in_sql(column)}, {url_hash_in_sql(secure)}]"
 
 
 def gone_among(hits: pa.Table) -> pa.Table:

@@ -3,9 +3,11 @@
 import functools
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
+
+import pyarrow as pa
 
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import InputError
@@ -14,7 +16,7 @@ from cc_dagster.core.given_values import file_stamp
 from cc_dagster.core.options import documented, model, options_of
 from cc_dagster.core.patterns import Pattern
 from cc_dagster.core.wording import as_written, plural, printable
-from cc_dagster.crawls.exclusions import Exclusions
+from cc_dagster.crawls.exclusions import Exclusions, places_of
 from cc_dagster.crawls.languages import resolve_languages
 from cc_dagster.crawls.place_lists import DOMAINS, URLS
 from cc_dagster.crawls.place_names import Place
@@ -110,7 +112,7 @@ def _conditions(query: Query, stamps: object) -> Conditions:
         patterns=_patterns(query),
         per_domain=query.per_domain,
         limit=query.limit,
-        description=_describe(query, places, excluded),
+        description=_describe(query, places, excluded, exclusions),
     )
 
 
@@ -140,7 +142,17 @@ def _statuses(query: Query) -> tuple[int, ...]:
     return () if "any" in texts else tuple(sorted(map(int, texts)))
 
 
-def _describe(query: Query, places: Places, excluded: Places) -> str:
+def _without_excluded(urls: Sequence[str], exclusions: Exclusions) -> list[str]:
+    matches = exclusions.match(places_of(pa.table({"url": pa.array(urls, pa.string())})))
+    return [
+        "[excluded]" if is_out else url
+        for url, is_out in zip(urls, matches.sites | matches.pages, strict=True)
+    ]
+
+
+def _describe(query: Query, places: Places, excluded: Places, exclusions: Exclusions) -> str:
+    """The query in words, which are stored. So they do not tell a URL that it both names and excludes."""
+
     def either(noun: str, values: Iterable[object]) -> str:
         words = [printable(_SCHEME_AND_USER.sub("", str(value)), 120) for value in values]
         more = f" or {len(words) - _MOST_NAMED:,} more" if len(words) > _MOST_NAMED else ""
@@ -151,7 +163,7 @@ def _describe(query: Query, places: Places, excluded: Places) -> str:
     where = [
         either("domain", query.domains),
         either(f"one of {plural(len(places.domains) + len(places.hosts), 'domain')} in", files),
-        either("URL", query.urls),
+        either("URL", _without_excluded(query.urls, exclusions)),
         either("one of the URLs in", url_files),
         either("URL starting with", query.url_prefixes),
         either("host ending in", query.tlds),

@@ -12,7 +12,16 @@ from cc_dagster.core.errors import InputError, StorageError
 from cc_dagster.core.settings import Settings
 from cc_dagster.core.wording import printable, redact
 from cc_dagster.queries.fetching.fetcher import Part
-from cc_dagster.queries.folder import IN_FOLDER, Found, QueryFolder, StoredPart, parse_rows, top_hosts
+from cc_dagster.queries.folder import (
+    IN_FOLDER,
+    ROWS,
+    ROWS_FORMAT,
+    Found,
+    QueryFolder,
+    StoredPart,
+    parse_rows,
+    top_hosts,
+)
 from cc_dagster.queries.hits import Hit, digest_of, hits_of
 from cc_dagster.store.base import Store
 from cc_dagster.store.snapshot_files import (
@@ -80,6 +89,20 @@ def rows_for(snapshots: Iterable[pa.Table], wanted: Mapping[str, str]) -> pa.Tab
         if not lacking:
             return pa.concat_tables(tables).sort_by("path")
     raise InputError(f"No snapshot has the records of {min(lacking)[0]}. Run its query again.")
+
+
+def without_urls(files: pa.Table) -> pa.Table:
+    """Rows of a snapshot that still lead to their records, but tell neither a URL nor the query."""
+
+    def blanked(records: bytes) -> bytes:
+        parsed = parse_rows(records, "a snapshot")
+        if not parsed:
+            raise StorageError("The snapshot of a query is damaged. Run that query again, which rewrites it.")
+        rows = parsed[0].set_column(0, "url", pa.nulls(parsed[0].num_rows, pa.string()))
+        return ROWS_FORMAT.to_parquet(ROWS, [rows], {"query": "the pages of a lock file"})
+
+    records = pa.array((blanked(each.as_py()) for each in files["records"]), pa.large_binary())
+    return files.set_column(files.column_names.index("records"), "records", records)
 
 
 def parts_in(store: Store, files: pa.Table, name: str) -> Iterator[tuple[QueryFolder, Found, list[Part]]]:

@@ -66,7 +66,7 @@ def test_every_surface_has_the_same_options():
 
     assert keywords(cc.extract) <= keywords(cc.build_definitions) == set(cc.CommonCrawlComponent.model_fields)
     assert keys_of(queries={"a": {"zzz": 1}}) == QUERY | keywords(cc.pages) - {"shard"}
-    not_of_assets = {"recipes", "from_lock", "discard_sources"}
+    not_of_assets = {"recipes", "from_lock", "discard_sources", "reset"}
     assert keys_of(corpora={"a": {"zzz": 1}}) == keywords(cc.corpus) - not_of_assets | {"documents"}
 
     defs = cc.build_definitions(resource=resource, selection="all", subsets=["wet"])

@@ -125,7 +125,7 @@ def test_the_ledger_has_each_dropped_row_and_each_build_replaces_it(held, tmp_pa
     answer = duckdb.connect().execute(query.replace("example.org/news/42", "a.example/near")).fetchall()
     assert answer == [(OLD, "near_duplicates", "nearly the same text", "https://b.example/near")]
 
-    everything = cc.corpus(held, "web", dedup="none")
+    everything = cc.corpus(held, "web", dedup="none", reset=True)
     assert list(map(str, held.glob("corpora/web/*.parquet"))) == everything.ledger_files
     assert not ledger(everything)
 
@@ -143,7 +143,9 @@ def test_the_ledger_does_not_give_away_an_excluded_url_through_its_other_capture
     ("arguments", "message"),
     [
         *(({"validation": share}, "needs a share") for share in ("1", "100%", 0, "0,5%", "nan", True, "")),
-        *(({"opt_outs": crawl}, "id of the one crawl") for crawl in ("latest", "CC-NEWS-2024-05", True)),
+        *(({"opt_outs": crawl}, "has no robots.txt") for crawl in ("CC-MAIN-2015-11", "CC-NEWS-2024-05")),
+        ({"opt_outs": True}, "opt_outs must be text"),
+        ({"opt_outs": ""}, "There is no crawl"),
         ({"opt_out_agents": "GPTBot"}, "applies only to --opt-outs"),
         ({"opt_outs": NEW, "opt_out_agents": []}, "not the name of a crawler"),
         ({"newest": "no"}, "must be true or false"),

@@ -98,7 +98,7 @@ def test_a_pinned_corpus_in_shards_is_the_librarys(origin, project, held):  # no
         ({"crawls": [OLD, "2024-05"]}, "do not fit the assets documents"),
         ({"filters": {"mine": "no_such_module:check"}}, "Cannot import the filter"),
         ({"where": "txt > ''"}, "Cannot use the condition"),
-        ({"opt_outs": "latest"}, "id of the one crawl"),
+        ({"opt_outs": "CC-NEWS-2024-05"}, "has no robots.txt records"),
         ({"validation": 5}, "needs a share"),
         ({"documents": "wet"}, "wet"),
     ],

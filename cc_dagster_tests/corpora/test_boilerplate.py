@@ -87,7 +87,7 @@ def test_an_article_goes_with_its_excluded_url_and_stays_despite_an_opted_out_on
         "https://a.example/a": short_lines("a", 50)
     }
     store_pages(dest, {"https://a.example/a": {"text": "Moved.", "opt_out": [], "id": "<first>"}})
-    result = cc.corpus(dest, "web", strip_boilerplate=True, newest=True)
+    result = cc.corpus(dest, "web", strip_boilerplate=True, newest=True, reset=True)
     assert ARTICLE in texts(result)["https://a.example/b"]
 
 

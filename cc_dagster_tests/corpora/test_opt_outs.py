@@ -1,12 +1,12 @@
 import gzip
 import re
-import shlex
 import zipfile
-from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 import cc_dagster as cc
+from cc_dagster.cli.corpus import summarize
 from cc_dagster.testing import Page
 from cc_dagster.testing.archives import make_keys
 from cc_dagster_tests.corpora.helpers import (
@@ -17,12 +17,13 @@ from cc_dagster_tests.corpora.helpers import (
     card,
     ledger,
     prose,
+    record_id,
     store_pages,
     urls,
     versions,
     with_notices,
 )
-from cc_dagster_tests.helpers import cli, flipped
+from cc_dagster_tests.helpers import flipped
 
 CLOSED = "User-agent: GPTBot\nDisallow: /"
 
@@ -33,6 +34,7 @@ def response(url, body="", status=200, headers="", date="2024-06-20T00:00:00Z"):
     )
     head = (
         f"WARC/1.0\r\nWARC-Type: response\r\nWARC-Target-URI: {url}\r\nWARC-Date: {date}\r\n"
+        f"WARC-Record-ID: {record_id(date, url, 'response')}\r\n"
         f"Content-Type: application/http; msgtype=response\r\nContent-Length: {len(block)}\r\n\r\n"
     )
     return gzip.compress(head.encode() + block + b"\r\n\r\n")
@@ -73,6 +75,19 @@ RECORDS = [
     robots("changed", "User-agent: *\nAllow: /"),
     robots("moved", status=301, headers="Location: https://GPT.example:443/robots.txt\r\n"),
     robots("lost", status=302, headers="Location: //cdn.example/robots.txt\r\n"),
+    robots("versioned", "User-agent: CCBot/2.0\nDisallow: /"),
+    robots("explained", "User-agent: GPTBot (OpenAI)\nDisallow: /"),
+    robots("others", "User-agent: DI\nUser-agent: Google\nDisallow: /"),
+    robots("signal", "User-agent: *\nContent-Signal: search=yes, ai-train=no\nAllow: /"),
+    robots("usage", "User-agent: *\nContent-Usage: train-ai=n"),
+    robots("blocking", CLOSED, date="2024-06-19T00:00:00Z"),
+    robots("blocking", status=403),
+    robots("forbidden", status=403),
+    robots("unauthorized", status=401),
+    robots("astray", CLOSED, date="2024-06-19T00:00:00Z"),
+    robots("astray", status=302, headers="Location: /captcha\r\n"),
+    robots("secure", CLOSED),
+    response("http://secure.example/robots.txt", status=404),
     redirects("five", 5),
     redirects("six", 6),
 ]
@@ -84,16 +99,28 @@ DROPPED = {
     "https://packed.example/": "robots.txt: GPTBot",
     "https://moved.example/": "robots.txt: GPTBot",
     "https://five.example/": "robots.txt: GPTBot",
+    "https://versioned.example/": "robots.txt: CCBot",
+    "https://explained.example/": "robots.txt: GPTBot",
+    "https://signal.example/": "robots.txt: Content-Signal",
+    "https://usage.example/": "robots.txt: Content-Usage",
+    "https://blocking.example/": "robots.txt: GPTBot",
+    "https://astray.example/": "robots.txt: GPTBot",
+    "http://gpt.example/a": "robots.txt: GPTBot",
+    "http://secure.example/": "robots.txt: GPTBot",
 }
 OPEN = [
     "https://part.example/private/open",
     "https://part.example/Private/a",
+    "https://others.example/",
+    "http://search.example/",
     *(f"https://{host}.example/" for host in ("search", "windows", "long", "html", "absent", "changed")),
 ]
 UNKNOWN = [
-    "http://gpt.example/a",
     "https://gpt.example:8443/a",
-    *(f"https://{host}.example/" for host in ("www.gpt", "failing", "lost", "six")),
+    *(
+        f"https://{host}.example/"
+        for host in ("www.gpt", "failing", "lost", "six", "forbidden", "unauthorized")
+    ),
 ]
 
 
@@ -105,13 +132,16 @@ def test_rules_redirects_and_hosts_without_a_record(origin, dest, tmp_path):
     assert not origin.requests
     assert urls(result) == {*OPEN, *UNKNOWN}
     assert {row["url"]: row["reason"] for row in ledger(result)} == DROPPED
-    assert (result.hosts_without_robots, result.documents_without_robots) == (5, 6)
-    assert "no robots.txt record for 5 hosts. Their 6 documents" in card(result)
-    assert "6 documents on 5 hosts" in notices
-    assert "https://cdn.example/robots.txt\n" in (dest / "corpora/web/robots-urls.txt").read_text()
+    assert (result.hosts_without_robots, result.documents_without_robots) == (7, 7)
+    assert "no robots.txt record for 7 hosts. Their 7 documents" in card(result)
+    assert "7 documents on 7 hosts" in notices
 
     others = cc.corpus(dest, "search", opt_outs=NEWER, opt_out_agents="Googlebot, OtherBot")
-    assert others.dropped_by_reason == {"opted_out": {"robots.txt: Googlebot": 3}}
+    assert others.dropped_by_reason["opted_out"] == {
+        "robots.txt: Googlebot": 4,
+        "robots.txt: Content-Signal": 1,
+        "robots.txt: Content-Usage": 1,
+    }
 
     with zipfile.ZipFile(result.lock_file) as lock:
         assert not any(b"packed.example" in lock.read(member) for member in lock.namelist())
@@ -134,7 +164,7 @@ def test_a_record_is_parsed_once_and_goes_with_its_download(origin, dest, monkey
     first = cc.corpus(dest, "web", opt_outs=NEWER)
     assert "0 documents were kept unchecked" in card(first)
     file.write_bytes(flipped(sound, 100))
-    monkeypatch.delattr("protego.Protego.parse")
+    monkeypatch.delattr("cc_dagster.corpora.robots.verdicts.RobotsRules")
     assert cc.corpus(dest, "other", opt_outs=NEWER).data_version == first.data_version
     cc.remove(dest, crawl=NEWER)
     assert not [path for path in dest.rglob("*") if path.is_file() and "/robots/" in path.as_posix()]
@@ -156,45 +186,155 @@ def test_a_page_can_opt_out_by_itself_and_no_filter_sees_it(origin, dest, withou
     assert [(row["url"], row["reason"]) for row in ledger(result)] == [
         ("https://a.example/no", "the page: noai, tdm")
     ]
-    assert cc.corpus(dest, "web").documents_kept == 3
+    assert result.documents_without_signals == 1
+    assert cc.corpus(dest, "web", reset=True).documents_kept == 3
     assert "the card and the lock file still give its steps" in with_notices(dest, newest=True)[1]
 
 
-def advised_command(dest, **options):
-    with pytest.raises(cc.InputError, match=f"holds no robots.txt record of {NEWER}") as raised:
-        cc.corpus(dest, "web", opt_outs=NEWER, **options)
-    assert not versions(dest, "web")
-    return shlex.split(re.search("cc-dagster (.*)", str(raised.value))[1], comments=True)
-
-
-def test_without_records_the_cheaper_command_is_named(dest, tmp_path, monkeypatch):
-    store_pages(
-        dest, {url: url for url in ("https://a.example/1", "http://b.example:81/", "https://c.example/")}
-    )
-    takedowns = tmp_path / "takedowns.txt"
-    takedowns.write_text("c.example")
-    command = advised_command(dest, exclude=takedowns)
-    assert command[:4] == ["pages", NEWER, str(dest), "--urls-from"]
-    assert Path(command[4]).read_text() == "http://b.example:81/robots.txt\nhttps://a.example/robots.txt\n"
-    monkeypatch.setattr("cc_dagster.corpora.opt_outs._MOST_HOSTS_FOR_A_QUERY", 2)
-    assert advised_command(dest) == ["fetch", NEWER, "robotstxt", str(dest)]
-    cc.remove(dest, corpus="web")
-    assert not list(dest.glob("corpora/web/*"))
-
-
-@pytest.mark.slow
-def test_the_named_command_gets_the_records(origin, dest):
-    store_pages(dest, {f"https://{host}.example/": prose(host) for host in "abc"}, NEW)
+def test_headers_opt_out_without_details_and_other_documents_count_as_unchecked(origin, dest):
+    headers = {
+        "noai": "X-Robots-Tag: noai",
+        "content-signal": "Content-Signal: ai-train=no",
+        "content-usage": "Content-Usage: train-ai=n",
+        "open": "X-Robots-Tag: noindex",
+    }
     pages = [
-        Page("https://a.example/robots.txt", CLOSED, mime="text/plain"),
-        Page("https://b.example/robots.txt", "", status=301, redirect="https://www.b.example/robots.txt"),
-        Page("https://www.b.example/robots.txt", CLOSED, mime="text/plain"),
-        Page("https://c.example/robots.txt", "Not found.", status=404),
+        response(
+            f"https://a.example/{name}",
+            f"<html><p>{prose(name)}",
+            200,
+            f"Content-Type: text/html\r\n{header}\r\n",
+        )
+        for name, header in headers.items()
     ]
-    origin.add_indexed_crawl(NEWER, pages)
-    cli(*advised_command(dest))
-    shown = cli("corpus", dest, "web", "--opt-outs", NEWER, "--opt-out-agents", "GPTBot").stdout
-    assert "2 dropped: opted_out" in shown and "0 documents on 0 hosts" in shown
-    assert not (dest / "corpora/web/robots-urls.txt").exists()
-    cc.remove(dest, crawl=NEWER)
-    assert not [path for path in dest.rglob("*") if path.is_file() and NEWER in str(path.parent)]
+    (key,) = make_keys(NEW, "warc", 1)
+    origin.put(key, b"".join(pages))
+    cc.extract([key], dest, extractor="fast", settings=origin.settings(workers=1))
+    add_documents(origin, dest, OLD, {"https://a.example/wet": prose("wet")})
+    fetch_robots(origin, dest, robots("a"))
+    recipes = [one.name for one in cc.status(dest).documents]
+    result = cc.corpus(dest, "web", opt_outs=NEWER, recipes=recipes)
+    assert urls(result) == {"https://a.example/open", "https://a.example/wet"}
+    assert result.dropped_by_reason["opted_out"] == {f"the page: {name}": 1 for name in list(headers)[:3]}
+    assert "Kept unchecked for the page's own opt-out, such as noai: 1 document." in summarize(result)
+    assert "For 1 of the corpus's documents, it is not known" in card(result)
+
+
+def captured(host, text="", status=200, redirect=None, scheme="https"):
+    return Page(f"{scheme}://{host}.example/robots.txt", text, None, "text/plain", status, redirect)
+
+
+def fetched(dest, crawl):
+    files = dest.glob(f"pages/crawl={crawl}/*/*.parquet")
+    rows = (row for file in files for row in pq.ParquetFile(file).read().to_pylist())
+    return sorted((row["url"].removesuffix(".example/robots.txt"), row["fetch_status"]) for row in rows)
+
+
+@pytest.mark.parametrize(
+    "crawl", [NEWER, "CC-MAIN-2018-13"]
+)  # that index does not say where a redirect leads
+def test_a_build_fetches_the_newest_usable_record_of_each_address_once(origin, dest, tmp_path, crawl):
+    hosts = ("often", "www", "far", "open", "blocked", "unvisited", "excluded")
+    pages = {f"https://{host}.example/": prose(host, 20) for host in hosts[:1] + hosts[2:]}
+    add_documents(
+        origin, dest, OLD, pages | {"http://old.example/": "Old.", "https://moved.example/": "Moved."}
+    )
+    origin.add_indexed_crawl(
+        crawl,
+        [
+            *[captured("often", "User-agent: *\nAllow: /")] * 12,
+            *[captured("often", status=404, scheme="http")] * 12,
+            captured("often", CLOSED),
+            captured("often", status=403),
+            captured("moved", status=301, redirect="https://www.moved.example/robots.txt"),
+            captured("www.moved", CLOSED),
+            captured("far", status=302, redirect="//cdn.example/robots.txt"),
+            captured("cdn", CLOSED),
+            captured("open", status=404),
+            captured("blocked", status=403),
+            captured("old", CLOSED),
+            captured("excluded", CLOSED),
+            captured("unrelated", CLOSED),
+        ],
+    )
+    (tmp_path / "list").write_text("excluded.example")
+    options = {"opt_outs": crawl, "exclude": tmp_path / "list", "settings": origin.settings(workers=1)}
+    origin.requests.clear()
+    assert "would also fetch" in with_notices(dest, dry_run=True, **options)[1]
+    assert not origin.requests
+    result = cc.corpus(dest, "web", **options)
+    assert urls(result) == {f"https://{host}.example/" for host in ("open", "blocked", "unvisited")}
+    assert result.documents_without_robots == 2
+    assert fetched(dest, crawl) == [
+        ("https://cdn", 200),
+        ("https://far", 302),
+        ("https://moved", 301),
+        ("https://often", 200),
+        ("https://old", 200),
+        ("https://open", 404),
+        ("https://www.moved", 200),
+    ]
+    assert not cc.status(dest).problems
+
+    origin.requests.clear()
+    assert cc.corpus(dest, "other", **options).data_version == result.data_version
+    assert not origin.requests
+    rebuilt = cc.corpus(tmp_path / "copy", "web", from_lock=result.lock_file, settings=options["settings"])
+    assert card(rebuilt) == card(result)
+    assert "robotstxt" not in str(origin.requests) and "cc-index" not in str(origin.requests)
+
+    for file in dest.glob("pages/*/*/*.warc.gz"):
+        file.unlink()
+    assert cc.corpus(dest, "third", **options).data_version == result.data_version
+    assert not cc.status(dest).problems
+    cc.remove(dest, crawl=crawl)
+    assert not [path for path in dest.rglob("*") if path.is_file() and crawl in str(path.parent)]
+
+
+def test_each_hosts_newest_usable_record_counts_among_several_crawls(origin, dest):
+    hosts = ("lifted", "banned", "blocking", "unvisited", "nowhere")
+    store_pages(dest, {f"https://{host}.example/": host for host in hosts} | {"http://moved.example/": "x"})
+    earlier = [captured(host, CLOSED) for host in ("lifted", "blocking", "unvisited")]
+    origin.add_indexed_crawl(NEW, [*earlier, captured("banned"), captured("moved", CLOSED, scheme="http")])
+    later = [
+        captured("lifted"),
+        captured("banned", CLOSED),
+        captured("blocking", status=403),
+        captured("moved"),
+    ]
+    origin.add_indexed_crawl(NEWER, later)
+    result = cc.corpus(dest, "web", opt_outs=[NEWER, NEW], settings=origin.settings())
+    assert urls(result) == {"https://lifted.example/", "https://nowhere.example/", "http://moved.example/"}
+    assert result.documents_without_robots == 1
+    assert fetched(dest, NEW) == [("https://blocking", 200), ("https://unvisited", 200)]
+    by_count = cc.corpus(dest, "last", opt_outs="last:2", settings=origin.settings())
+    assert f"robots.txt in {NEW}, {NEWER} closes" in card(by_count)
+
+
+def test_a_part_of_the_subset_is_completed_and_the_cost_of_many_records_is_said(origin, dest, monkeypatch):
+    store_pages(dest, {f"https://{host}.example/": host for host in "abcd"})
+    rows = origin.add_indexed_crawl(
+        NEWER, [captured(host, CLOSED * (host != "a")) for host in "abcd"], files=4
+    )
+    origin.put_list(NEWER, "robotstxt", [row["warc_filename"] for row in rows])
+    cc.fetch(NEWER, "robotstxt", dest, selection=cc.Selection(limit=1), settings=origin.settings())
+    monkeypatch.setattr("cc_dagster.queries.robots._REQUESTS_WORTH_A_NOTICE", 3)
+    monkeypatch.setattr("cc_dagster.corpora.robots.finding._ADDRESSES_FOR_A_QUERY", 2)
+    result, notices = with_notices(dest, opt_outs=NEWER, settings=origin.settings())
+    assert urls(result) == {"https://a.example/"}
+    assert re.match(f"Getting 3 robots.txt records of {NEWER} one by one takes up to 4 requests", notices)
+    assert f"run `cc-dagster fetch {NEWER} robotstxt {dest}`" in notices
+
+
+def test_without_the_records_nothing_is_built(origin, dest):
+    store_pages(dest, {f"https://{host}.example/": host for host in "ab"})
+    rows = origin.add_indexed_crawl(NEWER, [captured("a"), captured("b", CLOSED)], files=1)
+    key = rows[0]["warc_filename"]
+    body = origin.get(key)
+    origin.put(key, bytes(len(body)))
+    with pytest.raises(cc.IncompleteError, match=f"The opt-outs need robots.txt records of {NEWER}"):
+        cc.corpus(dest, "web", opt_outs=NEWER, settings=origin.settings())
+    assert not versions(dest, "web")
+    origin.put(key, body)
+    assert urls(cc.corpus(dest, "web", opt_outs=NEWER, settings=origin.settings())) == {"https://a.example/"}
+    assert len(cc.status(dest).pages) == 1

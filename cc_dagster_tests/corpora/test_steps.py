@@ -61,8 +61,8 @@ def test_a_takedown_names_what_still_holds_the_pages_and_leaves_the_sample(held,
     assert unaffected.location not in result.still_held
     assert b"old.example" not in Path(result.lock_file).read_bytes()
 
-    cc.corpus(held, "web", on_event=events.append)
-    assert any("had an exclusion file" in str(event) for event in events)
+    cc.corpus(held, "web", reset=True, on_event=events.append)
+    assert any("had --exclude" in str(event) for event in events)
     assert not Path(result.sample_file).exists()
 
 

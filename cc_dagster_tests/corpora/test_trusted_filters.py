@@ -53,7 +53,9 @@ def test_a_versioned_filter_sees_each_text_once(dest, tmp_path, without_workers)
     store_pages(dest, pages | {"https://b.example/": prose("b"), "https://c.example/": prose("c")})
 
     def build(name="quality@3", **options):
-        return cc.corpus(dest, "web", filters={name: logging_to(log)}, settings=ONE_WORKER, **options)
+        return cc.corpus(
+            dest, "web", filters={name: logging_to(log)}, settings=ONE_WORKER, reset=True, **options
+        )
 
     first = build(exclude=takedowns)
     assert len(seen(log)) == 3

@@ -36,6 +36,11 @@ class Corpus:
         hosts_without_robots: The corpus's hosts for which `opt_outs` had no robots.txt record. None without
             that step.
         documents_without_robots: The rows that were therefore kept unchecked.
+        documents_without_signals: The rows of which `opt_outs` could not tell whether the page itself opts
+            out, because their documents lack the column `opt_out`.
+        pages_added: The URLs that the build before lacked. None if that build's version was removed.
+        pages_changed: The URLs whose text is another than in that build.
+        pages_removed: That build's URLs that this one lacks.
         data_version: The version, which is a digest of the rows alone.
         is_new: False if the destination already had this version.
         location: The version's folder, which `datasets.load_dataset` reads.
@@ -75,6 +80,10 @@ class Corpus:
     share_alone_on_host: float | None = None
     hosts_without_robots: int | None = None
     documents_without_robots: int | None = None
+    documents_without_signals: int | None = None
+    pages_added: int | None = None
+    pages_changed: int | None = None
+    pages_removed: int | None = None
     data_version: str | None = None
     is_new: bool = False
     location: str | None = None

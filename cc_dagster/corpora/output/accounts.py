@@ -8,7 +8,6 @@ from cc_dagster.core.errors import InputError
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.corpora.names import TRAIN
 from cc_dagster.corpora.output.ledger import write_ledger
-from cc_dagster.corpora.output.sample import sample_lines
 from cc_dagster.corpora.steps.step import Draft, Step
 from cc_dagster.corpora.work.table import DocumentTable
 
@@ -18,7 +17,7 @@ _MOST_REASONS = 20
 _MOST_HOSTS = 20
 
 
-def write_accounts(draft: Draft, steps: Sequence[Step]) -> Corpus:
+def write_accounts(draft: Draft, steps: Sequence[Step], sample: bytes) -> Corpus:
     """Replace the ledger and the sample, and return the report. Raises InputError if no row is left.
 
     The old ones go before any version is written, as they may hold an excluded page.
@@ -29,7 +28,6 @@ def write_accounts(draft: Draft, steps: Sequence[Step]) -> Corpus:
     store.delete([versions.sample, *versions.ledger_paths()])
     versions.mark_begun()
     ledger = [store.location(path) for path in write_ledger(table, versions)]
-    sample = b"".join(line for step in steps if step.is_sampled for line in sample_lines(draft, step))
     if sample:
         store.write(versions.sample, sample)
     by_language = amounts(table, "coalesce(language, 'unknown')")

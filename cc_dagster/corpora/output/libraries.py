@@ -11,7 +11,7 @@ from cc_dagster.corpora.output.lock import Lock
 from cc_dagster.corpora.steps.step import Step
 
 _OWN = "cc-dagster"
-_NOT_RUN_BY_A_REBUILD = "protego"
+_NOT_RUN_BY_A_REBUILD = "protego"  # lock files of format 2 name it
 
 
 def deciding_libraries(steps: Sequence[Step], inputs: Inputs) -> dict[str, str]:

@@ -1,7 +1,8 @@
 """The lock file: all that is needed to rebuild a version, but for the user's own filters.
 
 It is a zip archive. corpus.json has the version, the recipes and the steps, and documents.parquet a row for
-each source. Documents made from single pages add the list of those pages, under their folder's name.
+each source. Documents made from single pages add the list of those pages, under their folder's name
+and without their URLs.
 With opt-outs, closed.parquet has the hashes of the URLs that a robots.txt closed.
 """
 
@@ -9,12 +10,12 @@ import contextlib
 import os
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,14 +23,15 @@ import pyarrow.compute as pc
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import printable
 from cc_dagster.corpora.inputs import Inputs
-from cc_dagster.corpora.opt_outs import CLOSED_HASHES, RobotsVerdicts
 from cc_dagster.corpora.reading import INPUT_SCHEMA, inputs_as_tables, inputs_in
 from cc_dagster.corpora.versions import LOCK
 from cc_dagster.crawls.exclusions import Exclusions
 from cc_dagster.documents.recipe import Recipe
 from cc_dagster.inventory.graph import Inventory
-from cc_dagster.queries.snapshots import SUBSET, rows_for, stored_snapshots_of_pages
+from cc_dagster.queries.snapshots import SUBSET, rows_for, stored_snapshots_of_pages, without_urls
 from cc_dagster.store.formats import Format
+
+CLOSED_HASHES = pa.schema({"url_hash": pa.binary(), "reason": pa.string()})
 
 _FORMAT = Format(version=3)
 _ABOUT = "corpus.json"
@@ -37,6 +39,15 @@ _DOCUMENTS = "documents.parquet"
 _CLOSED = "closed.parquet"
 _STEPS_OF_FORMAT_2 = "steps.parquet"
 _REMEDY = "Use an unchanged corpus.lock from the folder of a corpus's version."
+
+
+class RobotsVerdicts(NamedTuple):
+    """What a lock file holds in place of the robots.txt records. The counts are of the corpus's own rows."""
+
+    closed: Callable[[], Iterable[pa.Table]]  # of CLOSED_HASHES
+    hosts_without_record: int
+    documents_without_record: int
+    crawls: Sequence[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,12 +65,14 @@ class Lock:
     rules: Mapping[str, str] = field(default_factory=dict)  # the algorithms, by their steps
     exclusions: Exclusions = field(default_factory=Exclusions)  # only those that matched a document
     copies: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the ids that takedowns took, by step
+    gone: Mapping[str, int] = field(default_factory=dict)  # the status that each such id has since had
     robots: RobotsVerdicts | None = None
 
     def write(self, path: Path) -> None:
         plain = ("version", "where", "filters", "dedup", "written_by", "optional_steps", "rules", "copies")
         about = {name: getattr(self, name) for name in plain} | {
             "recipes": [recipe.portable_record() for recipe in self.inputs.recipes.values()],
+            "gone": self.gone,
             "exclusions": self.exclusions.as_text(),
         }
         with zipfile.ZipFile(path, "w") as archive:
@@ -69,7 +82,7 @@ class Lock:
                 _FORMAT.write_parquet(member, INPUT_SCHEMA, inputs_as_tables(self.inputs.files), {})
             for folder, rows in self.pages.items():
                 with _new_member(archive, f"{folder}.parquet") as member:
-                    _FORMAT.write_parquet(member, rows.schema, [rows], {})
+                    _FORMAT.write_parquet(member, rows.schema, [without_urls(rows)], {})
             if self.robots:
                 with _new_member(archive, _CLOSED) as member:
                     counts = {"without_record": self.robots[1:]}

@@ -14,6 +14,7 @@ from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.files import file_sha256
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.wording import plural
+from cc_dagster.corpora.changes import Comparison, UnreadableFile, keep_outline
 from cc_dagster.corpora.holdings import FINDERS
 from cc_dagster.corpora.output.card import write_card
 from cc_dagster.corpora.output.choice import Choice
@@ -21,7 +22,7 @@ from cc_dagster.corpora.output.libraries import deciding_libraries, other_versio
 from cc_dagster.corpora.output.lock import Lock, lists_of_pages, read_lock
 from cc_dagster.corpora.output.writer import read_back
 from cc_dagster.corpora.steps.step import Instructions, Step
-from cc_dagster.corpora.versions import CARD, LOCK, Latest, VersionRecord
+from cc_dagster.corpora.versions import CARD, LOCK, NOTHING, Latest, VersionRecord
 from cc_dagster.corpora.work.cache import DamagedPack
 from cc_dagster.corpora.work.share import Share
 from cc_dagster.inventory.graph import Inventory
@@ -48,7 +49,7 @@ class Publisher:
         """`write_files` stages the data files. It is not called if the last build kept the same rows."""
         versions = self._versions
         picks = self._choice.picks
-        latest = await offload(versions.latest)
+        earlier = await offload(versions.builds_so_far)
         version = await offload(versions.whole_version_of, picks)
         stored: list[StoredFile] = []
         if not version:
@@ -59,11 +60,9 @@ class Publisher:
         if is_new:
             self._share.meter.begin("publishing", len(stored) + 2, "files")
             await offload(self._publish, version, stored)
-        exclusions = len(self._instructions.exclusions)
-        await offload(versions.mark_latest, Latest(version, picks, exclusions))
+        changes = await offload(self._count_changes, earlier[-1], version) if earlier else {}
+        await offload(versions.mark_latest, Latest(version, picks, earlier, self._instructions.safeguards))
         await offload(versions.clear_work)
-        if latest and latest.exclusions and not exclusions and not self._expected:
-            emit(Notice("The last build of this corpus had an exclusion file, and this one has none."))
         if not is_new and not await offload(self._is_described, version):
             emit(
                 Notice(
@@ -73,7 +72,20 @@ class Publisher:
             )
         record = await offload(versions.read, version)
         assert record
-        return replace(self._located(version, record.data_files), is_new=is_new)
+        return replace(self._located(version, record.data_files), is_new=is_new, **changes)
+
+    def _count_changes(self, earlier: str, version: str) -> dict[str, Any]:
+        """Those fields of the report. There are none if the earlier version cannot be read."""
+        name = self._versions.name
+        comparison = Comparison(self._store, name, earlier, version)
+        self._share.meter.begin("comparing with the last build", 1, "steps")
+        with contextlib.suppress(UnreadableFile):
+            if earlier not in (NOTHING, version) and comparison.is_possible:
+                keep_outline(self._store, name, earlier)
+                keep_outline(self._store, name, version)
+            if comparison.is_possible:
+                return {f"pages_{kind}": count for kind, count in comparison.counts().items()}
+        return {}
 
     def _read_back(self) -> tuple[str, list[StoredFile]]:
         files = self._choice.files
@@ -151,7 +163,7 @@ class Publisher:
         with contextlib.suppress(InputError), self._store.local_copy(path) as file:
             lock = read_lock(file)
             robots = self._of_steps.get("robots")
-            is_as_covered = (lock.robots and lock.robots[1:]) == (robots and robots[1:])
+            is_as_covered = (lock.robots and lock.robots[1:3]) == (robots and robots[1:3])
             return is_as_covered and lock.optional_steps == self._instructions.options.optional()
         return True
 

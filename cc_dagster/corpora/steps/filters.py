@@ -9,9 +9,10 @@ from typing import Any
 import pyarrow as pa
 
 from cc_dagster.core.concurrency import offload
+from cc_dagster.core.errors import InputError
 from cc_dagster.corpora.names import has_version
 from cc_dagster.corpora.options import is_from_datatrove
-from cc_dagster.corpora.steps.step import Draft, Instructions, Step
+from cc_dagster.corpora.steps.step import Draft, Dropped, Instructions, Step
 from cc_dagster.corpora.work.cache import Shelf
 from cc_dagster.corpora.work.edits import EDITED_BANDS, Signer, take_edits
 from cc_dagster.corpora.work.passes import Batch, Pass, run_pass
@@ -19,9 +20,11 @@ from cc_dagster.corpora.work.row_reader import POSITION, Edit
 from cc_dagster.corpora.work.share import Share
 from cc_dagster.corpora.work.signatures import OF_A_TEXT
 from cc_dagster.corpora.work.table import DocumentTable
+from cc_dagster.corpora.work.tasks import Task
 from cc_dagster.corpora.work.user_filters import Filter, Memory, memory_folder
 from cc_dagster.documents.document import documents_of
 from cc_dagster.jobs.job import Round
+from cc_dagster.store.base import Store
 
 _VERDICTS = pa.schema([*POSITION, *((name, pa.string()) for name in ("step", "reason", "text"))])
 _SIGNED_VERDICTS = pa.schema([*_VERDICTS, *OF_A_TEXT])
@@ -55,6 +58,13 @@ class Filters(Step):
         draft.begin("reading verdicts")
         await offload(self._take_verdicts, draft.table, verdicts)
 
+    async def mask(self, share: Share, sample: list[Dropped]) -> list[Dropped]:
+        maskers = [Filter(name, check) for name, check in self.options.filters.items() if _can_mask(check)]
+        if not maskers:
+            return sample
+        (masked,) = await share.each(_masked, [Task(0, 0, (maskers, sample))], has_user_code=True)
+        return list(masked)
+
     def _pass(self, share: Share) -> Pass:
         filters = [Filter(name, check) for name, check in self.options.filters.items()]
         return Pass(
@@ -78,6 +88,30 @@ class Filters(Step):
 
 def _new_text(_: str, text: str) -> str:
     return text
+
+
+def _can_mask(check: Any) -> bool:
+    """True for a formatter, and for a datatrove filter of the user's own. A function cannot edit a text."""
+    is_their_filter = hasattr(check, "filter_batch") and type(check).__module__.startswith("datatrove.")
+    return is_from_datatrove(check) and not is_their_filter
+
+
+def _masked(store: Store, maskers: Sequence[Filter], sample: Sequence[Dropped]) -> list[Dropped]:
+    """Runs in a worker. A text on which a filter fails is left out, as it never had to pass that one."""
+
+    def masked_text(row: Dropped) -> str:
+        document = row.document
+        metadata: Mapping[str, Any] = {}
+        for masker in maskers:
+            try:
+                _, text, metadata = masker.ask(document, row.crawl, metadata)
+            except InputError:
+                return ""
+            if text is not None:
+                document = replace(document, text=text)
+        return document.text
+
+    return [row._replace(document=replace(row.document, text=masked_text(row))) for row in sample]
 
 
 def _verdicts(filters: Sequence[Filter], pulse: Path, batch: Batch) -> Iterator[pa.Table]:

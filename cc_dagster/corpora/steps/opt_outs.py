@@ -1,24 +1,28 @@
 """The step of `--opt-outs`, which drops the pages that their sites have closed to AI crawlers."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import pyarrow as pa
+
 from cc_dagster.core.concurrency import offload
-from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import Notice
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.wording import plural
-from cc_dagster.corpora import opt_outs, robots
-from cc_dagster.corpora.holdings import FINDERS
 from cc_dagster.corpora.names import OPTED_OUT
 from cc_dagster.corpora.options import require_extra
-from cc_dagster.corpora.output.lock import Lock
+from cc_dagster.corpora.output.lock import CLOSED_HASHES, Lock, RobotsVerdicts
 from cc_dagster.corpora.output.markdown import as_code
+from cc_dagster.corpora.robots import records, verdicts
+from cc_dagster.corpora.robots.finding import ORIGIN, RobotsFinder
 from cc_dagster.corpora.steps.step import Draft, Instructions, Step
-from cc_dagster.corpora.work.cache import DamagedPack, Pack, Shelf, read_pack
+from cc_dagster.corpora.work.cache import DamagedPack, Pack, Shelf, read_pack, write_pack
 from cc_dagster.corpora.work.share import Share
-from cc_dagster.inventory.graph import Inventory
+from cc_dagster.corpora.work.table import DocumentTable
 from cc_dagster.jobs.job import Round, Run
+from cc_dagster.origin.discovery import resolve_crawls
+from cc_dagster.queries.gone import url_hash_in_sql
 from cc_dagster.store.base import Store
 from cc_dagster.store.targets import Target
 
@@ -30,40 +34,43 @@ class OptOuts(Step):
 
     round = _ROBOTS
     shows_reasons = True
-    libraries = ("protego",)
 
     def __init__(self, instructions: Instructions) -> None:
         super().__init__(instructions)
         self.meanings = {OPTED_OUT: "Pages that their sites closed to AI crawlers."}
-        self.crawl = self.options.opt_outs or ""
-        self.is_on = bool(self.crawl)
+        self.is_on = bool(self.options.opt_outs)
         self.locked = instructions.lock.robots if instructions.lock else None
 
     @property
-    def files(self) -> list[robots.RobotsFile]:
-        return [robots.RobotsFile(*file) for file in self.planned]
+    def files(self) -> list[records.RobotsFile]:
+        """Those that were there when the run was planned."""
+        return [records.RobotsFile(*file) for file in self.planned["files"]]
 
-    async def plan(self, store: Store, has_details: bool, run: Run) -> list[robots.RobotsFile]:
+    async def plan(self, store: Store, has_details: bool, run: Run) -> dict[str, Any]:
+        named = str(self.options.opt_outs)
         if self.locked:
-            return []
-        require_extra(["protego", "brotli", "w3lib"])
-        files = await offload(robots.held_files, Inventory(store, "tree", FINDERS), self.crawl, run.emit)
-        if run.is_dry and not files:
-            run.emit(
-                Notice(f"The destination holds no robots.txt of {self.crawl}. A build says how to get them.")
-            )
-        return files
+            return {"crawls": self.locked.crawls or [named], "files": []}
+        require_extra(["brotli", "w3lib"])
+        crawls = sorted(await resolve_crawls(named, run.settings, run.emit))
+        files = []
+        for crawl in crawls:
+            held = await offload(records.held_files, store, crawl)
+            if run.is_dry and not await offload(records.is_whole_subset, store, held):
+                run.emit(Notice(f"A build would also fetch the robots.txt records of {crawl} that it lacks."))
+            files += held
+        return {"crawls": crawls, "files": files}
 
     def reads(self) -> Collection[Target]:
         return {file.target for file in self.files}
 
     async def prepare(self, share: Share) -> None:
-        await share.cover(
-            "reading robots.txt", Shelf(robots.records_folder), share.own(self.files), robots.read_files
-        )
+        shelf = Shelf(records.records_folder)
+        await share.cover("reading robots.txt", shelf, share.own(self.files), records.read_files)
 
     async def work(self, share: Share) -> None:
-        questions = await offload(opt_outs.handed_out_questions, share.work)
+        if self.locked:
+            return
+        questions = await offload(verdicts.handed_out_questions, share.work)
         if questions is None:
             raise DamagedPack("The list of URLs to check against robots.txt")
         await self._answers(share, questions)
@@ -71,43 +78,61 @@ class OptOuts(Step):
     async def apply(self, draft: Draft) -> None:
         table = draft.table
         if self.locked:
-            await offload(opt_outs.load_locked, table, self.locked)
+            closed = self.locked.closed()
         else:
-            questions = await self._ask(draft)
+            finder = RobotsFinder(draft)
+            await finder.find(self.planned["crawls"])
+            agents = self.options.opt_out_agents
+            questions = await offload(
+                verdicts.hand_out_questions, table, finder.packs, agents, draft.share.work
+            )
             draft.wait_for(_ROBOTS)
-            await offload(opt_outs.load_answers, table, await self._answers(draft.share, questions))
-        await offload(opt_outs.drop_opted_out, table)
+            closed = (read_pack(table.store, pack) for pack in await self._answers(draft.share, questions))
+        await offload(_drop_opted_out, table, closed)
 
     def conclude(self, draft: Draft) -> None:
         table = draft.table
-        versions = draft.share.versions
-        hosts, documents = self.locked[1:] if self.locked else opt_outs.count_without_record(table)
-        draft.facts |= {"hosts_without_robots": hosts, "documents_without_robots": documents}
+        crawls = self.planned["crawls"]
+        hosts, documents = self.locked[1:3] if self.locked else _count_without_record(table)
+        ((without_signals,),) = table.execute(
+            """SELECT count(*) FROM remaining
+               ANTI JOIN (SELECT id FROM documents WHERE opt_out IS NOT NULL) USING (id)"""
+        )
+        draft.facts |= {
+            "hosts_without_robots": hosts,
+            "documents_without_robots": documents,
+            "documents_without_signals": without_signals,
+        }
         if documents and not self.locked:
-            command = opt_outs.write_lacking(table, versions, self.crawl)
-            advice = f" Unless you have tried it, this gets those that the crawl has:\n  {command}"
             draft.warnings.append(
-                f"The corpus keeps {plural(documents, 'document')} on {plural(hosts, 'host')} for which the "
-                f"destination has no usable robots.txt record of {self.crawl}.{advice if command else ''}"
+                f"The corpus keeps {plural(documents, 'document')} on {plural(hosts, 'host')} unchecked, as "
+                f"there is no usable robots.txt record of them in {', '.join(crawls)}. More crawls in "
+                "--opt-outs may have one."
             )
-        closed = opt_outs.store_closed(table, draft.share.work.folder(self.name))
-        draft.notes["robots"] = [closed, hosts, documents]
+        folder = draft.share.work.folder(self.name)
+        pieces = table.stream(
+            "SELECT url_hash, min(reason) AS reason FROM closed GROUP BY 1 ORDER BY 1", CLOSED_HASHES
+        )
+        packs = [write_pack(table.store, folder, [], CLOSED_HASHES, [rows], {}) for rows in pieces]
+        draft.notes["robots"] = [packs, hosts, documents, crawls]
 
     def for_lock(self, store: Store, notes: Mapping[str, Any]) -> dict[str, Any]:
-        packs, hosts, documents = notes["robots"]
-        verdicts = opt_outs.RobotsVerdicts(
-            lambda: (read_pack(store, Pack(*pack)) for pack in packs), hosts, documents
-        )
-        return {"robots": verdicts}
+        packs, *coverage = notes["robots"]
+        return {
+            "robots": RobotsVerdicts(lambda: (read_pack(store, Pack(*pack)) for pack in packs), *coverage)
+        }
 
     def for_card(self, report: Corpus, lock: Lock) -> Iterator[str]:
         yield "## Opt-outs"
         if not lock.robots:
             yield "The build applied no opt-outs beyond those that Common Crawl's own crawler obeys."
             return
+        _, hosts, documents, crawls = lock.robots
         agents = ", ".join(map(as_code, self.options.opt_out_agents))
-        yield f"A page was dropped if its site's robots.txt in {self.crawl} closes it to any of {agents}."
-        hosts, documents = lock.robots[1:]
+        yield (
+            f"A page was dropped if its site's newest usable robots.txt in {', '.join(crawls)} closes it to "
+            f"any of {agents}, or forbids training on it with `Content-Signal` or `Content-Usage`."
+        )
         if documents:
             yield (
                 f"**The coverage is partial.** There was no robots.txt record for {plural(hosts, 'host')}. "
@@ -116,38 +141,42 @@ class OptOuts(Step):
             )
         else:
             yield "Every host in the corpus had a robots.txt record, so 0 documents were kept unchecked."
-        unknown = sum(
-            file.rows for file in lock.inputs.files if file.recipe not in lock.inputs.detailed_recipes
-        )
-        if unknown < report.documents_read:
-            yield "A page was also dropped if it opted out by itself, with `noai` or `tdm-reservation`."
+        unknown = report.documents_without_signals or 0
+        if unknown < report.documents_kept:
+            yield "A page was also dropped if it opted out by itself, in a header or a `<meta>` element."
         if unknown:
             yield (
-                f"For {unknown:,} of the documents that were read, it is not known whether the page opted "
-                "out by itself, in a header or a `<meta>` element."
+                f"For {unknown:,} of the corpus's documents, it is not known whether the page opted out by "
+                "itself, in a header or a `<meta>` element."
             )
 
-    async def _ask(self, draft: Draft) -> list[robots.Questions]:
-        table = draft.table
-        files = self.files
-        draft.begin("finding each page's robots.txt")
-        records = await offload(Shelf(robots.records_folder).covering, table.store, files)
-        packs = await offload(opt_outs.load_records, table, files, records)
-        await offload(opt_outs.follow_redirects, table)
-        if not await offload(opt_outs.has_records, table):
-            command = await offload(opt_outs.write_lacking, table, draft.share.versions, self.crawl)
-            raise InputError(
-                f"{table.store.root} holds no robots.txt record of {self.crawl}, so nothing was written. Get "
-                f"those of the corpus's hosts, and build again:\n  {command or 'No host is left.'}\n"
-                "If that finds none, the crawl did not visit these hosts: give --opt-outs another crawl."
-            )
-        return await offload(
-            opt_outs.hand_out_questions, table, packs, self.options.opt_out_agents, draft.share.work
-        )
-
-    async def _answers(self, share: Share, questions: Sequence[robots.Questions]) -> list[Pack]:
-        shelf = Shelf(robots.answers_folder)
+    async def _answers(self, share: Share, questions: Sequence[verdicts.Questions]) -> list[Pack]:
+        shelf = Shelf(verdicts.answers_folder)
         own = share.own(questions)
         agents = self.options.opt_out_agents
-        await share.cover("applying robots.txt", shelf, own, robots.answer, lambda _: (agents,))
+        await share.cover("applying robots.txt", shelf, own, verdicts.answer, lambda _: (agents,))
         return [slot.pack for slot in (await offload(shelf.covering, share.store, own)).values()]
+
+
+def _drop_opted_out(table: DocumentTable, closed: Iterable[pa.Table]) -> None:
+    """Drop the closed pages. A page's own signal counts for every copy of the record that has it."""
+    table.create("closed", itertools.chain([CLOSED_HASHES.empty_table()], closed))
+    table.drop(
+        OPTED_OUT,
+        f"""SELECT number, min(reason), NULL FROM (
+                SELECT number, reason FROM documents JOIN closed ON {url_hash_in_sql("url")} = closed.url_hash
+                UNION ALL
+                SELECT number, 'the page: ' || signals FROM documents JOIN (
+                    SELECT id, opt_out AS signals FROM documents WHERE opt_out != ''
+                ) USING (id)
+            ) GROUP BY number""",
+    )
+
+
+def _count_without_record(table: DocumentTable) -> tuple[int, int]:
+    """The hosts and the documents, among those that are left."""
+    ((hosts, documents),) = table.execute(
+        f"""SELECT count(DISTINCT host), count(*) FROM remaining
+            ANTI JOIN (SELECT origin FROM starts JOIN rulings USING (start)) ON origin = {ORIGIN}"""
+    )
+    return hosts, documents

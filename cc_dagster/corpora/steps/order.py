@@ -6,6 +6,7 @@ from cc_dagster.corpora.steps.copies import Copies, StrippedCopies
 from cc_dagster.corpora.steps.duplicates import Duplicates
 from cc_dagster.corpora.steps.exclusions import Exclude
 from cc_dagster.corpora.steps.filters import Filters
+from cc_dagster.corpora.steps.gone import Gone
 from cc_dagster.corpora.steps.newest import Newest
 from cc_dagster.corpora.steps.opt_outs import OptOuts
 from cc_dagster.corpora.steps.step import Instructions, Step
@@ -18,6 +19,7 @@ STEPS: list[type[Step]] = [
     Copies,
     OptOuts,
     Newest,
+    Gone,
     Boilerplate,
     StrippedCopies,
     Where,

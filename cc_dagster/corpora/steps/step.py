@@ -3,19 +3,21 @@
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.events import OnEvent
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.corpora.options import Steps
 from cc_dagster.corpora.output.lock import Lock
+from cc_dagster.corpora.safeguards import Safeguards
 from cc_dagster.corpora.work.cache import Shelf
 from cc_dagster.corpora.work.passes import Pass, hand_out, run_pass
 from cc_dagster.corpora.work.row_reader import Edit
 from cc_dagster.corpora.work.share import Share
 from cc_dagster.corpora.work.table import DocumentTable
 from cc_dagster.crawls.exclusions import Exclusions
+from cc_dagster.documents.document import Document
 from cc_dagster.jobs.job import Round, Run
 from cc_dagster.store.base import Store
 from cc_dagster.store.targets import Target
@@ -29,6 +31,17 @@ class Instructions:
     exclusions: Exclusions = field(default_factory=Exclusions)
     prints: Sequence[bytes] = ()
     lock: Lock | None = None  # of the version that a rebuild must arrive at
+    reads_every_crawl: bool = False
+    safeguards: Safeguards = field(default_factory=Safeguards)
+
+
+class Dropped(NamedTuple):
+    """A row of dropped-sample.jsonl."""
+
+    step: str
+    reason: str | None
+    crawl: str
+    document: Document
 
 
 class RoundIsPrepared(Exception):
@@ -41,6 +54,7 @@ class Draft:
 
     table: DocumentTable
     share: Share
+    run: Run
     until: Round | None
     facts: dict[str, Any] = field(default_factory=dict)  # fields of the report
     warnings: list[str] = field(default_factory=list)
@@ -110,6 +124,10 @@ class Step:
     async def apply(self, draft: Draft) -> None:
         """Drop rows, or change them. Every step has this."""
         raise NotImplementedError
+
+    async def mask(self, share: Share, sample: list[Dropped]) -> list[Dropped]:
+        """The sample of dropped rows, without what this step would have masked in their texts."""
+        return sample
 
     def conclude(self, draft: Draft) -> None:
         """Take account of the rows that all steps have left. It may block."""

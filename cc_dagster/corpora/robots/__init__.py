@@ -1,0 +1,1 @@
+"""What the robots.txt records of some crawls say of a corpus's pages."""
