@@ -18,7 +18,7 @@ from cc_dagster.core.options import (
 from cc_dagster.core.settings import Settings
 from cc_dagster.jobs.caller import Caller
 from cc_dagster.jobs.options import RunOptions
-from cc_dagster.migration import open_destination, open_for_job
+from cc_dagster.migration import open_for_job
 from cc_dagster.store import Destination
 
 P = ParamSpec("P")
@@ -47,11 +47,6 @@ class Call(Options):
 @model
 class JobCall(Call, RunOptions):
     """The keywords of every function that runs a job."""
-
-    def caller(self, destination: Destination) -> Caller:
-        settings = self.settings or Settings()
-        store = open_destination(destination, settings, writes=not self.dry_run, emit=self.emit)
-        return Caller(store=store, settings=settings, emit=self.emit, dry_run=self.dry_run)
 
     async def open(self, destination: Destination) -> Caller:
         """Open the destination for this call's jobs."""

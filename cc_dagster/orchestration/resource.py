@@ -20,12 +20,12 @@ from cc_dagster.core.settings import SPECS, Settings
 from cc_dagster.corpora.options import CorpusRequest
 from cc_dagster.documents.options import ExtractRequest, PagesRequest
 from cc_dagster.jobs.caller import Caller
+from cc_dagster.migration import open_destination
 from cc_dagster.mirror.options import DownloadRequest, FetchRequest
 from cc_dagster.orchestration.relative_paths import is_relative
 from cc_dagster.orchestration.step import Context, Step
 from cc_dagster.origin.user_lists import Paths
 from cc_dagster.queries.query import Query
-from cc_dagster.store import open_store
 from cc_dagster.store.base import Store
 from cc_dagster.store.snapshot import Snapshot
 
@@ -277,7 +277,7 @@ class CommonCrawlResource(_WithSettings):
 
 
 def destination_of(resource: CommonCrawlResource) -> Store:
-    return open_store(resource.full_destination(), resource.settings())
+    return open_destination(resource.full_destination(), resource.settings(), writes=False)
 
 
 def check_literal_settings(resource: CommonCrawlResource) -> Settings:
