@@ -57,7 +57,8 @@ async def verify_inventory(
 ) -> Verification:
     """With a snapshot, check exactly its files, whether or not a holding has recorded them.
 
-    `snapshot` is a version or a file. With `only`, no other holding's records are read.
+    `snapshot` is a version or a file. With `only`, no other holding's records are read, and its own must be
+    readable.
     """
     store = inventory.store
     remaining = None if snapshot is None else await offload(_snapshot_rows, inventory, snapshot)
@@ -76,7 +77,7 @@ async def verify_inventory(
         except NewerFormat:
             raise
         except InputError as error:
-            if remaining is None:
+            if remaining is None or only:
                 findings.damaged[holding.folder] = str(error)
     unrecorded = {name: _expected(name, entry) for name, entry in (remaining or {}).items()}
     problems = await _rehash(store, unrecorded)

@@ -5,7 +5,7 @@ import json
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -96,6 +96,16 @@ class ShardedRun:
 
     def arguments(self) -> Mapping[str, Any]:
         return dict(self._decided["arguments"])
+
+    def keep_warnings(self, step: str, warnings: Sequence[str]) -> None:
+        """Hand a step's warnings on to the one that gathers. They replace those of its earlier attempt."""
+        self._write(f"warnings/{step}.json", _FORMAT.to_json({"warnings": warnings}))
+
+    def warnings(self) -> list[str]:
+        with storage_errors(self._store):
+            paths = sorted(self._store.list(f"{self._folder}/warnings"))
+        steps = (self._read_json(path.removeprefix(f"{self._folder}/")) for path in paths)
+        return [warning for step in steps for warning in step["warnings"]]
 
     def clear(self) -> None:
         with storage_errors(self._store):

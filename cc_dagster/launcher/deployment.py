@@ -80,7 +80,12 @@ class Deployment:
         self._home = home
         self._module = module
         self._say = say
-        self._environment = {**environment, "DAGSTER_HOME": str(home), "DAGSTER_DISABLE_TELEMETRY": "1"}
+        self._environment = {
+            **environment,
+            "DAGSTER_HOME": str(home),
+            "DAGSTER_DISABLE_TELEMETRY": "1",
+            "PYTHONSAFEPATH": "1",  # or a file in the shell's folder, such as cmd.py, would shadow a module
+        }
         stop_leftover(home)
         self._port = _choose_port(port)
         self._log = home / "cc-dagster-ui.log"
@@ -102,13 +107,16 @@ class Deployment:
 
     def _start(self) -> None:
         workspace = self._home / "cc-dagster-workspace.yaml"
+        # Dagster imports from this folder first, so it must hold none of the user's files.
+        imports = self._home / "cc-dagster-empty"
+        imports.mkdir(exist_ok=True)
         location = {
             "module_name": self._module,
             "location_name": LOCATION,
-            "working_directory": str(self._home),
+            "working_directory": str(imports),
         }
         workspace.write_text(json.dumps({"load_from": [{"python_module": location}]}))
-        command = [sys.executable, "-P", "-m", "dagster", "dev", "-w", str(workspace), "-p", str(self._port)]
+        command = [sys.executable, "-m", "dagster", "dev", "-w", str(workspace), "-p", str(self._port)]
         command += ["-h", "127.0.0.1", "--log-level", "warning"]
         self._dagster = ProcessTree(command, self._environment, self._log, self._home / _PID_FILE)
 

@@ -7,6 +7,7 @@ import dagster as dg
 
 from cc_dagster.core.errors import CommonCrawlError, IncompleteError
 from cc_dagster.core.settings import Settings
+from cc_dagster.orchestration.advice import for_dagster
 from cc_dagster.orchestration.metadata.values import Metadata, in_display_order
 
 _RETRIES = 3
@@ -30,7 +31,7 @@ def retry_policy_for(settings: Settings) -> dg.RetryPolicy:
 
 
 def failure_metadata(error: CommonCrawlError) -> Metadata:
-    return {"failure_kind": error.kind, "error": str(error)}
+    return {"failure_kind": error.kind, "error": for_dagster(str(error))}
 
 
 def can_pass(error: CommonCrawlError) -> bool:
@@ -38,7 +39,8 @@ def can_pass(error: CommonCrawlError) -> bool:
 
 
 def to_failure(error: CommonCrawlError, stats: Metadata, *, allow_retries: bool) -> dg.Failure:
-    return dg.Failure(str(error), in_display_order(stats | failure_metadata(error)), allow_retries)
+    metadata = in_display_order(stats | failure_metadata(error))
+    return dg.Failure(metadata["error"], metadata, allow_retries)
 
 
 @contextlib.contextmanager

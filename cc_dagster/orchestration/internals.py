@@ -13,10 +13,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import dagster as dg
+from dagster._core.definitions.asset_checks.asset_check_evaluation import (
+    AssetCheckEvaluationTargetMaterializationData,
+)
+from dagster._core.libraries import DagsterLibraryRegistry
+
+from cc_dagster.core.version import __version__
 
 _Status = dg.DagsterRunStatus
 _UNFINISHED = [_Status.STARTING, _Status.STARTED, _Status.CANCELING]
 _TICKS_SEARCHED = 5
+
+
+def register_library() -> None:
+    """Have Dagster list cc-dagster and its version among a code location's libraries."""
+    DagsterLibraryRegistry.register("cc-dagster", __version__, is_dagster_package=False)
 
 
 class Switch(NamedTuple):
@@ -28,7 +39,7 @@ class Switch(NamedTuple):
 
 
 def switch_of(instance: dg.DagsterInstance, name: str, context: Any) -> Switch | None:
-    """Of the schedule or sensor with this name in the code location that `context` belongs to."""
+    """The state of the schedule or sensor of this name, in the code location of `context`."""
     try:
         states = [state for state in instance.all_instigator_state() if state.instigator_name == name]
         if isinstance(context, dg.ScheduleEvaluationContext) and len(states) > 1:
@@ -46,7 +57,7 @@ def switch_of(instance: dg.DagsterInstance, name: str, context: Any) -> Switch |
 
 
 def location_of(context: Any) -> str | None:
-    """None outside a deployment, and for a schedule, which is not told its location."""
+    """The code location's name. It is None outside a deployment, and for a schedule, which is not told it."""
     if isinstance(context, dg.ScheduleEvaluationContext):
         return None
     is_sensor = isinstance(context, dg.SensorEvaluationContext)
@@ -61,10 +72,50 @@ def _has_the_tick(instance: dg.DagsterInstance, state: Any, context: dg.Schedule
 
 def check_has_warned(instance: dg.DagsterInstance, check: dg.AssetCheckKey) -> bool:
     """Whether the UI shows it as warning. It stops doing so once a run that includes the check is queued."""
+    latest = _latest_check_record(instance, check)
+    return latest is not None and latest.status.value == "FAILED"
+
+
+def _latest_check_record(instance: dg.DagsterInstance, check: dg.AssetCheckKey) -> Any:
     with contextlib.suppress(Exception):
-        latest = instance.get_latest_asset_check_evaluation_record(check)
-        return latest is not None and latest.status.value == "FAILED"
-    return False
+        return instance.get_latest_asset_check_evaluation_record(check)
+    return None
+
+
+def keep_in_view(context: dg.AssetCheckExecutionContext, result: dg.AssetCheckResult) -> dg.AssetCheckResult:
+    """Make the lineage show the result of a check's step, and return that result.
+
+    The lineage shows the record that was begun last, and none if that is older than the materialization.
+    A run begins its record when it is queued, so an evaluation without a run, or a later run, hides it.
+    """
+    instance = context.instance
+    (key,) = context.selected_asset_check_keys
+    latest = _latest_check_record(instance, key)
+    if latest and latest.run_id != context.run.run_id:
+        targets = (
+            AssetCheckEvaluationTargetMaterializationData(
+                storage_id=made.storage_id, run_id=made.run_id, timestamp=made.timestamp
+            )
+            for made in instance.fetch_materializations(key.asset_key, 1).records
+        )
+        evaluation = dg.AssetCheckEvaluation(
+            key.asset_key,
+            key.name,
+            passed=result.passed,
+            metadata=result.metadata,
+            target_materialization_data=next(targets, None),
+            severity=result.severity,
+            description=result.description,
+        )
+        instance.report_runless_asset_event(evaluation)
+    return result
+
+
+def events_of_steps(context: dg.OpExecutionContext, kind: dg.DagsterEventType) -> list[dg.EventLogEntry]:
+    """This run's events of one kind, from this step and the others of its graph, such as its shards."""
+    graph = context.op_handle.root.name
+    entries = context.instance.all_logs(context.run_id, kind)
+    return [entry for entry in entries if (entry.step_key or "").partition(".")[0] == graph]
 
 
 def input_version_tags(versions: Mapping[dg.AssetKey, str]) -> dict[str, str]:

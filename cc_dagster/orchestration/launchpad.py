@@ -1,63 +1,102 @@
 """Deciding which files a run takes, from its config, the asset's default and the partition's past."""
 
+import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import dagster as dg
 
+from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import plural
 from cc_dagster.crawls.selection import Selection, describe, select, selection_record
 from cc_dagster.orchestration.config import configured
 from cc_dagster.orchestration.recorded import (
+    Recorded,
     default_run_selection,
+    history_of,
+    is_removed,
     latest_materialization,
+    latest_observation,
     recorded_selection,
-    recorded_target,
 )
 from cc_dagster.orchestration.step import Step
 from cc_dagster.origin.listing import list_files
-from cc_dagster.store.base import storage_errors
-from cc_dagster.store.targets import was_removed
+
+_REQUEST = "request_values"
 
 
 def choose_selection(
     step: Step, default: Selection, subset: str, source: dg.AssetKey | None = None
 ) -> Selection:
-    """The configured selection, unless it is the default and would shrink the partition.
+    """The configured selection, unless it is the default and the partition has or was to have more files.
 
     Documents that were last made from stored files have the selection of their `source` asset.
     """
     assert step.asset
+    instance = step.context.instance
     config = step.context.op_config
-    log = step.context.log
     asked = configured(Selection, config)
     for warning in _surprises(config, asked, default):
-        log.warning(warning)
+        step.warn(warning)
 
-    last = latest_materialization(step.context.instance, step.asset, step.partition)
+    made = next(history_of(instance, step.asset, step.partition), None)
+    last = made.metadata if made else {}
     if source and last and "selection" not in last:
-        last = latest_materialization(step.context.instance, source, step.partition)
-    earlier = recorded_selection(last)
-    if earlier is None or earlier == asked or last["destination"] != step.store.root:
+        last = latest_materialization(instance, source, step.partition)
+    if last and last["destination"] != step.store.root:
+        last = {}
+    was_removed = is_removed(step.store, step.crawl, subset, last)
+    held = None if was_removed else recorded_selection(last)
+    place = {"destination": step.store.root, "after_removal": was_removed}
+
+    def list_them() -> list[str]:
+        return step.run(lambda emit: list_files(step.crawl, subset, step.settings, emit, step.list_counts))
+
+    if config["shrink"] or selection_record(asked) != selection_record(default):
+        _note_request(step, asked, place)
+        if held not in (None, asked):
+            _warn_if_it_shrinks(step, asked, len(select(list_them(), asked)), last)
         return asked
-    with storage_errors(step.store):
-        if was_removed(step.store, recorded_target(step.crawl, subset, last)):
-            return asked
-    listed = step.run(lambda emit: list_files(step.crawl, subset, step.settings, emit, step.list_counts))
-    is_default = selection_record(asked) == selection_record(default)
-    if is_default and not config["shrink"] and default_run_selection(asked, earlier, listed) == earlier:
-        log.info(
-            f"Keeping this partition's selection ({describe(earlier)}), since the default "
-            f"({describe(default)}) has fewer files. To take the default anyway, set `shrink: true`."
+
+    unfinished = _unfinished_request(step, made.time if made else None, place)
+    if held in (None, asked) and unfinished in (None, asked):
+        return asked
+    listed = list_them()
+    chosen = default_run_selection(asked, held, listed)
+    with contextlib.suppress(InputError):  # that run failed because its selection fits no file
+        chosen = default_run_selection(chosen, unfinished, listed)
+    if chosen != asked:
+        whose = (
+            "this partition's selection" if chosen == held else "the selection of a run that did not finish"
         )
-        return earlier
-    after = len(select(listed, asked))
-    if after < last["files_selected"]:
-        log.warning(
+        step.context.log.info(
+            f"Keeping {whose} ({describe(chosen)}), since the default ({describe(default)}) has fewer files. "
+            "To take the default anyway, set `shrink: true`."
+        )
+    return chosen
+
+
+def _note_request(step: Step, asked: Selection, place: Recorded) -> None:
+    """Record a selection from the launchpad before any work, so that it outlives even a killed run."""
+    values = {"selection": selection_record(asked), **place}
+    step.observe("A run began with a selection of its own.", {_REQUEST: dg.MetadataValue.json(values)})
+
+
+def _unfinished_request(step: Step, since: float | None, place: Recorded) -> Selection | None:
+    """The latest selection from the launchpad that no materialization has followed."""
+    assert step.asset
+    noted = latest_observation(step.context.instance, step.asset, step.partition, _REQUEST, since)
+    if noted and place.items() <= noted[_REQUEST].items():
+        return Selection(**noted[_REQUEST]["selection"])
+    return None
+
+
+def _warn_if_it_shrinks(step: Step, asked: Selection, files: int, last: Recorded) -> None:
+    if files < last["files_selected"]:
+        step.warn(
             f"This selection ({describe(asked)}) shrinks the partition from {last['files_selected']:,} to "
-            f"{plural(after, 'file')}. Nothing is deleted, but downstream assets no longer get the others."
+            f"{plural(files, 'file')}. Nothing is deleted, but downstream assets no longer get the others."
         )
-    return asked
 
 
 def typed_names(config: Mapping[str, Any], default: Selection) -> list[str]:

@@ -9,6 +9,7 @@ import dagster as dg
 from cc_dagster.core.events import STUCK_AFTER, Event, FileDone, Notice, Progress
 from cc_dagster.core.wording import human_duration
 from cc_dagster.jobs.history import History
+from cc_dagster.orchestration.advice import for_dagster
 from cc_dagster.orchestration.metadata.values import Metadata
 
 _FIRST_LOG_AFTER = 10.0
@@ -25,9 +26,12 @@ _ENDED = (dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED, dg.DagsterR
 
 
 class StepMonitor:
-    """`announce` gets the report of the first progress, and `observe(description, metadata)` of trouble.
+    """Turns a job's events into the step's log, and stops the step once its run has ended.
 
-    `show_trouble` gets the trouble every few seconds while it lasts, and None when it ends.
+    `announce` gets the report of the first progress, and `observe(description, metadata)` of trouble.
+
+    `show_trouble` gets the trouble every few seconds while it lasts, and None when it ends. `warn` gets
+    each notice.
     """
 
     def __init__(
@@ -36,7 +40,9 @@ class StepMonitor:
         announce: Callable[[object], None],
         observe: Callable[[str, Metadata], None],
         show_trouble: Callable[[Metadata | None], None],
+        warn: Callable[[str], None],
     ) -> None:
+        self._warn = warn
         self._show_trouble = show_trouble
         self._trouble: Metadata | None = None
         self._context = context
@@ -55,7 +61,7 @@ class StepMonitor:
         if isinstance(event, Progress):
             self._on_progress(event)
         elif isinstance(event, Notice):
-            self._context.log.warning(event.message)
+            self._warn(event.message)
         else:
             self._on_file(event)
         if time.monotonic() >= self._next_check:
@@ -101,7 +107,7 @@ class StepMonitor:
             self._failures_logged += 1
             is_last = self._failures_logged == _MOST_FAILURES_LOGGED
             rest = " Further failures are only in the manifest." if is_last else ""
-            self._context.log.warning(f"Failed: {done.path}: {done.error}.{rest}")
+            self._context.log.warning(for_dagster(f"Failed: {done.path}: {done.error}.{rest}"))
 
     def _stop_if_run_ended(self) -> None:
         """A step outlives a run worker that was killed, and on a remote worker gets no signal."""

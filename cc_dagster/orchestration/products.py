@@ -10,6 +10,7 @@ from cc_dagster.crawls.series import Series
 from cc_dagster.orchestration.namespace import partitions_of
 from cc_dagster.orchestration.partitions import crawl_of
 from cc_dagster.orchestration.recorded import Materialization, history_of
+from cc_dagster.orchestration.removals import Removals
 from cc_dagster.store.targets import Kind, Target
 
 _RECENT = 50
@@ -44,10 +45,9 @@ class Product:
         return sorted(crawl.removeprefix("CC-NEWS-") for crawl in own)
 
     def target(self, partition: str, made: Materialization | None) -> Target:
-        """Only a materialization can tell the recipe or the query."""
+        """What the partition stores. Only a materialization can tell its recipe or its query."""
         name = made.metadata.get(_NAME_KEYS.get(self.kind, "")) if made else None
         return Target(self.kind, crawl_of(partition), self.subset, name)
 
-    def is_among(self, removed: Collection[Target], partition: str, made: Materialization | None) -> bool:
-        ours = self.target(partition, made)
-        return any(one[:3] == ours[:3] and ours.name in (None, one.name) for one in removed)
+    def is_among(self, removed: Removals, partition: str, made: Materialization | None) -> bool:
+        return removed.cover(self.target(partition, made), made.version if made else None)

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,10 @@ def read_config(path: Path) -> CommonCrawlComponent:
     """The component's attributes. The destination and the selection default to those of the environment."""
     attributes = _read_yaml(path)
     if attributes.keys() >= {"type", "attributes"}:  # a project's defs.yaml
+        for key in sorted(attributes.keys() - {"type", "attributes"}):
+            warnings.warn(
+                f"`{printable(key)}` has no effect here. Only a `dg` project reads it.", stacklevel=1
+            )
         attributes = attributes["attributes"] or {}
     resource = attributes.get("resource") or {}
     if isinstance(resource, dict) and "destination" not in resource:

@@ -12,8 +12,9 @@ from cc_dagster.core.settings import Settings
 from cc_dagster.core.wording import some_names
 from cc_dagster.crawls.selection import Selection, select
 from cc_dagster.inventory.presence import snapshot_problems
+from cc_dagster.orchestration.removals import Removals
 from cc_dagster.store import open_store
-from cc_dagster.store.base import storage_errors
+from cc_dagster.store.base import Store, storage_errors
 from cc_dagster.store.targets import Target
 
 Recorded = Mapping[str, Any]  # a materialization's metadata, as plain values
@@ -43,7 +44,7 @@ class Materialization:
 def history_of(
     instance: dg.DagsterInstance, asset: dg.AssetKey, partition: str | None, *, oldest_first: bool = False
 ) -> Iterator[Materialization]:
-    """Newest first. One that a user reported by hand names no snapshot, and is left out."""
+    """The materializations, newest first, without those reported by hand, which name no snapshot."""
     wanted = dg.AssetRecordsFilter(asset, asset_partitions=[partition] if partition else None)
     page = instance.fetch_materializations(wanted, 1, ascending=oldest_first)  # most callers want no more
     while True:
@@ -60,18 +61,25 @@ def history_of(
 def latest_materialization(
     instance: dg.DagsterInstance, asset: dg.AssetKey, partition: str | None
 ) -> Recorded:
-    """Empty if there is none."""
+    """The latest materialization's metadata, which is empty if there is none."""
     return next((made.metadata for made in history_of(instance, asset, partition)), {})
 
 
 def latest_observation(
-    instance: dg.DagsterInstance, asset: dg.AssetKey, partition: str | None, after: float
+    instance: dg.DagsterInstance, asset: dg.AssetKey, partition: str | None, key: str, after: float | None
 ) -> Recorded:
-    """Empty if there is none since that time."""
+    """The metadata of the latest observation since that time that has this key, or else nothing."""
     partitions = [partition] if partition else None
     wanted = dg.AssetRecordsFilter(asset, asset_partitions=partitions, after_timestamp=after)
-    found = (record.asset_observation for record in instance.fetch_observations(wanted, 1).records)
-    return next((_plain(observation.metadata) for observation in found if observation), {})
+    cursor = None
+    while True:
+        page = instance.fetch_observations(wanted, _PAGE_SIZE, cursor)
+        for record in page.records:
+            if record.asset_observation and key in record.asset_observation.metadata:
+                return _plain(record.asset_observation.metadata)
+        if not page.has_more:
+            return {}
+        cursor = page.cursor
 
 
 def _plain(metadata: Mapping[str, dg.MetadataValue[Any]]) -> Recorded:
@@ -101,6 +109,10 @@ def recorded_target(crawl: str, subset: str | None, recorded: Recorded) -> Targe
     if "query" in recorded:
         return Target("pages", crawl, None, recorded["query"])
     return Target("download", crawl, subset)
+
+
+def is_removed(store: Store, crawl: str, subset: str | None, recorded: Recorded) -> bool:
+    return Removals(store).cover(recorded_target(crawl, subset, recorded), recorded.get("data_version"))
 
 
 def require_sound_files(asset: dg.AssetKey, partition: str, recorded: Recorded, settings: Settings) -> None:
@@ -133,12 +145,12 @@ def removed_partition(asset: dg.AssetKey, partition: str) -> InputError:
 
 
 def recorded_selection(recorded: Recorded) -> Selection | None:
-    """None if the materialization made no selection of its own."""
+    """The selection that a materialization made, or None if it made none of its own."""
     if "selection_values" in recorded:
         return Selection(**recorded["selection_values"])
     if "selection" not in recorded:
         return None
-    # The first release recorded only words, such as "all" or "sample=10, seed=0".
+    # Dagster's history can have it only in words, such as "all" or "sample=10, seed=0".
     steps = (step.partition("=") for step in recorded["selection"].split(", ") if step != "all")
     values: dict[str, Any] = {
         name: text if name in ("segment", "part") else int(text) for name, _, text in steps

@@ -18,7 +18,9 @@ from cc_dagster.core.settings import Settings
 from cc_dagster.jobs.caller import Caller
 from cc_dagster.jobs.history import Point, add_up_histories
 from cc_dagster.jobs.job import Job
+from cc_dagster.orchestration.advice import for_dagster
 from cc_dagster.orchestration.assets.progress_check import show_trouble
+from cc_dagster.orchestration.attempts import ATTEMPT, FailedAttempts, failed_attempts
 from cc_dagster.orchestration.failures import (
     DagsterExecutionInterruptedError,
     can_pass,
@@ -28,7 +30,12 @@ from cc_dagster.orchestration.failures import (
 from cc_dagster.orchestration.metadata.chart import chart_markdown
 from cc_dagster.orchestration.metadata.presenter import Presenter
 from cc_dagster.orchestration.metadata.presenters import presenter_of
-from cc_dagster.orchestration.metadata.values import Metadata, in_display_order, summary_line
+from cc_dagster.orchestration.metadata.values import (
+    Metadata,
+    in_display_order,
+    summary_line,
+    warnings_metadata,
+)
 from cc_dagster.orchestration.monitor import StepMonitor
 from cc_dagster.orchestration.partitions import CRAWLS, add_crawls, crawl_of, crawl_partitions
 from cc_dagster.store import open_store
@@ -37,7 +44,7 @@ from cc_dagster.store.base import Store, storage_errors
 T = TypeVar("T")
 Context = dg.AssetExecutionContext | dg.OpExecutionContext
 
-_STOPPED = "Stopped early. What was finished is kept, so re-execute the run to continue."
+_STOPPED = "Stopped early. What was finished is kept, so materialize it again or re-execute the run."
 
 
 class Step:
@@ -62,7 +69,8 @@ class Step:
         self._make_settings = make_settings
         self.list_counts = ListCounts()
         self._has_progress_check = has_progress_check
-        self._monitor = StepMonitor(self.context, self.announce, self._observe_now, self._show_trouble)
+        self._monitor = StepMonitor(self.context, self.announce, self.observe, self._show_trouble, self.warn)
+        self.warnings: list[str] = []
         self._shards: Sequence[list[Point]] = ()
         self._started = time.monotonic()
         self._earlier_retries = 0  # of the jobs before the last, in a step that runs several
@@ -79,8 +87,8 @@ class Step:
     def partition(self) -> str:
         if not self.context.has_partition_key:
             raise InputError(
-                "This run has no partition, so it names no crawl. Choose one in the launchpad, or pass "
-                "--partition: a crawl such as CC-MAIN-2024-22, or for news a month such as 2024-05."
+                "This run has no partition, so it names no crawl. Choose one when you launch it: a crawl "
+                "such as CC-MAIN-2024-22, or for news a month such as 2024-05."
             )
         return self.context.partition_key
 
@@ -132,6 +140,12 @@ class Step:
     def emit(self, event: Event) -> None:
         self._monitor.on_event(event)
 
+    def warn(self, message: str) -> None:
+        """Log a warning, and keep it for the top of the asset's page."""
+        message = for_dagster(message)
+        self.context.log.warning(message)
+        self.warnings.append(message)
+
     def take_on(self, job: Job[Any]) -> None:
         if self._job and self._presenter and self._presenter.retries:
             self._earlier_retries += self._presenter.retries(self._job.report()) or 0
@@ -144,10 +158,11 @@ class Step:
         if line:
             self.context.log.info(line)
 
-    def join_shards(self, histories: Sequence[list[Point]], seconds: float) -> None:
+    def join_shards(self, histories: Sequence[list[Point]], seconds: float, warnings: Sequence[str]) -> None:
         """Counts the earlier steps of a sharded run as a part of this one."""
         self._shards = histories
         self._started -= seconds
+        self.warnings[:0] = warnings
 
     def present(
         self, report: Any, more: Metadata | None = None, tags: Mapping[str, str] | None = None
@@ -160,9 +175,12 @@ class Step:
         metadata = self._presenter.asked(self._job) | self._presenter.stats(report) | totals
         metadata |= completed.metadata | (more or {}) | self._chart()
         metadata |= {"shards": len(self._shards)} if self._shards else {}
-        metadata["summary"] = summary_line(completed.summary, metadata)
         if "unmatched" in completed.metadata:
-            self.context.log.warning(completed.metadata["unmatched"])
+            self.warn(metadata["unmatched"])
+        if "missing" in metadata:
+            self.warn(f"`allow_missing` left out the {len(report.missing):,} that `missing` names.")
+        metadata |= warnings_metadata(self.warnings)
+        metadata["summary"] = summary_line(completed.summary, metadata)
         self._show_trouble(None)
         return dg.MaterializeResult(
             asset_key=self.asset,
@@ -184,7 +202,7 @@ class Step:
             if self.partition not in crawls:
                 raise InputError(
                     f"The catalog does not list {self.partition}; its newest crawl is {crawls[-1]}. "
-                    "`cc-dagster crawls --refresh` asks it again and lists them all."
+                    "Materialize the asset `catalog` to ask it again."
                 )
 
     def _takes_a_value(self) -> bool:
@@ -195,24 +213,33 @@ class Step:
         return getattr(output.dagster_type, "typing_type", Any) is not NoneType
 
     def _stats(self, report: object) -> Metadata:
-        if not (self._job and self._presenter):
-            return self._chart() | self._totals(None)
-        report = report or self._job.report()
-        return (
-            self._presenter.asked(self._job)
-            | self._chart()
-            | (self._presenter.stats(report) if report else {})
-            | self._totals(report)
-        )
+        """All that is known of an attempt that failed."""
+        stats = warnings_metadata(self.warnings) | self._chart()
+        if self._job and self._presenter:
+            report = report or self._job.report()
+            stats |= self._presenter.asked(self._job) | (self._presenter.stats(report) if report else {})
+        own = {"retries": self._retries(report) or 0, **self.list_counts.as_dict()}
+        return stats | self._totals(report) | {ATTEMPT: dg.MetadataValue.json(own)}
 
-    def _totals(self, report: object) -> Metadata:
-        """A report leaves out the lists, and whatever else came before its job's work."""
-        totals: Metadata = {"total_seconds": round(time.monotonic() - self._started, 3)}
+    def _retries(self, report: object) -> int | None:
+        """The retries of this attempt's jobs, or None if they made no request."""
         count = self._presenter.retries if self._presenter else None
         retries = count(report) if count and report else None
-        if retries is not None or self._earlier_retries or self.list_counts.seconds:
-            totals |= self.list_counts.as_dict()
-            totals["total_retries"] = (retries or 0) + self._earlier_retries + self.list_counts.retries
+        return (retries or 0) + self._earlier_retries if self._earlier_retries else retries
+
+    def _totals(self, report: object) -> Metadata:
+        """The whole run's time and retries. A report leaves out the lists, and any attempt that failed."""
+        failed = failed_attempts(self.context) if self._is_in_a_run() else FailedAttempts()
+        seconds = time.time() - failed.run_started if failed.run_started else time.monotonic() - self._started
+        totals: Metadata = {"total_seconds": round(seconds, 3)}
+        if failed.number:
+            totals["failed_attempts"] = failed.number
+        own = self.list_counts
+        lists = ListCounts(own.retries + failed.list_retries, own.seconds + failed.list_seconds)
+        retries = self._retries(report)
+        if retries is not None or failed.retries or lists.seconds:
+            totals |= lists.as_dict()
+            totals["total_retries"] = (retries or 0) + failed.retries + lists.retries
         return totals
 
     def _chart(self) -> Metadata:
@@ -233,8 +260,8 @@ class Step:
         if self.asset:
             self.context.log_event(self._observation(self.asset, "Incomplete.", metadata))
 
-    def _observe_now(self, description: str, metadata: Metadata) -> None:
-        """`context.log_event` would hold the observation back until the step ends."""
+    def observe(self, description: str, metadata: Metadata) -> None:
+        """Leave an observation on the asset at once. `context.log_event` would wait for the step's end."""
         if self.asset:
             run = {"run": dg.MetadataValue.dagster_run(self.context.run_id)}
             observation = self._observation(self.asset, description, metadata | run)

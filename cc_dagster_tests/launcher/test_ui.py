@@ -68,7 +68,9 @@ def ui(tmp_path, *flags):
     """Yields the printed page's URL, then presses Ctrl-C and checks that nothing is left."""
     log = tmp_path / "ui.log"
     log.write_text("")
-    with running(command("ui", "--port", free_port(), *flags), log, cwd=tmp_path) as process:
+    # -P, because the installed command does not import from the shell's folder as `python -m` does.
+    words = [sys.executable, "-P", *command("ui", "--port", free_port(), *flags)[1:]]
+    with running(words, log, cwd=tmp_path) as process:
         wait_for(lambda: "Open " in log.read_text() or process.poll() is not None, PATIENCE)
         assert process.poll() is None, log.read_text()
         yield re.search(r"Open (\S+)", log.read_text())[1]
@@ -193,6 +195,9 @@ def test_terminate_kill_and_resume(origin, dest, home, tmp_path):
     origin.script(keys[0], *[Fault(stall_after=100_000)] * 2)
     settings = "telemetry: {enabled: false}\n"  # with which Dagster frees no slot of a killed run
     (home / "dagster.yaml").write_text(settings)
+    for folder in (tmp_path, home):  # the shell's folder and the home are the user's
+        (folder / "cmd.py").write_text("")
+        (folder / "humanize.py").write_text("")
     everything = "ops: {common_crawl__wet: {config: {sample: null}}}"
     with ui(tmp_path) as url, dg.DagsterInstance.get() as instance:
         wait_for_partitions(instance, 1)
@@ -200,10 +205,10 @@ def test_terminate_kill_and_resume(origin, dest, home, tmp_path):
         wait_for(lambda: staged_bytes(dest) == 100_000 and (dest / keys[-1]).exists(), PATIENCE)
         graphql(url, "mutation($id: String!) { terminateRun(runId: $id) { __typename } }", id=first)
         assert finished(instance, 1)[0].dagster_run.status == Status.CANCELED
-        (record,) = instance.fetch_observations(WET, 5).records
+        (record,) = instance.fetch_observations(WET, 1).records
         assert values(record.asset_observation)["requests"] == 12
 
-        second, third = launch(url, CRAWL, everything), launch(url, CRAWL, everything)
+        second, third = launch(url, CRAWL), launch(url, CRAWL)  # each resumes the first run's selection
         wait_for(lambda: staged_bytes(dest) == 200_000, PATIENCE)
         messages = " ".join(entry.message for entry in instance.all_logs(second))
         worker = psutil.Process(int(re.search(r"Started process for run \(pid: (\d+)", messages)[1]))

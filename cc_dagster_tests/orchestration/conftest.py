@@ -1,7 +1,9 @@
+import asyncio
 import logging
 
 import dagster as dg
 import pytest
+from dagster._core.loader import LoadingContextForTest
 
 from cc_dagster import CommonCrawlResource, build_definitions, list_crawls
 from cc_dagster.orchestration.partitions import add_crawls
@@ -58,6 +60,17 @@ def logged(instance, result, level=logging.INFO):
     """What the run's steps wrote to the log, at this level."""
     entries = instance.all_logs(result.run_id)
     return [entry.user_message for entry in entries if not entry.is_dagster_event and entry.level == level]
+
+
+def checks_in_the_lineage(built, key):
+    """The evaluation that the UI shows for each of the asset's checks, or None if it shows none."""
+    loading = LoadingContextForTest(built.instance)
+    shown = {}
+    for check in built.defs.resolve_asset_graph().get(key).check_keys:
+        record = built.instance.get_latest_asset_check_evaluation_record(check)
+        is_shown = record and asyncio.run(record.targets_latest_materialization(loading))
+        shown[check.name] = record.evaluation if is_shown else None
+    return shown
 
 
 def launchpad(name, **config):

@@ -13,6 +13,7 @@ from cc_dagster.testing import Fault
 from cc_dagster_tests.helpers import CRAWL
 from cc_dagster_tests.orchestration.conftest import (
     WET,
+    checks_in_the_lineage,
     failure,
     launchpad,
     logged,
@@ -63,6 +64,18 @@ def test_an_outage_is_retried_and_leaves_its_reason(origin, project, instance, m
     assert found["failure_kind"] == "origin" and "503" in found["error"]
 
 
+@pytest.mark.parametrize("shards", [1, 2])
+def test_the_totals_count_every_attempt(origin, project, monkeypatch, shards):
+    monkeypatch.setenv("CC_DAGSTER_RETRIES", "2")
+    (key,) = origin.add_crawl(CRAWL, files=1)
+    origin.script(LIST, Fault.slow_down())
+    origin.script(key, Fault(status=503, delay=0.5), *[Fault.slow_down()] * 6)
+    found = project(shards=shards).materialize("wet", CRAWL)
+    assert found["total_retries"] == 1 + 2 + 2 + 1  # for the list, and for the file in each attempt
+    assert found["list_retries"] == 1 and found["total_seconds"] > 0.5
+    assert found["summary"].endswith("6 retries (1 for lists), after 2 failed attempts")
+
+
 def test_the_last_retry_fails_with_our_message(origin, project, monkeypatch):
     monkeypatch.setenv("CC_DAGSTER_RETRIES", "2")
     origin.add_crawl(CRAWL)
@@ -77,7 +90,7 @@ def test_bad_input_is_not_retried(origin, project, instance):
     origin.add_crawl(CRAWL)
     result = project().run("wet", partition=CRAWL, config=launchpad("wet", segment="none"))
     assert not result.success and retries(result) == 0
-    (found,) = observations(instance, WET)
+    _, found = observations(instance, WET)
     assert found["failure_kind"] == "input" and "no segment 'none'" in found["error"]
 
 
@@ -132,7 +145,8 @@ def test_a_stuck_run_shows_on_the_asset_until_it_moves(origin, project, instance
     built.materialize("wet", CRAWL)
     stuck, *_, moving = observations(instance, WET)
     assert (stuck["state"], moving["state"]) == ("stuck", "running") and "503" in stuck["last_error"]
-    assert [evaluation.passed for evaluation in progress_checks(instance)[-2:]] == [False, True]
+    assert [evaluation.passed for evaluation in progress_checks(instance)[-3:]] == [False, True, True]
+    assert checks_in_the_lineage(built, WET)["runs_make_progress"].passed
 
 
 @pytest.mark.parametrize(("shards", "is_raised"), [(1, False), (1, True), (2, False)])

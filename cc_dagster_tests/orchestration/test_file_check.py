@@ -70,6 +70,34 @@ def test_the_check_fails_when_the_destination_is_gone(origin, project, dest):
     assert not dest.exists()
 
 
+@pytest.mark.parametrize(
+    ("name", "folder", "harm"),
+    [
+        ("wet", "manifests", "truncated"),
+        ("wet", "manifests", "deleted"),
+        ("documents", ".cc-dagster/documents", "truncated"),  # deleted, it is read back from the files
+    ],
+)
+def test_the_check_fails_on_a_harmed_manifest_and_its_advice_works(origin, project, dest, name, folder, harm):
+    origin.add_crawl(CRAWL, files=1, documents=1)
+    built = project(check_files=True)
+    assert built.run("wet", "documents", partition=CRAWL).success
+    (manifest,) = (dest / folder).rglob("*.parquet")
+    if harm == "truncated":
+        manifest.write_bytes(manifest.read_bytes()[:100])
+    else:
+        manifest.unlink()
+    key = dg.AssetKey(["common_crawl", name])
+    evaluation = check_alone(built, key)
+    (named,) = map(" ".join, rows(values(evaluation)["damaged"]))
+    assert not evaluation.passed and CRAWL in named
+    if harm == "truncated":
+        assert str(manifest) in named and "Move it out of the way and materialize again" in named
+        manifest.unlink()
+    built.materialize(name, CRAWL)
+    assert check_alone(built, key).passed
+
+
 def test_a_file_outside_the_selection_may_be_deleted(origin, project, dest):
     keys = origin.add_crawl(CRAWL)
     built = project(check_files=True)

@@ -2,12 +2,14 @@
 
 import logging
 import re
+from unittest import mock
 
 import dagster as dg
 import pytest
 
-from cc_dagster import Selection
+from cc_dagster import Selection, remove
 from cc_dagster.orchestration.recorded import recorded_selection
+from cc_dagster.testing import StandIn
 from cc_dagster.testing.archives import make_file
 from cc_dagster_tests.helpers import CRAWL
 from cc_dagster_tests.orchestration.conftest import WET, failure, launchpad, logged, values
@@ -25,7 +27,8 @@ def launch(built, name="wet", **config):
     assert result.success, failure(result)
     found = values(result.get_asset_materialization_events()[-1].materialization)
     files = found.get("sources_selected") or found["files_selected"]
-    return files, " ".join(logged(built.instance, result, logging.WARNING))
+    assert found.get("warnings", "").splitlines() == logged(built.instance, result, logging.WARNING)
+    return files, found.get("warnings", "")
 
 
 @pytest.mark.parametrize(
@@ -38,6 +41,72 @@ def test_a_default_run_never_shrinks_a_partition(origin, project, name, argument
     raised = built.materialize(name, CRAWL, config=launchpad(name, sample=4))
     again = built.materialize(name, CRAWL)
     assert (again["data_version"], again["selection"]) == (raised["data_version"], "sample=4, seed=0")
+
+
+def terminate(built, **config):
+    """Launches a run, and terminates it as soon as its step looks at the partition's history."""
+    instance, fetch = built.instance, built.instance.fetch_materializations
+
+    def fetch_and_terminate(*arguments, **keywords):
+        instance.report_run_canceling(instance.get_runs()[0])
+        return fetch(*arguments, **keywords)
+
+    with (
+        mock.patch("cc_dagster.orchestration.monitor._CHECK_RUN_EVERY", 0),
+        mock.patch.object(instance, "fetch_materializations", fetch_and_terminate),
+    ):
+        result = built.run("wet", partition=CRAWL, config=launchpad("wet", **config))
+    assert result.dagster_run.status == dg.DagsterRunStatus.CANCELED
+
+
+def test_a_click_resumes_a_raised_selection_that_did_not_finish(built, dest):
+    terminate(built, sample=3)
+    assert launch(built) == (3, "")
+    terminate(built, sample="all")
+    terminate(built)
+    assert launch(built) == (6, "")
+    terminate(built, sample=1)
+    assert launch(built) == (6, "")
+
+    terminate(built, sample=5)
+    remove(dest, crawl=CRAWL)
+    assert launch(built) == (2, "")
+    remove(dest, crawl=CRAWL)
+    terminate(built, sample=5)
+    assert launch(built) == (5, "")
+
+
+def test_a_selection_that_was_given_up_or_is_wrong_is_not_resumed(built):
+    terminate(built, sample="all")
+    assert launch(built, shrink=True)[0] == 2
+    assert not built.run("wet", partition=CRAWL, config=launchpad("wet", segment="none")).success
+    assert launch(built) == (2, "")
+
+
+def test_warnings_come_first_from_every_step_and_name_keys(origin, project):
+    keys = origin.add_crawl(CRAWL, files=4, documents=1)
+    origin.remove(keys[0])
+    built = project(shards=2)
+    refusal = failure(built.run("wet", partition=CRAWL))
+    assert "To finish without such files, add `allow_missing`." in refusal
+    found = built.materialize("wet", CRAWL, config=launchpad("wet", allow_missing=True, seed=3))
+    assert list(found)[:2] == ["summary", "warnings"]
+    assert found["warnings"].splitlines() == [
+        "`seed` has no effect without a sample. Set `sample` to a number of files.",
+        "`allow_missing` left out the 1 that `missing` names.",
+    ]
+
+
+@pytest.mark.parametrize("shards", [1, 2])
+def test_a_base_url_in_the_launchpad_reaches_the_run(origin, project, shards):
+    origin.add_crawl(CRAWL)
+    with StandIn() as mirror:
+        mirror.add_crawl(CRAWL)
+        built = project(shards=shards)
+        settings = {"destination": built.defs.resources["common_crawl"].destination}
+        settings["base_url"] = mirror.environment["CC_DAGSTER_BASE_URL"]
+        built.materialize("wet", CRAWL, config={"resources": {"common_crawl": {"config": settings}}})
+        assert (len(mirror.data_requests), origin.data_requests) == (3, [])
 
 
 def test_events_that_were_reported_by_hand_are_ignored(built):
@@ -104,7 +173,7 @@ def test_the_documents_launchpad_names_what_it_ignores(built, tmp_path):
         ("segment=17.80, part=warc", Selection(segment="17.80", part="warc")),
     ],
 )
-def test_the_first_release_recorded_a_selection_only_in_words(words, selection):
+def test_a_selection_that_was_recorded_only_in_words(words, selection):
     assert recorded_selection({"selection": words}) == selection
 
 

@@ -70,7 +70,7 @@ def test_a_crawl_without_hits_is_a_result(site):
 
 def test_a_failure_names_its_pages_on_the_asset(origin, site, instance):
     origin.remove(key := f"crawl-data/{CRAWL}/segments/1800000000000.0/warc/SITES-00001.warc.gz")
-    assert "--allow-missing" in failure(site().run("site_pages", partition=CRAWL))
+    assert "or add `allow_missing` to" in failure(site().run("site_pages", partition=CRAWL))
     observed = observations(instance, PAGES)[-1]
     assert observed["failure_kind"] == "origin"
     assert [name.partition("@")[0] for name, _ in rows(observed["failures"])] == [key] * 6

@@ -33,7 +33,7 @@ def corpus_assets(
         counts = (f"{plural(len(each), 'partition')} of {asset}" for asset, each in documents.items())
         step.context.log.info(f"Taking {' and '.join(counts)}.")
         for warning in choice.warnings:
-            step.context.log.warning(warning)
+            step.warn(warning)
         for mark in inputs.marks(instance, choice.versions):
             instance.report_runless_asset_event(mark)
         return choice._asdict()
@@ -56,8 +56,7 @@ def corpus_assets(
         """By this a sensor can tell that the corpus is out of date."""
         versions = dict(arguments["versions"])
         del versions["destination"]
-        warnings = {"warnings": " ".join(arguments["warnings"])} if arguments["warnings"] else {}
-        return warnings | {
+        return {
             "steps": versions.pop("steps"),
             "documents": dg.MetadataValue.json(versions.pop("documents")),
             "input_values": dg.MetadataValue.json(versions),

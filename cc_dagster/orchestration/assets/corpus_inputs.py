@@ -24,8 +24,8 @@ from cc_dagster.orchestration.recorded import (
     latest_observation,
     removed_partition,
 )
-from cc_dagster.store.base import Store, storage_errors
-from cc_dagster.store.targets import removed_targets
+from cc_dagster.orchestration.removals import Removals
+from cc_dagster.store.base import Store
 
 InputVersions = Mapping[str, Any]  # JSON values that differ whenever a build would
 
@@ -124,7 +124,9 @@ class CorpusInputs:
             changes or "input_values" in built.metadata
         ):  # an earlier release's build names no marker's version
             yield from self.marks(instance, versions, changes)
-        said = latest_observation(instance, self.asset, None, built.time).get("out_of_date", "No.")
+        said = latest_observation(instance, self.asset, None, "out_of_date", built.time).get(
+            "out_of_date", "No."
+        )
         if said != (changes or "No."):
             yield dg.AssetObservation(self.asset, changes or None, {"out_of_date": changes or "No."})
 
@@ -145,13 +147,13 @@ class CorpusInputs:
 
     def _held(self, instance: dg.DagsterInstance, store: Store) -> dict[str, _Partitions]:
         """The materializations to read, by asset and partition. Those removed since do not count."""
-        with storage_errors(store):
-            removed = removed_targets(store)
+        removed = Removals(store)
 
         def is_removed(source: Product, key: str, made: Materialization) -> bool:
             if made.destination == store.root:
                 return source.is_among(removed, key, made)
-            return latest_observation(instance, source.asset, key, made.time).get("state") == "removed"
+            noted = latest_observation(instance, source.asset, key, "state", made.time)
+            return noted.get("state") == "removed"
 
         held: dict[str, _Partitions] = {}
         for source in self.sources:

@@ -25,14 +25,12 @@ from cc_dagster.orchestration.namespace import (
     DownloadSpec,
     Namespace,
 )
-from cc_dagster.orchestration.recorded import latest_materializations, recorded_target, removed_partition
+from cc_dagster.orchestration.recorded import is_removed, latest_materializations, removed_partition
 from cc_dagster.orchestration.step import Step
 from cc_dagster.sources.base import Sources
 from cc_dagster.sources.downloaded import DownloadedSources
 from cc_dagster.sources.stored import StoredSources
 from cc_dagster.store import open_store
-from cc_dagster.store.base import storage_errors
-from cc_dagster.store.targets import was_removed
 
 
 def documents_assets(
@@ -121,21 +119,20 @@ def _stored_sources(step: Step, asset: dg.AssetKey, download: DownloadSpec) -> A
     name = asset.to_user_string()
     typed = typed_names(context.op_config, download.selection)
     if typed:
-        context.log.warning(
+        step.warn(
             f"`{'`, `'.join(typed)}` has no effect here, because this asset extracts whatever {name} holds. "
             f"Set it on {name} and materialize that first, or set `discard_sources: true`."
         )
     found = latest_materializations(context.instance, asset, [step.partition])[step.partition]
     if found["destination"] != step.store.root:
-        context.log.warning(
+        step.warn(
             f"`destination` has no effect here, because documents are stored beside their sources, in "
             f"{found['destination']}. Materialize {name} into {step.store.root} first, or set "
             "`discard_sources: true`."
         )
     store = open_store(found["destination"], step.settings)
-    with storage_errors(store):
-        if was_removed(store, recorded_target(step.crawl, download.subset, found)):
-            raise removed_partition(asset, step.partition)
+    if is_removed(store, step.crawl, download.subset, found):
+        raise removed_partition(asset, step.partition)
     files = plural(found["dagster/partition_row_count"], "file")
     size = human_size(found["size_gb"] * 1e9)
     context.log.info(f"Taking the {files} of {name}, {size} in all.")

@@ -11,15 +11,16 @@ from cc_dagster.core.errors import InputError, NewerFormat
 from cc_dagster.core.settings import Settings
 from cc_dagster.inventory.presence import snapshot_problems
 from cc_dagster.inventory.verification import verify_inventory
+from cc_dagster.orchestration.advice import for_dagster
 from cc_dagster.orchestration.failures import as_failure
+from cc_dagster.orchestration.internals import keep_in_view
 from cc_dagster.orchestration.metadata.values import failures_table
 from cc_dagster.orchestration.namespace import Namespace
 from cc_dagster.orchestration.partitions import crawl_of
-from cc_dagster.orchestration.recorded import Recorded, latest_materialization, recorded_target
+from cc_dagster.orchestration.recorded import Recorded, is_removed, latest_materialization, recorded_target
 from cc_dagster.store import open_store
 from cc_dagster.store.base import storage_errors
-from cc_dagster.store.snapshot_files import snapshot_path
-from cc_dagster.store.targets import was_removed
+from cc_dagster.store.snapshot_files import present_version, snapshot_path
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def files_check(
                 if recorded:
                     rehash = only in (None, partition)
                     findings[partition] = _examine(recorded, partition, subset, settings, rehash)
-        return _result(findings)
+        return keep_in_view(context, _result(findings))
 
     return check
 
@@ -63,11 +64,11 @@ def _examine(
     recorded: Recorded, partition: str, subset: str | None, settings: Settings, rehash: bool
 ) -> _Soundness:
     store = open_store(recorded["destination"], settings)
-    version = recorded["data_version"]
     target = recorded_target(crawl_of(partition), subset, recorded)
     with storage_errors(store):
-        if was_removed(store, target):
+        if is_removed(store, crawl_of(partition), subset, recorded):
             return _Soundness()
+        version = present_version(store, "tree", recorded["data_version"])
         snapshot = snapshot_path("tree", version)
         if store.size(snapshot) is None:
             return _Soundness(
@@ -75,6 +76,9 @@ def _examine(
             )
         try:
             inventory = take_inventory(store)
+            holdings = inventory.of_kind(target.kind, target.crawl)
+            if recorded["dagster/partition_row_count"] and all(one.target != target for one in holdings):
+                return _Soundness(damaged={f"the manifest of {target}": "it is missing"})
             if not rehash:
                 return _Soundness(damaged=snapshot_problems(inventory, version, look_at_files=False))
             found = run_blocking(lambda emit: verify_inventory(inventory, version, target))
@@ -86,9 +90,11 @@ def _examine(
 
 
 def _result(findings: Mapping[str, _Soundness]) -> dg.AssetCheckResult:
-    damaged = {path: why for finding in findings.values() for path, why in finding.damaged.items()}
+    damaged = {
+        path: for_dagster(why) for finding in findings.values() for path, why in finding.damaged.items()
+    }
     unsound = ", ".join(partition for partition, finding in findings.items() if finding.damaged)
-    advice = f"Materialize {unsound} again to repair the files, or give them up with `cc-dagster remove`."
+    advice = f"Materialize {unsound} again to repair the files. `damaged` names them."
     return dg.AssetCheckResult(
         passed=not damaged,
         description=advice if damaged else None,

@@ -85,8 +85,7 @@ def sharded_asset(namespace: Namespace, asset: JobAsset, options: AssetOptions) 
         **shared,
     )
     def plan(context: dg.OpExecutionContext) -> None:
-        with _step(context, namespace, asset) as step:
-            run = _sharded_run(step)
+        with _early_step(context, namespace, asset) as (step, run):
             arguments = asset.decide(step)
             job = _take_on(step, asset, arguments)
             step.run(lambda emit: run.plan(job, emit, arguments))
@@ -97,8 +96,7 @@ def sharded_asset(namespace: Namespace, asset: JobAsset, options: AssetOptions) 
 
         @dg.op(name=f"{stem}_shard_{index}", ins=after, out=nothing, **shared)
         def shard(context: dg.OpExecutionContext) -> None:
-            with _step(context, namespace, asset) as step:
-                run = _sharded_run(step)
+            with _early_step(context, namespace, asset) as (step, run):
                 job = _take_on(step, asset, run.arguments())
                 step.run(lambda emit: run.run_shard(job, (index, options.shards), emit, later_round))
 
@@ -107,8 +105,7 @@ def sharded_asset(namespace: Namespace, asset: JobAsset, options: AssetOptions) 
     def preparing_op(later_round: Round) -> dg.OpDefinition:
         @dg.op(name=f"{name}_{later_round.name}_plan", ins=after, out=nothing, **shared)
         def prepare(context: dg.OpExecutionContext) -> None:
-            with _step(context, namespace, asset) as step:
-                run = _sharded_run(step)
+            with _early_step(context, namespace, asset) as (step, run):
                 job = _take_on(step, asset, run.arguments())
                 step.run(lambda emit: run.prepare(job, later_round, emit))
 
@@ -123,7 +120,7 @@ def sharded_asset(namespace: Namespace, asset: JobAsset, options: AssetOptions) 
             arguments = run.arguments()
             job = _take_on(step, asset, arguments)
             report, histories = step.run(lambda emit: run.gather(job, emit))
-            step.join_shards(histories, run.seconds_before)
+            step.join_shards(histories, run.seconds_before, run.warnings())
             materialization = step.present(
                 report, asset.more_metadata(arguments), asset.event_tags(arguments)
             )
@@ -176,6 +173,17 @@ def _step(context: dg.OpExecutionContext, namespace: Namespace, asset: JobAsset)
     step = Step(context, resource.full_destination(), resource.settings, key, asset.has_progress_check)
     with step.reporting_failures():
         yield step
+
+
+@contextlib.contextmanager
+def _early_step(
+    context: dg.OpExecutionContext, namespace: Namespace, asset: JobAsset
+) -> Iterator[tuple[Step, ShardedRun]]:
+    """A step of a sharded run that comes before the one which presents the result."""
+    with _step(context, namespace, asset) as step:
+        run = _sharded_run(step)
+        yield step, run
+        run.keep_warnings(context.op_def.name, step.warnings)
 
 
 def _take_on(step: Step, asset: JobAsset, arguments: Arguments) -> Job[Any]:

@@ -93,11 +93,10 @@ def _documents(named: NamedQuery, default: ExtractionOptions) -> JobAsset:
     def decide(step: Step) -> Arguments:
         found = latest_materializations(step.context.instance, pages, [step.partition])[step.partition]
         require_sound_files(pages, step.partition, found, step.settings)
-        warnings = list(_surprises(named, found, step))
-        for warning in filter(None, [*warnings, found.get("unmatched")]):
-            step.context.log.warning(warning)
+        for warning in filter(None, [*_surprises(named, found, step), found.get("unmatched")]):
+            step.warn(warning)
         recorded = {name: found.get(name) for name in ("destination", "query", "data_version", "unmatched")}
-        return {**recorded, "warnings": " ".join(warnings), **step.context.op_config}
+        return {**recorded, **step.context.op_config}
 
     def make_job(step: Step, arguments: Arguments) -> ExtractionJob:
         folder = QueryFolder(
@@ -118,7 +117,7 @@ def _documents(named: NamedQuery, default: ExtractionOptions) -> JobAsset:
         kinds=frozenset({"parquet"}),
         decide=decide,
         make_job=make_job,
-        more_metadata=lambda given: {name: given[name] for name in ("unmatched", "warnings") if given[name]},
+        more_metadata=lambda given: {"unmatched": given["unmatched"]} if given["unmatched"] else {},
     )
 
 

@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from cc_dagster.orchestration.internals import check_has_warned
+from cc_dagster.orchestration.internals import check_has_warned, keep_in_view
 from cc_dagster.orchestration.metadata.values import Metadata
 
 _CHECK = "runs_make_progress"
@@ -10,7 +10,7 @@ _ALL_IS_WELL = {"summary": "No run is blocked or stuck."}
 
 
 def progress_check(asset: dg.AssetKey) -> dg.AssetChecksDefinition:
-    """Dagster shows only a check that has a step. A run that is still waiting warns again within seconds."""
+    """The check's own step, which passes. A run that is still waiting warns again within seconds."""
 
     @dg.asset_check(
         asset=asset,
@@ -18,15 +18,11 @@ def progress_check(asset: dg.AssetKey) -> dg.AssetChecksDefinition:
         description="Warns while a run is blocked by the origin's firewall, or has made no progress for "
         "5 minutes. If that run ends meanwhile, the warning stays until the next run.",
     )
-    def check() -> dg.AssetCheckResult:
-        return dg.AssetCheckResult(passed=True, severity=dg.AssetCheckSeverity.WARN, metadata=_ALL_IS_WELL)
+    def check(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
+        result = dg.AssetCheckResult(passed=True, severity=dg.AssetCheckSeverity.WARN, metadata=_ALL_IS_WELL)
+        return keep_in_view(context, result)
 
     return check
-
-
-def without_progress_check(asset: dg.AssetKey) -> dg.AssetSelection:
-    """For jobs of our own, which can spare that step."""
-    return dg.AssetSelection.assets(asset) - dg.AssetSelection.checks(dg.AssetCheckKey(asset, _CHECK))
 
 
 def show_trouble(instance: dg.DagsterInstance, asset: dg.AssetKey, trouble: Metadata | None) -> None:

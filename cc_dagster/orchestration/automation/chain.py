@@ -16,6 +16,7 @@ import dagster as dg
 
 from cc_dagster.core.errors import CommonCrawlError
 from cc_dagster.core.wording import grouped_by_reason
+from cc_dagster.orchestration.advice import for_dagster
 from cc_dagster.orchestration.assets.corpus_inputs import CorpusInputs
 from cc_dagster.orchestration.automation.runs import (
     partition_of,
@@ -27,9 +28,9 @@ from cc_dagster.orchestration.automation.runs import (
 from cc_dagster.orchestration.namespace import Namespace
 from cc_dagster.orchestration.products import Product
 from cc_dagster.orchestration.recorded import Materialization, history_of
+from cc_dagster.orchestration.removals import Removals
 from cc_dagster.orchestration.resource import CommonCrawlResource, destination_of
 from cc_dagster.store.base import Store
-from cc_dagster.store.targets import Target, removed_targets
 
 _Build = tuple[dg.AssetKey, str | None]  # an asset and its partition
 
@@ -134,7 +135,7 @@ class _SensorTick:
         try:
             token = corpus.wanted_build(self._instance, self._store)
         except CommonCrawlError as error:
-            self._reasons[step] = str(error)
+            self._reasons[step] = for_dagster(str(error))
             return
         if token:
             inputs = [
@@ -173,8 +174,8 @@ class _SensorTick:
         return destination_of(self._resource)
 
     @cached_property
-    def _removed(self) -> set[Target]:
-        return removed_targets(self._store)
+    def _removed(self) -> Removals:
+        return Removals(self._store)
 
     def _has_seen(self, built: Materialization, change: Materialization) -> bool:
         """A run that began before the change may have read the earlier version, even if it ended later."""

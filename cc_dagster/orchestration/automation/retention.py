@@ -18,10 +18,10 @@ from cc_dagster.orchestration.failures import as_failure
 from cc_dagster.orchestration.namespace import Namespace
 from cc_dagster.orchestration.products import Product
 from cc_dagster.orchestration.recorded import Materialization, history_of, latest_observation
+from cc_dagster.orchestration.removals import Removals
 from cc_dagster.orchestration.resource import CommonCrawlResource, destination_of
 from cc_dagster.store.base import Store, storage_errors
-from cc_dagster.store.snapshot_files import read_snapshot, retired_versions, stored_versions
-from cc_dagster.store.targets import removed_targets
+from cc_dagster.store.snapshot_files import present_version, read_snapshot, stored_versions
 
 # The numbers from which one reads what a partition holds.
 _AMOUNTS = """dagster/partition_row_count size_gb bytes_stored files_selected files_downloaded files_skipped
@@ -81,14 +81,14 @@ class _Retention:
         self._corpora = corpora
         self._keep = keep
         self._store = store = destination_of(resource)
-        removed = removed_targets(store)
-        stored = set(stored_versions(store, "tree")) - retired_versions(store)
+        removed = Removals(store)
+        stored = set(stored_versions(store, "tree"))
         self._held: dict[Product, dict[str, Materialization]] = {
             product: {
                 key: latest
                 for key, (latest, *_) in product.histories(instance).items()
                 if latest.destination == store.root
-                and latest.version in stored
+                and present_version(store, "tree", latest.version) in stored
                 and not product.is_among(removed, key, latest)
             }
             for product in products
@@ -117,7 +117,8 @@ class _Retention:
             context.log.info(f"Left {product.name} {partition}: something else fetched it, or also uses it.")
             return
         with storage_errors(self._store):
-            removal = remove_snapshots(take_inventory(self._store, "tree"), targets, versions)
+            present = {present_version(self._store, "tree", version) for version in versions}
+            removal = remove_snapshots(take_inventory(self._store, "tree"), targets, present)
         for name, reason in removal.spared.items():
             context.log.info(f"Left {name}: {reason}.")
         if not removal.removed:
@@ -157,13 +158,13 @@ class _Retention:
 def unnoted_removals(
     instance: dg.DagsterInstance, store: Store, products: Sequence[Product]
 ) -> Iterator[dg.AssetObservation]:
-    """For the partitions that `cc-dagster remove` took away, and that do not say so yet."""
-    removed = removed_targets(store)
+    """An observation for each partition that `cc-dagster remove` took away, and that does not say so yet."""
+    removed = Removals(store)
     for product in products:
-        for partition in product.partitions_among(removed):
+        for partition in product.partitions_among(removed.targets):
             latest = next(history_of(instance, product.asset, partition), None)
             if latest and latest.destination == store.root and product.is_among(removed, partition, latest):
-                noted = latest_observation(instance, product.asset, partition, latest.time)
+                noted = latest_observation(instance, product.asset, partition, "state", latest.time)
                 if noted.get("state") != "removed":
                     yield _removal(product, partition, latest, "Removed from the destination.")
 

@@ -11,7 +11,6 @@ import dagster as dg
 from cc_dagster.core.wording import grouped_by_reason
 from cc_dagster.crawls.selection import describe
 from cc_dagster.orchestration.assets.catalog import add_partitions, describe_catalog, read_catalog
-from cc_dagster.orchestration.assets.progress_check import without_progress_check
 from cc_dagster.orchestration.automation.runs import ScheduleStart, reason_to_wait
 from cc_dagster.orchestration.automation.survey import TICK_SECONDS, Standing, Subscription, Survey
 from cc_dagster.orchestration.internals import is_preview
@@ -32,7 +31,7 @@ def download_schedule(namespace: Namespace, subscription: Subscription) -> dg.Sc
 
     @dg.schedule(
         name=subscription.schedule,
-        job=dg.define_asset_job(subscription.job, without_progress_check(subscription.product.asset)),
+        job=dg.define_asset_job(subscription.job, [subscription.product.asset]),
         cron_schedule=namespace.cron_schedule,
         execution_timezone="UTC",
         description=_description(subscription),
@@ -66,8 +65,7 @@ def _cap_on_news(subscription: Subscription) -> str:
     most = min(filter(None, (selection.limit, selection.sample)))
     return (
         f"Each month is capped at {most:,} of its files ({describe(selection)}). To lift the cap, set "
-        "`news_selection` to `all`, or start `cc-dagster ui` with `CC_DAGSTER_SAMPLE=all`, which takes "
-        "whole crawls too."
+        "`news_selection: all` in the definitions or the config file."
     )
 
 

@@ -18,14 +18,15 @@ from cc_dagster.core.errors import BlockedError, CommonCrawlError, InputError
 from cc_dagster.core.wording import printable
 from cc_dagster.crawls.selection import Selection, select
 from cc_dagster.inventory.presence import snapshot_problems
+from cc_dagster.orchestration.advice import for_dagster
 from cc_dagster.orchestration.partitions import crawl_of
 from cc_dagster.orchestration.products import Product
 from cc_dagster.orchestration.recorded import Materialization, default_run_selection, recorded_selection
+from cc_dagster.orchestration.removals import Removals
 from cc_dagster.orchestration.resource import CommonCrawlResource, destination_of
 from cc_dagster.origin.listing import list_files
 from cc_dagster.store.base import Store
 from cc_dagster.store.snapshot_files import kind_of_snapshot, read_snapshot
-from cc_dagster.store.targets import Target, removed_targets
 from cc_dagster.transfer.budget import blocked_until
 
 T = TypeVar("T")
@@ -90,9 +91,9 @@ class Survey:
             when = f" until at least {until:%H:%M} UTC" if until else ""
             return Finding(Standing.UNKNOWN, f"the origin's firewall blocks this address{when}.")
         except InputError as error:
-            return Finding(Standing.NOT_WANTED, str(error))
+            return Finding(Standing.NOT_WANTED, for_dagster(str(error)))
         except CommonCrawlError as error:
-            return Finding(Standing.UNKNOWN, str(error))
+            return Finding(Standing.UNKNOWN, for_dagster(str(error)))
         except OSError as error:
             return Finding(Standing.UNKNOWN, f"the destination cannot be read ({printable(error)}).")
 
@@ -160,8 +161,8 @@ class Survey:
         return {*files["path"].to_pylist()}
 
     @cached_property
-    def _removed(self) -> set[Target]:
-        return removed_targets(self._store)
+    def _removed(self) -> Removals:
+        return Removals(self._store)
 
     def _list(self, partition: str) -> list[str]:
         if partition not in self._lists:

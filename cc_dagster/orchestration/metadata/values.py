@@ -15,10 +15,11 @@ from cc_dagster.store.snapshot_files import read_snapshot, snapshot_path
 Metadata = dict[str, Any]
 
 _MOST_ROWS = 20
+_MOST_WARNINGS = 20
 _LEADING_KEYS = (
     "summary",
-    "unmatched",
     "warnings",
+    "unmatched",
     "failure_kind",
     "error",
     "coverage",
@@ -42,7 +43,20 @@ def summary_line(stored: str, metadata: Metadata) -> str:
     line = f"{stored}; took {human_duration(metadata['total_seconds'])}"
     if "total_retries" in metadata:
         line += ", 1 retry" if metadata["total_retries"] == 1 else f", {metadata['total_retries']:,} retries"
-    return line + (f" ({metadata['list_retries']:,} for lists)" if metadata.get("list_retries") else "")
+    if metadata.get("list_retries"):
+        line += f" ({metadata['list_retries']:,} for lists)"
+    if "failed_attempts" in metadata:
+        line += f", after {plural(metadata['failed_attempts'], 'failed attempt')}"
+    return line
+
+
+def warnings_metadata(warnings: Sequence[str]) -> Metadata:
+    """Each warning once. Of very many, the first say what was asked, and the last how it ended."""
+    shown = list(dict.fromkeys(warnings))
+    if len(shown) > _MOST_WARNINGS:
+        half = _MOST_WARNINGS // 2
+        shown[half:-half] = [f"The run's log has {len(shown) - _MOST_WARNINGS:,} more."]
+    return {"warnings": "\n".join(shown)} if shown else {}
 
 
 def table(columns: Mapping[str, str], rows: Sequence[tuple[Any, ...]]) -> dg.TableMetadataValue:

@@ -176,7 +176,7 @@ def test_the_cap_on_news_is_named_and_a_raised_month_stays_raised(origin, projec
     origin.add_crawl(crawl, "warc", files=3)
     description = built.defs.resolve_schedule_def("common_crawl_news_schedule").description
     for text in (description, skip_message(built, "news")):
-        assert "capped at 1 " in text and "CC_DAGSTER_SAMPLE=all" in text
+        assert "capped at 1 " in text and "`news_selection: all`" in text
     built.materialize("news", MONTHS[-1], config={"ops": {"common_crawl__news": {"config": {"limit": None}}}})
     assert tick(built, "news") == []
     origin.add_crawl(crawl, "warc", files=4)

@@ -12,8 +12,9 @@ from cc_dagster import (
     news_partitions,
     on_content_change,
     remove,
+    verify,
 )
-from cc_dagster_tests.helpers import CRAWL, assert_mirrored
+from cc_dagster_tests.helpers import CRAWL, assert_mirrored, cli
 from cc_dagster_tests.orchestration.automation.conftest import (
     MONTHS,
     NEW,
@@ -22,10 +23,19 @@ from cc_dagster_tests.orchestration.automation.conftest import (
     Sensor,
     add_run,
     publish,
+    skip_message,
     tick,
     turn_on,
 )
-from cc_dagster_tests.orchestration.conftest import WET, Project, observations, values
+from cc_dagster_tests.orchestration.conftest import (
+    WET,
+    Project,
+    checks_in_the_lineage,
+    failure,
+    observations,
+    values,
+)
+from cc_dagster_tests.orchestration.test_file_check import check_alone
 
 Status = dg.DagsterRunStatus
 LAST_MONTH, THIS_MONTH = MONTHS[-2:]
@@ -170,6 +180,38 @@ def test_keep_last_removes_older_crawls_and_nothing_brings_them_back(origin, pro
     publish(origin, NEWER, files=1, documents=2)
     built.materialize("wet", NEWER)
     assert sensor.tick().run_requests
+
+
+def test_a_crawl_of_which_keep_last_spares_a_file_counts_as_removed(origin, project, dest):
+    keys = origin.add_crawl(CRAWL, files=2, documents=1)
+    download(keys[1:], dest)
+    built = project(keep_last=1, check_files=True)
+    automation = Sensor(built, "automation")
+    assert tick(built) == [CRAWL] and not automation.tick().run_requests
+    built.materialize("wet", CRAWL)
+    publish(origin, NEW, files=1, documents=1)
+    built.materialize("wet", NEW)
+    assert Sensor(built, "keep_last").run_what_is_due()
+    assert [(dest / key).exists() for key in keys] == [False, True]
+
+    assert check_alone(built).passed
+    assert CRAWL not in skip_message(built)
+    assert [request.partition_key for request in automation.tick().run_requests] == [NEW]
+    assert "was removed" in failure(built.run("documents", partition=CRAWL))
+    assert not verify(dest).damaged
+    cli("status", dest, "--check")
+
+    built.materialize("wet", CRAWL)
+    assert values(check_alone(built))["files_checked"] == 3
+
+
+def test_a_scheduled_run_passes_every_check_of_its_asset(origin, project):
+    origin.add_crawl(CRAWL, files=1)
+    built = project(check_files=True)
+    job = built.defs.resolve_job_def("common_crawl_wet_job")
+    assert job.execute_in_process(instance=built.instance, partition_key=CRAWL).success
+    shown = checks_in_the_lineage(built, WET)
+    assert len(shown) == 2 and all(evaluation and evaluation.passed for evaluation in shown.values())
 
 
 def test_a_partition_that_was_removed_by_hand_says_so_once(origin, project, dest, instance):
