@@ -9,6 +9,7 @@ from dagster._core.loader import LoadingContextForTest
 import cc_dagster as cc
 from cc_dagster_tests.corpora.conftest import publish_crawls
 from cc_dagster_tests.corpora.helpers import NEW, NEWER, OLD, prose, publish
+from cc_dagster_tests.corpora.test_opt_outs import CLOSED, captured
 from cc_dagster_tests.helpers import REPOSITORY
 from cc_dagster_tests.orchestration.conftest import (  # noqa: F401
     Project,
@@ -127,3 +128,18 @@ def test_the_training_set_example(origin, instance, tmp_path):  # noqa: F811
     assert found["characters"] == sum(map(len, texts))
     filters = {"placeholder": example["placeholder"]}
     assert cc.corpus(tmp_path / "copy", "english", from_lock=found["lock_file"], filters=filters).is_new
+
+
+@pytest.mark.slow
+def test_an_asset_fetches_its_robots_records_shows_its_changes_and_obeys_its_definition(origin, project):  # noqa: F811
+    publish(origin, OLD, {f"https://{host}.example/": prose(host) for host in "abc"})
+    origin.add_indexed_crawl(NEW, [captured("a", CLOSED), captured("b")])
+    origin.add_indexed_crawl(NEWER, [captured("b", CLOSED), captured("c")])
+    built = project(corpora={"web": {"opt_outs": [NEW, NEWER]}}, shards=2)
+    extract(built, OLD)
+    found = built.materialize("web_corpus", None)
+    assert (found["dropped/opted_out"], found["documents_without_robots"]) == (2, 0)
+    assert not is_stale(built)
+    found = project(corpora={"web": {}}).materialize("web_corpus", None)
+    assert (found["pages_added"], found["pages_changed"], found["pages_removed"]) == (2, 0, 0)
+    assert "; 2 added, 0 changed, 0 removed" in found["summary"]

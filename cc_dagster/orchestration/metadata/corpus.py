@@ -69,6 +69,14 @@ def _duplicate_sets(result: Corpus) -> Metadata:
     return {"largest_duplicate_sets": table(columns, rows)} if rows else {}
 
 
+def _changes(result: Corpus) -> str:
+    if result.pages_added is None:
+        return ""
+    return (
+        f"; {result.pages_added:,} added, {result.pages_changed:,} changed, {result.pages_removed:,} removed"
+    )
+
+
 def _completed(job: Job[Any], result: Corpus) -> Completed:
     from cc_dagster.corpora.job import CorpusJob  # these need the extra `corpus`
     from cc_dagster.corpora.output.writer import corpus_schema
@@ -95,7 +103,7 @@ def _completed(job: Job[Any], result: Corpus) -> Completed:
     }
     return Completed(
         summary=f"{result.documents_kept:,} of {plural(result.documents_read, 'document')} kept, "
-        f"{human_size(result.bytes_stored)} in {plural(len(result.locations), 'file')}",
+        f"{human_size(result.bytes_stored)} in {plural(len(result.locations), 'file')}{_changes(result)}",
         value=result,
         metadata=metadata,
     )
