@@ -15,6 +15,7 @@ from urllib.parse import urljoin
 import pyarrow as pa
 
 from cc_dagster.core.concurrency import offload
+from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import Notice
 from cc_dagster.core.wording import human_duration, human_size, plural
 from cc_dagster.crawls.exclusions import Exclusions, hash_of
@@ -24,6 +25,7 @@ from cc_dagster.crawls.surt import ascii_host, split_url, surt_key
 from cc_dagster.inventory.holding import note_last_run
 from cc_dagster.jobs.job import Plan, Run
 from cc_dagster.queries.conditions import Conditions, query_name
+from cc_dagster.queries.counts import PageCounts
 from cc_dagster.queries.fetching.fetcher import Part, in_turn
 from cc_dagster.queries.folder import Found, QueryFolder
 from cc_dagster.queries.hits import Hit, HitSorter, hits_of, table_of
@@ -125,18 +127,26 @@ class RobotsJob(PagesJob):
         counts, ranges = await self._begin(folder, run)
         async with in_turn(folder.lock(None), counts):
             if self.addresses and await offload(asked_addresses, folder) is None:
-                conditions = await offload(_RobotsConditions.of, self.addresses)
-                captures = _NewestCaptures()
-                await offload(folder.save_description, conditions.description)
-                index = IndexFiles(self.store, self.crawl, ranges, run.emit)
-                announce = partial(self._announce, conditions, ranges, run)
-                await find_hits(index, conditions, captures, counts, announce, folder)
-                await offload(self._save_choice, captures, conditions)
+                await self._look_up(counts, ranges, run)
         await offload(note_last_run, self.store, folder.path, self.query)
         return Plan({"query": self.query})
 
     def finish(self, jobs: Sequence[Self]) -> None:
         """It writes no snapshot, as a corpus's lock file holds what the records said."""
+
+    async def _look_up(self, counts: PageCounts, ranges: Ranges, run: Run) -> None:
+        folder = self._folder
+        conditions = await offload(_RobotsConditions.of, self.addresses)
+        captures = _NewestCaptures()
+        index = IndexFiles(self.store, self.crawl, ranges, run.emit)
+        announce = partial(self._announce, conditions, ranges, run)
+        await offload(folder.save_description, conditions.description)
+        try:
+            await find_hits(index, conditions, captures, counts, announce, folder)
+        except InputError:  # a mistyped crawl must leave no query behind
+            await offload(lambda: self.store.delete(self.store.list(folder.private)))
+            raise
+        await offload(self._save_choice, captures, conditions)
 
     def _announce(self, conditions: Conditions, ranges: Ranges, run: Run, of_index: Cost) -> None:
         records = len(self.addresses) + self.later_addresses

@@ -329,6 +329,8 @@ def test_a_part_of_the_subset_is_completed_and_the_cost_of_many_records_is_said(
 def test_without_the_records_nothing_is_built(origin, dest):
     store_pages(dest, {f"https://{host}.example/": host for host in "ab"})
     rows = origin.add_indexed_crawl(NEWER, [captured("a"), captured("b", CLOSED)], files=1)
+    with pytest.raises(cc.InputError, match="There is no crawl 'CC-MAIN-2024-14'"):
+        cc.corpus(dest, "web", opt_outs="CC-MAIN-2024-14", settings=origin.settings())
     key = rows[0]["warc_filename"]
     body = origin.get(key)
     origin.put(key, bytes(len(body)))

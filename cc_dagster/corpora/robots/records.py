@@ -14,7 +14,7 @@ from fastwarc.warc import WarcRecord, WarcRecordType
 
 from cc_dagster.core.errors import IncompleteError
 from cc_dagster.corpora.holdings import FINDERS
-from cc_dagster.corpora.robots.rules import has_rules
+from cc_dagster.corpora.robots.rules import may_forbid
 from cc_dagster.corpora.work.cache import write_pack
 from cc_dagster.documents.reading.text import BAD_RECORD_ERRORS, NotADocument
 from cc_dagster.inventory.graph import Inventory
@@ -144,7 +144,7 @@ def _rules_of(record: WarcRecord) -> str:
     if len(payload) > _MOST_BYTES:  # half a rule would close more than the whole one
         payload = payload[:_MOST_BYTES].rpartition(b"\n")[0]
     text = payload.decode("utf-8-sig", "replace")
-    return text if has_rules(text) else ""
+    return text if may_forbid(text) else ""
 
 
 def _damaged(store: Store, path: str) -> IncompleteError:

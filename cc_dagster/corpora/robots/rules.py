@@ -16,6 +16,7 @@ EVERYONE = "*"
 _LINE = re.compile(r"\s*(user[ _-]?agent|[a-z-]+)(?:\s*:|\s)\s*([^#]*)", re.IGNORECASE)
 _END_OF_LINE = re.compile(r"[\r\n]+")
 _DISALLOW = ("disallow", "dissallow", "dissalow", "disalow", "diasllow", "disallaw")
+_FORBIDDING = re.compile(rf"(?:{'|'.join([*_DISALLOW, *PREFERENCE_FIELDS])})[: \t]+[^\s:]", re.IGNORECASE)
 _PRODUCT = re.compile(r"\*(?!\S)|[a-z0-9_-]+")
 _VERSION_AT_END = re.compile(r"(?<=[a-z])-?[0-9]+$")
 _NEEDS_NORMALIZING = re.compile(r"%[0-9a-fA-F]{2}|[^!-~]+")
@@ -68,9 +69,9 @@ class RobotsRules:
         return None
 
 
-def has_rules(text: str) -> bool:
-    """False for most error pages that were served as a robots.txt, and for files that forbid nothing."""
-    return any(not rule.allows for group in _groups_in(text) for rule in group.access + group.training)
+def may_forbid(text: str) -> bool:
+    """A quick test, which rules out error pages and the many files that forbid nothing."""
+    return bool(_FORBIDDING.search(text))
 
 
 def _groups_in(text: str) -> Iterator[_Group]:
