@@ -77,7 +77,7 @@ async def scan_crawls(
             store=caller.store,
             settings=caller.settings,
             crawl_subset=CrawlSubset(crawl, subset if is_of_pages else parse_subset(subset, crawl)),
-            sources=_held_pages(request) if is_of_pages else _whole_files(request, version),
+            sources=_held_pages(request, version) if is_of_pages else _whole_files(request, version),
             scan=scan,
             replacing="never" if jobs and not caller.dry_run else replacing,
             keep_finished=request.keep_finished,
@@ -95,7 +95,11 @@ def _whole_files(request: ScanRequest, version: str | None) -> Sources:
     )
 
 
-def _held_pages(request: ScanRequest) -> Sources:
+def _held_pages(request: ScanRequest, version: str | None) -> Sources:
+    if version:
+        raise InputError(
+            "`sources` is for whole files. The subset pages takes all that the destination holds."
+        )
     if request.selection or request.discard_sources or request.allow_missing:
         raise InputError(
             "The subset pages is all the single pages that the destination holds, and nothing is downloaded. "

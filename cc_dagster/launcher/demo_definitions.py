@@ -38,12 +38,14 @@ def _build() -> dg.Definitions:
         "where": "length(text) > 100",
         "validation": "20%",
     }
+    table = {"subset": "wet", "rows": "matches", "grep": r"sold (?P<what>a red boat|seven maps)"}
     built = build_definitions(
         resource=resource,
         selection={"sample": 10},
         group_name="demo_generated_data",
         automation=True,
         queries={"example": query},
+        tables={"sales": table},
         corpora={} if "corpus" in lacking else {"demo": corpus},
     )
     # A process for each step would take longer to start than the step takes.

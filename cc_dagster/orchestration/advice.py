@@ -12,13 +12,14 @@ from cc_dagster.corpora.options import CorpusRequest
 from cc_dagster.crawls.selection import Selection
 from cc_dagster.documents.options import ExtractRequest, PagesRequest
 from cc_dagster.queries.options import QueryOptions
+from cc_dagster.tables.options import ScanRequest
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 _KEYS = {"--" + name.replace("_", "-"): name for name in SPECS} | {
     option.flags[-1]: name
-    for kind in (Selection, QueryOptions, PagesRequest, ExtractRequest, CorpusRequest)
+    for kind in (Selection, QueryOptions, PagesRequest, ExtractRequest, ScanRequest, CorpusRequest)
     for name, option in options_of(kind).items()
 }
 _CLICKS = {
@@ -34,6 +35,7 @@ _CLICKS = {
     r"Run `cc-dagster fetch [^`]*` first": "Materialize its files first",
     r"get whole files with `cc-dagster fetch`": "take whole files with `subsets`",
     r"whole sites with `pages`": "whole sites with `queries`",
+    r"give this (table|one) another --name": "rename the table",
     r"\bRun again\b": "Materialize again",
     r"\brun again\b": "materialize again",
 }

@@ -19,6 +19,7 @@ from cc_dagster.documents.options import DocumentOptions
 from cc_dagster.orchestration.advice import speaking_of_keys
 from cc_dagster.orchestration.assets.corpus_spec import corpus_spec
 from cc_dagster.orchestration.assets.pages import pages_spec
+from cc_dagster.orchestration.assets.tables import TableSpec, table_spec
 from cc_dagster.orchestration.automation.chain import automation_sensor
 from cc_dagster.orchestration.automation.discovery import discovery_sensor
 from cc_dagster.orchestration.automation.lateness import LatenessCheck
@@ -89,7 +90,13 @@ class DefinitionsRequest(DocumentOptions):
         "Corpora by name, each of which becomes the asset `<name>_corpus`. A corpus is a mapping with any of "
         "`documents`, `crawls`, `exclude` and the steps of `corpus`."
     )
-    automation: Switch = Switch("Turn on the sensor that keeps documents and corpora up with their sources.")
+    tables: _Named = _Named(
+        "Tables by name, each of which becomes the asset `<name>_table`. A table is a mapping with `rows`, "
+        "either a `subset` or the name of a `query`, and any options of `scan`."
+    )
+    automation: Switch = Switch(
+        "Turn on the sensor that keeps documents, tables and corpora up with their sources."
+    )
     keep_last: Count = Count("Remove each asset's older crawls once it has this many newer ones.")
     warn_after_hours: _Hours = _Hours(
         "How long a published crawl or news file may be missing, while its schedule is on, before the check "
@@ -147,6 +154,8 @@ def build_definitions(request: _Arguments) -> dg.Definitions:
         wiring.add_subset(spec, own if name in extracted else None)
     for name, query in (request.queries or {}).items():
         wiring.add_query(name, pages_spec(query, request.allow_missing))
+    for name, table in (request.tables or {}).items():
+        _add_table(wiring, table_spec(name, table, request.allow_missing), request)
     if not wiring.products:
         raise InputError("subsets is empty. Name at least one, such as wet, or add a query.")
     for name, corpus in (request.corpora or {}).items():
@@ -167,6 +176,16 @@ def build_definitions(request: _Arguments) -> dg.Definitions:
             namespace.resource_key: request.resource,
             namespace.io_manager_key: snapshot_io_manager(namespace.resource_key),
         },
+    )
+
+
+def _add_table(wiring: Wiring, spec: TableSpec, request: _Arguments) -> None:
+    if not spec.subset:
+        wiring.add_table_of_pages(spec)
+        return
+    own: dict[str, Any] = {"selection": spec.selection, "news_selection": None} if spec.selection else {}
+    wiring.add_table_of_files(
+        spec, _download_specs(replace(request, subsets=[spec.subset], **own))[spec.subset]
     )
 
 

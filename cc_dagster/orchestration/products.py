@@ -25,6 +25,7 @@ class Product:
     series: Series
     kind: Kind
     subset: str | None
+    table: str | None = None
 
     @property
     def name(self) -> str:
@@ -47,7 +48,7 @@ class Product:
     def target(self, partition: str, made: Materialization | None) -> Target:
         """What the partition stores. Only a materialization can tell its recipe or its query."""
         name = made.metadata.get(_NAME_KEYS.get(self.kind, "")) if made else None
-        return Target(self.kind, crawl_of(partition), self.subset, name)
+        return Target(self.kind, crawl_of(partition), self.subset, self.table or name)
 
     def is_among(self, removed: Removals, partition: str, made: Materialization | None) -> bool:
         return removed.cover(self.target(partition, made), made.version if made else None)

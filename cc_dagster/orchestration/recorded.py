@@ -103,7 +103,9 @@ def latest_materializations(
 
 
 def recorded_target(crawl: str, subset: str | None, recorded: Recorded) -> Target:
-    """What an asset of files, documents or pages stored, under the name by which `remove` knows it."""
+    """What an asset of files, documents, rows or pages stored, under the name by which `remove` knows it."""
+    if "table" in recorded:
+        return Target("scan", crawl, subset, recorded["table"])
     if "recipe" in recorded:
         return Target("extract", crawl, subset, recorded["recipe"])
     if "query" in recorded:

@@ -47,7 +47,7 @@ def folder_for(text: str, project: Path) -> Path:
 
 
 def with_full_paths(arguments: dict[str, Any], project: Path) -> dict[str, Any]:
-    """The keys of the component, of a query or of a corpus. A wrong value is left for their own checks."""
+    """The keys of the component or of one definition, with full paths. It leaves wrong values alone."""
 
     def full(given: Any) -> Any:
         if isinstance(given, list):
@@ -57,6 +57,10 @@ def with_full_paths(arguments: dict[str, Any], project: Path) -> dict[str, Any]:
         return given
 
     changed = {name: full(arguments[name]) for name in _PATH_KEYS if name in arguments}
-    for name in {"queries", "corpora"} & arguments.keys():
+    module, _, function = str(arguments.get("rows", "")).rpartition(":")
+    file = module if module.endswith(".py") else f"{module}.py"
+    if module and (project / file).is_file():
+        changed["rows"] = f"{project / file}:{function}"
+    for name in {"queries", "tables", "corpora"} & arguments.keys():
         changed[name] = {key: with_full_paths(each or {}, project) for key, each in arguments[name].items()}
     return arguments | changed

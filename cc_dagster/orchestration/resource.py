@@ -13,11 +13,13 @@ from cc_dagster.api.corpus import build_corpus
 from cc_dagster.api.downloads import download_list, fetch_files
 from cc_dagster.api.extraction import extract_crawl
 from cc_dagster.api.pages import fetch_pages
+from cc_dagster.api.scanning import scan_crawls
 from cc_dagster.core.errors import IncompleteError, InputError
 from cc_dagster.core.options import Options, Switch, arguments, model, options_of, require_known
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.settings import SPECS, Settings
 from cc_dagster.corpora.options import CorpusRequest
+from cc_dagster.crawls.ranges import names_several
 from cc_dagster.documents.options import ExtractRequest, PagesRequest
 from cc_dagster.jobs.caller import Caller
 from cc_dagster.migration import open_destination
@@ -28,6 +30,9 @@ from cc_dagster.origin.user_lists import Paths
 from cc_dagster.queries.query import Query
 from cc_dagster.store.base import Store
 from cc_dagster.store.snapshot import Snapshot
+from cc_dagster.tables.functions import RowsOf
+from cc_dagster.tables.job import Replacing
+from cc_dagster.tables.options import ScanRequest
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -60,6 +65,14 @@ class _Download(_InStep, DownloadRequest):
 @arguments
 class _Extract(_OfCrawl, ExtractRequest):
     subset: str
+    _: KW_ONLY
+    sources: Snapshot | None = None
+
+
+@arguments
+class _Scan(_OfCrawl, ScanRequest):
+    subset: str
+    rows: str | RowsOf
     _: KW_ONLY
     sources: Snapshot | None = None
 
@@ -211,10 +224,35 @@ class CommonCrawlResource(_WithSettings):
         """
 
         async def sequence(step: Step, caller: Caller) -> object:
-            if request.sources is not None and (request.selection is not None or request.discard_sources):
-                raise InputError("`sources` are already stored. Leave out `selection` and `discard_sources`.")
-            version = None if request.sources is None else request.sources.data_version
+            version = _version_of_sources(request)
             return await extract_crawl(request.crawl or step.crawl, request.subset, request, caller, version)
+
+        return self._materialize(request, sequence)
+
+    @_takes(_Scan)
+    def scan(self, request: _Scan) -> dg.MaterializeResult[Snapshot]:
+        """Make a table from a crawl's records, as `cc_dagster.scan` does.
+
+        Here `replace` starts the table afresh only if it was made otherwise, since partitions run apart.
+
+        Args:
+            context: The context of your asset or op.
+            subset: Such as "wet" or "wat", or "pages" for the single pages that the destination holds.
+            rows: A kind such as "links", or your function.
+            crawl: A crawl id or "latest". By default it is the crawl of the run's partition.
+            sources: A download in this destination to scan, such as the input from an upstream asset.
+
+        Returns:
+            The materialization. Its value is the `Snapshot` of the table's files.
+        """
+
+        async def sequence(step: Step, caller: Caller) -> object:
+            crawl = request.crawl or step.crawl
+            if names_several(crawl):
+                raise InputError("A materialization has one crawl. Make the asset partitioned by crawl.")
+            replacing: Replacing = "if_changed" if request.replace else "never"
+            version = _version_of_sources(request)
+            return await scan_crawls(crawl, request.subset, request.rows, request, caller, replacing, version)
 
         return self._materialize(request, sequence)
 
@@ -274,6 +312,12 @@ class CommonCrawlResource(_WithSettings):
 
     def _step(self, context: Context, asset: dg.AssetKey | None) -> Step:
         return Step(context, self.full_destination(), self.settings, asset)
+
+
+def _version_of_sources(request: _Extract | _Scan) -> str | None:
+    if request.sources is not None and (request.selection is not None or request.discard_sources):
+        raise InputError("`sources` are already stored. Leave out `selection` and `discard_sources`.")
+    return None if request.sources is None else request.sources.data_version
 
 
 def destination_of(resource: CommonCrawlResource) -> Store:

@@ -11,19 +11,22 @@ from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import printable
 from cc_dagster.crawls.ids import SHIPPED_CRAWLS
 from cc_dagster.crawls.keys import CrawlSubset
-from cc_dagster.crawls.series import MAIN
+from cc_dagster.crawls.series import MAIN, Series
 from cc_dagster.documents.options import DocumentOptions
 from cc_dagster.documents.recipe import Recipe, make_recipe
 from cc_dagster.orchestration.assets.catalog import catalog_asset
 from cc_dagster.orchestration.assets.corpus import corpus_assets
 from cc_dagster.orchestration.assets.corpus_inputs import CorpusInputs, DocumentsAsset
 from cc_dagster.orchestration.assets.corpus_spec import CorpusSpec
-from cc_dagster.orchestration.assets.documents import documents_assets
+from cc_dagster.orchestration.assets.documents import documents_asset
 from cc_dagster.orchestration.assets.downloads import download_asset
 from cc_dagster.orchestration.assets.file_check import files_check
+from cc_dagster.orchestration.assets.job_assets import JobAsset, job_asset
 from cc_dagster.orchestration.assets.named_query import NamedQuery
 from cc_dagster.orchestration.assets.pages import PagesSpec, pages_assets
 from cc_dagster.orchestration.assets.progress_check import progress_check
+from cc_dagster.orchestration.assets.source_files import SourceFiles
+from cc_dagster.orchestration.assets.tables import TableSpec, table_of_files, table_of_pages
 from cc_dagster.orchestration.automation.chain import Follower
 from cc_dagster.orchestration.automation.survey import Subscription
 from cc_dagster.orchestration.metadata.documents import filter_values
@@ -47,6 +50,7 @@ class Wiring:
         self.followers: list[Follower] = []
         self.corpora: list[CorpusInputs] = []
         self._documents: dict[str, DocumentsAsset] = {}
+        self._queries: dict[str, NamedQuery] = {}
 
     def add_subset(self, spec: DownloadSpec, documents: DocumentOptions | None) -> None:
         namespace = self._namespace
@@ -61,10 +65,11 @@ class Wiring:
             return
 
         text = Product(namespace.key(spec.documents_name), spec.series, "extract", spec.subset)
-        self._add(text, documents_assets(namespace, spec, self._options, documents))
+        sources = SourceFiles(namespace, spec, documents.discard_sources)
+        self._add(text, [job_asset(namespace, documents_asset(sources, documents), self._options)])
         self._documents[text.name] = DocumentsAsset(text, documents)
         if documents.discard_sources:
-            self.checks.append(progress_check(text.asset))
+            self._add_origin(sources, text)
             subscribe(product=text, is_as_configured=partial(_has_filters, documents, spec.subset))
         else:
             subscribe(product=files)
@@ -72,7 +77,7 @@ class Wiring:
 
     def add_query(self, name: str, spec: PagesSpec) -> None:
         namespace = self._namespace
-        named = NamedQuery(namespace, name, spec.query)
+        named = self._queries[name] = NamedQuery(namespace, name, spec.query)
         assets = pages_assets(named, spec, self._options)
         pages = Product(named.pages, MAIN, "pages", None)
         self._add(pages, assets[:1])
@@ -89,6 +94,33 @@ class Wiring:
             self._documents[text.name] = DocumentsAsset(text, spec.documents, named)
             self.followers.append(Follower(text, pages))
 
+    def add_table_of_files(self, spec: TableSpec, download: DownloadSpec) -> None:
+        sources = SourceFiles(self._namespace, download, spec.options.discard_sources)
+        table = self._add_table(spec, table_of_files(spec, sources), download.series, download.subset)
+        if sources.are_discarded:
+            self._add_origin(sources, table)
+            self._subscribe(
+                table.name, product=table, list_subset=download.subset, selection=download.selection
+            )
+            return
+        files = next((one for one in self.products if one.asset == sources.stored), None)
+        if not files:
+            raise InputError(
+                f"The table {spec.options.name} scans {download.name}. Add that to `subsets`, or give the "
+                "table `discard_sources: true`."
+            )
+        self.followers.append(Follower(table, files))
+
+    def add_table_of_pages(self, spec: TableSpec) -> None:
+        named = self._queries.get(spec.query or "")
+        if not named:
+            raise InputError(
+                f"The table {spec.options.name} scans the query '{printable(spec.query)}'. Add that to "
+                "`queries`."
+            )
+        table = self._add_table(spec, table_of_pages(spec, named), MAIN, PAGES_SUBSET)
+        self.followers.append(Follower(table, Product(named.pages, MAIN, "pages", None)))
+
     def add_corpus(self, name: str, spec: CorpusSpec) -> None:
         offered = self._documents
         for unknown in sorted({*spec.documents} - offered.keys()):
@@ -97,7 +129,11 @@ class Wiring:
                 f"`documents` to some of: {', '.join(offered) or 'none, until wet or a query is added'}."
             )
 
-        with_robots = [one for one in self.products if one.kind == "pages" or one.subset == "robotstxt"]
+        with_robots = [
+            one
+            for one in self.products
+            if one.kind == "pages" or (one.kind, one.subset) == ("download", "robotstxt")
+        ]
         inputs = CorpusInputs(
             self._namespace, name, spec, [offered[each] for each in spec.documents], with_robots
         )
@@ -106,9 +142,20 @@ class Wiring:
         self.assets += corpus_assets(self._namespace, inputs, self._options)
         self.corpora.append(inputs)
 
+    def _add_table(self, spec: TableSpec, asset: JobAsset, series: Series, subset: str) -> Product:
+        table = Product(self._namespace.key(asset.name), series, "scan", subset, spec.options.name)
+        self._add(table, [job_asset(self._namespace, asset, self._options)])
+        return table
+
+    def _add_origin(self, sources: SourceFiles, product: Product) -> None:
+        """For an asset that downloads its own sources. Several can share the origin's asset."""
+        self.checks.append(progress_check(product.asset))
+        if sources.origin_spec() not in self.assets:
+            self.assets.append(sources.origin_spec())
+
     def _add(self, product: Product, assets: Iterable[dg.AssetsDefinition | dg.AssetSpec]) -> None:
         if any(product.asset == other.asset for other in self.products):
-            raise InputError(f"There would be two assets named {product.name}. Give the query another name.")
+            raise InputError(f"There would be two assets named {product.name}. Give it another name.")
         self.products.append(product)
         self.assets += assets
         if self._check_files:

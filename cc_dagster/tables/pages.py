@@ -14,7 +14,8 @@ from cc_dagster.inventory.holding import read_last_run
 from cc_dagster.inventory.last_exclusions import last_exclusions
 from cc_dagster.jobs.job import Plan, Run
 from cc_dagster.queries.folder import IN_FOLDER, QueryFolder, parse_rows
-from cc_dagster.queries.holdings import find_pages
+from cc_dagster.queries.holdings import PagesHolding, find_pages
+from cc_dagster.queries.robots import asked_addresses
 from cc_dagster.queries.snapshots import SUBSET
 from cc_dagster.sources.base import Sources, Supplied
 from cc_dagster.sources.finished import sources_in
@@ -52,7 +53,7 @@ class HeldPages(Sources):
 
     async def plan(self, store: Store, crawl_subset: CrawlSubset, run: Run) -> Plan:
         holdings = await offload(lambda: find_pages(store, crawl=crawl_subset.crawl))
-        self._queries = [one.query() for one in holdings if self._query in (None, one.query())]
+        self._queries = await offload(self._users_queries, holdings)
         holds_any = holdings or await offload(find_pages, store)
         if not (holds_any or self._query):
             raise InputError(
@@ -85,7 +86,17 @@ class HeldPages(Sources):
             "selection": None,
         }
         advice = "Run the query again, which repairs its records." if loop.failures else ""
-        return Supplied(files=own, about=about | {"files_listed": files.num_rows}, advice=advice)
+        if not shard:
+            own = pa.concat_tables([own, await offload(_other_sources, loop, own)])
+            self.files_listed = self.selected = own.num_rows
+        return Supplied(files=own, about=about | {"files_listed": self.files_listed}, advice=advice)
+
+    def _users_queries(self, holdings: Sequence[PagesHolding]) -> list[str]:
+        """The wanted ones, without those by which a corpus has fetched robots.txt records for itself."""
+        folders = (_folder_of(one.store, f"{one.folder}/") for one in holdings)
+        return [
+            one.query for one in folders if self._query in (None, one.query) and asked_addresses(one) is None
+        ]
 
     def _divide(self, loop: Loop, lacking: Sequence[Source], rows_paths: dict[str, str]) -> None:
         taken = set(_addresses_in_table(loop, {source.key for source in lacking}))
@@ -93,6 +104,14 @@ class HeldPages(Sources):
             captures = _wanted_captures(loop.store, key, rows_paths[key])
             self._captures[key] = {at: one for at, one in captures.items() if one[:2] not in taken}
             taken.update(one[:2] for one in captures.values())
+
+
+def _other_sources(loop: Loop, own: pa.Table) -> pa.Table:
+    """Those of other or removed queries. Their rows belong to the result, as they can stand for its own."""
+    keys = set(own["path"].to_pylist())
+    sources = (item.sound_row.source for item in loop.outputs.items() if item.sound_row)
+    rows = [one.record() | {"size": 0} for one in sources if one and one.key not in keys]
+    return pa.Table.from_pylist(rows, _FILES)
 
 
 def _addresses_in_table(loop: Loop, but_of: set[str]) -> Iterator[Address]:

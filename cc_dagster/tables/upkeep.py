@@ -1,8 +1,9 @@
 """Keeping a table whole: it has one definition, one schema, and one file for each source."""
 
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 
@@ -17,7 +18,9 @@ from cc_dagster.jobs.heartbeats import read_heartbeats
 from cc_dagster.sources.examining import DamagedOutput, describe_new, read_whole
 from cc_dagster.sources.manifest import Output, Source
 from cc_dagster.sources.outputs import Outputs
+from cc_dagster.store.snapshot_files import readable_snapshots, replace_snapshot, snapshot_path
 from cc_dagster.tables.columns import fingerprint
+from cc_dagster.tables.definition import Definition
 from cc_dagster.tables.holdings import holdings_of
 from cc_dagster.tables.scan import Scan
 from cc_dagster.tables.table import Table
@@ -75,10 +78,39 @@ def bring_in_line(table: Table, scan: Scan) -> None:
     is_excluded = partial(_excluded, scan.sites.exclusions) if scan.sites.exclusions else None
     for holding in holdings_of(table):
         outputs = holding.outputs
+        rewritten = {}
         for output in list(_out_of_line(outputs, fingerprint(note.schema), exclusions)):
             stop_check()()
-            _rewrite(outputs, output, note.schema, is_excluded, exclusions)
-        outputs.manifest.compact()
+            rewritten[output.path, output.sha256] = _rewrite(
+                outputs, output, note.schema, is_excluded, exclusions
+            )
+        if rewritten:
+            outputs.manifest.compact()
+            _renew_snapshots(table, outputs, rewritten)
+
+
+def drop_snapshots(table: Table, definition: Definition) -> None:
+    """Delete the snapshots of other definitions, as new files will take the names that they list."""
+    for version, _, about in _snapshots_of(table):
+        if about["definition"] != definition.record():
+            table.store.delete([snapshot_path("tree", version)])
+
+
+def _snapshots_of(table: Table) -> list[tuple[str, pa.Table, dict[str, Any]]]:
+    return [one for one in readable_snapshots(table.store, "tree", {}) if one[2].get("table") == table.name]
+
+
+def _renew_snapshots(table: Table, outputs: Outputs, rewritten: Mapping[tuple[str, str], Output]) -> None:
+    """Have each snapshot that lists a rewritten file lead to one that lists it as it is now."""
+    for version, files, about in _snapshots_of(table):
+        new = [
+            rewritten.get((row["path"], row["sha256"]))
+            for row in files.select(["path", "sha256"]).to_pylist()
+        ]
+        if any(new):
+            kept = files.filter(pa.array([not one for one in new]))
+            renewed = outputs.snapshot_rows(filter(None, new))
+            replace_snapshot(table.store, version, pa.concat_tables([kept, renewed]), about)
 
 
 def _out_of_line(outputs: Outputs, schema: str, exclusions: str | None) -> Iterator[Output]:
@@ -93,7 +125,7 @@ def _rewrite(
     schema: pa.Schema,
     is_excluded: Callable[[pa.Table], Mask] | None,
     exclusions: str | None,
-) -> None:
+) -> Output:
     store = outputs.store
     staged = store.partials / f"{output.identity}-{uuid.uuid4().hex[:8]}.parquet"
     with store.lock("documents", output.identity), store.local_copy(output.path) as file:
@@ -108,6 +140,7 @@ def _rewrite(
         finally:
             staged.unlink(missing_ok=True)
         outputs.manifest.append([new], durable=True)
+    return new
 
 
 def _excluded(exclusions: Exclusions, rows: pa.Table) -> Mask:

@@ -25,13 +25,14 @@ class JobAsset:
     """One asset. `decide` runs once in a run, and `make_job` in each of its steps, with what was decided.
 
     `deps` are upstream assets, or AssetDeps where partitions must be mapped. `decide` looks them up.
-    `more_metadata` is added to the presenter's, and `event_tags` to the tags of the materialization.
+    `more_metadata` and `metadata_of_job` are added to the presenter's, and `event_tags` to the tags.
     """
 
     name: str
     description: str
     make_job: Callable[[Step, Arguments], Job[Any]]
     more_metadata: Callable[[Arguments], Metadata] = lambda arguments: {}
+    metadata_of_job: Callable[[Any], Metadata] = lambda job: {}
     event_tags: Callable[[Arguments], Mapping[str, str]] = lambda arguments: {}
     decide: Callable[[Step], Arguments] = _launchpad_config
     config_schema: Mapping[str, dg.Field] = field(default_factory=dict)
@@ -53,7 +54,11 @@ def job_asset(namespace: Namespace, asset: JobAsset, options: AssetOptions) -> d
             arguments = asset.decide(step)
             job = asset.make_job(step, arguments)
             report = step.carry_out(lambda caller: caller.run([job]))
-            return step.present(report, asset.more_metadata(arguments), asset.event_tags(arguments))
+            return step.present(
+                report,
+                asset.more_metadata(arguments) | asset.metadata_of_job(job),
+                asset.event_tags(arguments),
+            )
 
     definition: dg.AssetsDefinition = dg.asset(
         **_asset_arguments(namespace, asset),
@@ -122,7 +127,9 @@ def sharded_asset(namespace: Namespace, asset: JobAsset, options: AssetOptions) 
             report, histories = step.run(lambda emit: run.gather(job, emit))
             step.join_shards(histories, run.seconds_before, run.warnings())
             materialization = step.present(
-                report, asset.more_metadata(arguments), asset.event_tags(arguments)
+                report,
+                asset.more_metadata(arguments) | asset.metadata_of_job(job),
+                asset.event_tags(arguments),
             )
             run.clear()
             return materialization

@@ -25,7 +25,8 @@ from cc_dagster.store.snapshot_files import present_version, read_snapshot, stor
 
 # The numbers from which one reads what a partition holds.
 _AMOUNTS = """dagster/partition_row_count size_gb bytes_stored files_selected files_downloaded files_skipped
-    files_adopted sources_selected sources_extracted sources_skipped documents_kept pages hosts""".split()
+    files_adopted sources_selected sources_extracted sources_skipped documents_kept pages hosts
+    sources_scanned records_scanned rows""".split()
 
 
 class _Expired(NamedTuple):

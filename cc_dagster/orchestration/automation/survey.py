@@ -156,7 +156,7 @@ class Survey:
             files = read_snapshot(self._store, "tree", made.version)[0]
         except InputError:
             return set()
-        if kind_of_snapshot(files.column_names) == "extract":
+        if kind_of_snapshot(files.column_names) in ("extract", "scan"):
             return {*pc.struct_field(pc.list_flatten(files["sources"]), "path").to_pylist()}
         return {*files["path"].to_pylist()}
 

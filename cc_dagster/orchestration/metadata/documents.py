@@ -10,6 +10,7 @@ from cc_dagster.api.inventory import take_inventory
 from cc_dagster.core.concurrency import run_blocking
 from cc_dagster.core.errors import IncompleteError
 from cc_dagster.core.reports.extraction import Extraction
+from cc_dagster.core.reports.scan import ScanReport
 from cc_dagster.core.wording import human_size, plural
 from cc_dagster.documents.extraction import ExtractionJob
 from cc_dagster.documents.extractors import names
@@ -33,6 +34,7 @@ from cc_dagster.orchestration.metadata.values import (
     table,
 )
 from cc_dagster.sources.downloaded import DownloadedSources
+from cc_dagster.sources.job import SourcesJob
 from cc_dagster.store.base import Store
 from cc_dagster.store.snapshot import Snapshot
 
@@ -40,38 +42,38 @@ _PREVIEW_ROWS = 5
 _PREVIEW_CHARACTERS = 100
 
 
-def extraction_metadata(result: Extraction) -> Metadata:
-    """All that is known of an extraction, whether or not it completed."""
-    done = result.sources_extracted + result.sources_skipped
+def sources_metadata(result: Extraction | ScanReport, sources_read: int, unit: str) -> Metadata:
+    """What an extraction and a scan both report, whether or not they completed."""
+    done = sources_read + result.sources_skipped
     return {
         **(transfer_metadata(result.download) if result.download else {}),
         "coverage": coverage(done, result.sources_selected, result.files_listed, result.sources_missing),
         **numbers(result.as_dict()),
-        "dropped_by_reason": counts_table("reason", "documents", result.dropped_by_reason),
+        "dropped_by_reason": counts_table("reason", unit, result.dropped_by_reason),
+        "location": dg.MetadataValue.path(result.location),
+        **problem_tables(failures=result.failures, missing=result.missing),
+    }
+
+
+def extraction_metadata(result: Extraction) -> Metadata:
+    return sources_metadata(result, result.sources_extracted, "documents") | {
         "languages": counts_table("language", "documents", result.languages),
         "filters": result.filters,
         "recipe": result.recipe,
         "extractor": result.extractor,
-        "location": dg.MetadataValue.path(result.location),
-        **problem_tables(failures=result.failures, missing=result.missing),
     }
 
 
 def filter_values(recipe: Recipe) -> dict[str, Any]:
     """All that makes it another recipe for good, which the extractor's version and exclusions do not."""
     extractor = names.family(recipe.extractor)
-    later = {
-        "extractor": extractor if extractor not in ("wet", names.DEFAULT) else None,
-        "details": recipe.details,
-        "mime": list(recipe.mime),
-        "domains": recipe.domains,
+    values = {"any_language": False, **recipe.record()}
+    values["extractor"] = extractor if extractor not in ("wet", names.DEFAULT) else None
+    return {
+        name: list(value) if isinstance(value, tuple) else value
+        for name, value in values.items()
+        if name not in ("hash", "query", "exclusions") and value is not None
     }
-    first = {
-        "languages": list(recipe.languages),
-        "min_length": recipe.min_length,
-        "any_language": recipe.any_language,
-    }
-    return first | {name: value for name, value in later.items() if value}
 
 
 def _asked(job: ExtractionJob) -> Metadata:
@@ -84,7 +86,7 @@ def _asked(job: ExtractionJob) -> Metadata:
     return (selection_metadata(downloaded.selection) if downloaded else {}) | asked
 
 
-def _opening(job: ExtractionJob, result: Extraction) -> str | None:
+def opening_of_download(job: SourcesJob[Any], result: Extraction | ScanReport) -> str | None:
     if not isinstance(job.sources, DownloadedSources):
         return None
     present = result.download.files_skipped if result.download else 0
@@ -99,9 +101,7 @@ def _completed(job: ExtractionJob, result: Extraction) -> Completed:
     of_documents = {
         "content_version": result.content_version,
         "preview": documents_preview(job.store, files, result.data_version),
-        "dagster/column_schema": column_schema(
-            schema_of(job.recipe.details, from_responses=job.recipe.reads_html)
-        ),
+        "dagster/column_schema": column_schema(documents_schema(job.recipe)),
         "dagster/partition_row_count": result.documents_kept,
     }
     return Completed(
@@ -115,16 +115,20 @@ EXTRACTION = Presenter(
     stats=extraction_metadata,
     completed=_completed,
     asked=_asked,
-    opening=_opening,
+    opening=opening_of_download,
     retries=lambda result: result.download and result.download.retries,
 )
 
 
-def column_lineage(source: dg.AssetKey, details: bool) -> Metadata:
+def documents_schema(recipe: Recipe) -> pa.Schema:
+    return schema_of(recipe.details, from_responses=recipe.reads_html)
+
+
+def column_lineage(source: dg.AssetKey, schema: pa.Schema) -> Metadata:
     # Every column comes from the archive that a manifest row names; `sha256` stands for its bytes.
     columns = {
         name: [dg.TableColumnDep(source, "path" if name == "file_path" else "sha256")]
-        for name in schema_of(details).names
+        for name in schema.names
     }
     return {"dagster/column_lineage": dg.TableColumnLineage(columns)}
 

@@ -10,8 +10,10 @@ from cc_dagster.orchestration.metadata.documents import EXTRACTION
 from cc_dagster.orchestration.metadata.downloads import DOWNLOAD, LISTED_PAGES
 from cc_dagster.orchestration.metadata.pages import PAGES
 from cc_dagster.orchestration.metadata.presenter import Presenter
+from cc_dagster.orchestration.metadata.tables import SCAN
 from cc_dagster.queries.job import ListedPagesJob, QueryJob
 from cc_dagster.queries.listed import EmptySnapshotJob
+from cc_dagster.tables.job import ScanJob
 
 
 def presenter_of(job: Job[Any]) -> Presenter:
@@ -24,5 +26,7 @@ def presenter_of(job: Job[Any]) -> Presenter:
             return LISTED_PAGES
         case ExtractionJob():
             return EXTRACTION
+        case ScanJob():
+            return SCAN
         case _:  # its class needs the extra `corpus`
             return CORPUS
