@@ -1,15 +1,15 @@
-"""The benchmarks of corpora: speed beside datatrove, and planted copies."""
+"""The benchmarks of corpora: speed and wrong drops beside datatrove, and planted copies."""
 
 import contextlib
 import gzip
 import itertools
-import random
+import json
+import math
 import shutil
-import string
 import sys
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from pathlib import Path
@@ -20,12 +20,11 @@ import pyarrow.parquet as pq
 
 import cc_dagster as cc
 from benchmarks.clients import CC_DAGSTER, OURS, Measure, measure, print_start, print_times
+from benchmarks.families import FAMILIES, TextGenerator, Words, drifting_versions, passages_of
 from benchmarks.sandbox import Lab
 from cc_dagster.core.workers import default_workers
 from cc_dagster.testing import StandIn
 from cc_dagster.testing.archives import make_keys
-
-Words = list[str]
 
 _CRAWLS = ("CC-MAIN-2024-18", "CC-MAIN-2024-22")
 _PAIRS = 5000
@@ -60,42 +59,6 @@ for number, (steps, tasks) in enumerate(stages):
 """
 
 
-class TextGenerator:
-    """Generates texts from 50,000 made-up words, whose frequencies follow Zipf's law."""
-
-    def __init__(self, seed: int = 0) -> None:
-        self.rng = rng = random.Random(seed)
-        words = ["".join(rng.choices(string.ascii_lowercase, k=rng.randint(2, 9))) for _ in range(50_000)]
-        self._pool = [word for rank, word in enumerate(words, 10) for _ in range(1 + 50_000 // rank)]
-
-    def words(self, count: int) -> Words:
-        return self.rng.choices(self._pool, k=count)
-
-    def with_copies(self, count: int, shortest: int, longest: int) -> Iterator[Words]:
-        """Of each ten texts, one is an exact copy of an earlier one, and two are copies with a word added."""
-        earlier: list[Words] = []
-        for number in range(count):
-            if number % 10 < 7:
-                earlier[number % 9973 : number % 9973 + 1] = [self.words(self.rng.randint(shortest, longest))]
-                yield earlier[min(number % 9973, len(earlier) - 1)]
-            else:
-                yield self.rng.choice(earlier) + self.words(number % 10 > 7)
-
-    def pair(self, lowest: float, highest: float) -> tuple[Words, Words]:
-        """Two texts whose 5-grams have a Jaccard similarity in this range. They differ in scattered words."""
-        while True:
-            first = self.words(self.rng.randint(100, 600))
-            changes = round(len(first) * (1 - (2 * lowest / (1 + lowest)) ** 0.2) * self.rng.uniform(0.8, 1))
-            second = first.copy()
-            for place, word in zip(
-                self.rng.sample(range(len(first)), changes), self.words(changes), strict=True
-            ):
-                second[place] = word
-            left, right = ({*zip(*(text[at:] for at in range(5)), strict=False)} for text in (first, second))
-            if lowest <= len(left & right) / len(left | right) <= highest:
-                return first, second
-
-
 def _extracted(folder: Path, texts: Iterable[Words], files: int, in_a_file: int) -> Path:
     """A destination with the texts as documents of two crawls. Each URL ends in its text's number."""
     numbered = enumerate(texts)
@@ -115,7 +78,7 @@ def _record(number: int, words: Sequence[str]) -> bytes:
     return (
         f"WARC/1.0\r\nWARC-Type: conversion\r\nWARC-Target-URI: {url}\r\n"
         f"WARC-Date: 2024-05-18T01:58:10Z\r\nWARC-Record-ID: <{record_id}>\r\n"
-        f"Content-Type: text/plain\r\nContent-Length: {len(text)}\r\n\r\n{text}\r\n\r\n"
+        f"Content-Type: text/plain\r\nContent-Length: {len(text.encode())}\r\n\r\n{text}\r\n\r\n"
     ).encode()
 
 
@@ -153,14 +116,20 @@ def _kept_numbers(folder: Path) -> list[int]:
     return [int(url.rpartition("/")[2]) for url in urls]
 
 
+def _datatrove_command(destination: Path) -> list[object]:
+    """The command but for its last argument, the limit. It writes to `datatrove` beside the destination."""
+    script = destination.with_name("with_datatrove.py")
+    script.write_text(_DATATROVE)
+    output = destination.with_name("datatrove")
+    return [sys.executable, script, destination / "documents", output, default_workers()]
+
+
 def beside_datatrove(lab: Lab) -> None:
     """MinHash deduplication of 100,000 documents of 200 to 800 words, Parquet to Parquet, on all cores"""
     folder = lab.folder / "runs" / "beside"
     texts = TextGenerator().with_copies(_DOCUMENTS, 200, 800)
     destination = _extracted(folder / "dest", texts, 8, _DOCUMENTS // 8)
-    script = folder / "with_datatrove.py"
-    script.write_text(_DATATROVE)
-    theirs = [sys.executable, script, destination / "documents", folder / "datatrove", default_workers()]
+    theirs = _datatrove_command(destination)
     start, results = measure([*theirs, 1], folder), defaultdict(list)
     for _ in range(lab.rounds):
         shutil.rmtree(folder / "datatrove", ignore_errors=True)
@@ -188,3 +157,39 @@ def planted_copies(lab: Lab) -> None:
     for index, (lowest, highest) in enumerate(ranges):
         merged = sum(left[pair] < 2 for pair in range(index * _PAIRS, (index + 1) * _PAIRS))
         print(f"similarity {lowest} to {highest}: {merged:,} merged, {merged / _PAIRS:.2%}")
+
+
+def wrong_drops(lab: Lab) -> None:
+    """What each tool drops from families of pages that are similar but distinct, and its time"""
+    print(f"| pages | dropped by {OURS} | dropped by datatrove |\n|---|---|---|")
+    for name, make in FAMILIES.items():
+        _print_losses(lab, name, make(TextGenerator()), set)
+    _print_losses(lab, "passages of a drifting text", drifting_versions(TextGenerator(), 500), passages_of)
+    real = lab.real_pages / "sites-whole.json.gz"
+    if real.exists():
+        texts = json.loads(gzip.decompress(real.read_bytes())).values()
+        _print_losses(lab, "different texts of real pages", list(texts), set)
+
+
+def _print_losses(
+    lab: Lab, name: str, texts: Sequence[str], units: Callable[[Sequence[str]], set[str]]
+) -> None:
+    folder = lab.folder / "runs" / name.replace(" ", "-")
+    destination = _extracted(folder / "dest", ([text] for text in texts), 2, math.ceil(len(texts) / 2))
+    whole = len(units(_texts_in(destination / "documents")))
+    ours = build_anew(destination)
+    theirs = measure([*_datatrove_command(destination), -1], folder)
+    outputs = next(destination.glob("corpora/bench/*/data")), folder / "datatrove" / "data"
+    cells = (
+        f"{whole - len(units(_texts_in(output))):,} in {run.seconds:.1f} s"
+        for output, run in zip(outputs, (ours, theirs), strict=True)
+    )
+    print(f"| {whole:,} {name} | {' | '.join(cells)} |", flush=True)
+
+
+def _texts_in(folder: Path) -> list[str]:
+    return [
+        text
+        for file in folder.rglob("*.parquet")
+        for text in pq.ParquetFile(file).read(["text"])[0].to_pylist()
+    ]

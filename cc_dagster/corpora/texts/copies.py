@@ -36,6 +36,7 @@ _OWN_WEIGHT = 3
 _MENU_WEIGHT = 1  # of a word in a short line before or after all that is shared, as another site's menu is
 _SHARED_WEIGHT = -2  # so that a stock phrase does not end a paragraph, and scattered edits make none
 _LEAST_SHARED = 0.85  # of the copy's 5-grams
+_WORDS_FOR_AN_EDIT = 50  # more differences than one in so many words are a form that was filled in
 _SLOTS_FOR_A_WORD = 128
 _WORDS_AT_ONCE = 1 << 15  # so that the arrays stay in the processor's cache
 _LONG_LINE = 80  # bytes
@@ -139,9 +140,12 @@ def _are_copies(pages: Sequence[Wording], originals: Sequence[Wording]) -> Mask:
     weights = np.where(is_own, np.where(is_menu, _MENU_WEIGHT, _OWN_WEIGHT), _SHARED_WEIGHT)
     has_paragraph = _heaviest_stretches(weights, firsts) >= _PARAGRAPH * _OWN_WEIGHT
     is_mostly_shared = shared >= _LEAST_SHARED * (counts - (GRAM - 1))
+    starts_an_edit = is_own & ~np.roll(is_own, 1)
+    starts_an_edit[firsts] = is_own[firsts]
+    has_few_edits = total(starts_an_edit) <= np.maximum(counts // _WORDS_FOR_AN_EDIT, 1)
     # However short, an article under a long menu is much of the page's running text.
     has_own_subject = 3 * total(is_own & is_running) > total(is_running)
-    return is_mostly_shared & ~has_paragraph & ~has_own_subject
+    return is_mostly_shared & has_few_edits & ~has_paragraph & ~has_own_subject
 
 
 def _known_grams(
