@@ -5,7 +5,17 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import corpus, downloads, extraction, large_destination, pages, quality, scale, simulation
+from benchmarks import (
+    corpus,
+    downloads,
+    extraction,
+    large_destination,
+    pages,
+    quality,
+    scale,
+    searches,
+    simulation,
+)
 from benchmarks.sandbox import Lab, enter_sandbox
 
 WORK = {
@@ -26,6 +36,7 @@ WORK = {
     "hits": pages.a_million_hits,
     "index": pages.index_requests,
     "get": pages.look_ups,
+    "search": searches.memory_of_outputs,
     "dedup": corpus.beside_datatrove,
     "boilerplate": quality.without_boilerplate,
     "copies": corpus.planted_copies,

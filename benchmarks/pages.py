@@ -20,6 +20,7 @@ from warcio import ArchiveIterator
 
 from benchmarks.clients import CC_DAGSTER, OURS, Measure, measure, median, print_start, print_times
 from benchmarks.sandbox import URL, Lab
+from benchmarks.searches import one_urls_history
 from cc_dagster.testing import Fault, Page, StandIn
 from cc_dagster.testing.indexes import Row, cdx_line, make_warcs
 
@@ -255,7 +256,7 @@ def index_requests(lab: Lab) -> None:
 
 
 def look_ups(lab: Lab) -> None:
-    """`get` in a cluster.idx of 1.2 million lines, with 20 ms added to each reply; then a distant URL"""
+    """`get` in a cluster.idx of 1.2 million lines, with 20 ms added to each reply; a distant URL; a history"""
     hosts = ("example.org", "zz.example.za")
     texts = [" ".join(_words(number, 12)) for number in range(150)]
     article = "".join(f"<p>{text}</p>{_text(number, 100)}" for number, text in enumerate(texts))
@@ -295,6 +296,7 @@ def look_ups(lab: Lab) -> None:
                         sys.exit(f"get printed the wrong text for {host}")
             print_times(results, f"{name}, first")
             print(", ".join(f"{turn}: {count} requests" for turn, count in requests.items()))
+    one_urls_history(lab)
 
 
 def _index_with_full_blocks(rows: Sequence[Row]) -> dict[str, bytes]:
