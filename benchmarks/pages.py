@@ -256,7 +256,7 @@ def index_requests(lab: Lab) -> None:
 
 
 def look_ups(lab: Lab) -> None:
-    """`get` in a cluster.idx of 1.2 million lines, with 20 ms added to each reply; a distant URL; a history"""
+    """`get` in a cluster.idx of 1.2 million lines, with 20 ms added to each reply; then a URL's history"""
     hosts = ("example.org", "zz.example.za")
     texts = [" ".join(_words(number, 12)) for number in range(150)]
     article = "".join(f"<p>{text}</p>{_text(number, 100)}" for number, text in enumerate(texts))

@@ -1,4 +1,4 @@
-"""The benchmarks of `search`: one URL's history, and the memory of each output."""
+"""The benchmarks of `search`: one URL's history, and the memory of large results."""
 
 import gzip
 import json
@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.clients import CC_DAGSTER, measure
+from benchmarks.clients import CC_DAGSTER, Measure, measure
 from benchmarks.sandbox import Lab
 from cc_dagster.crawls.ids import SHIPPED_CRAWLS
 from cc_dagster.testing import Page, StandIn
@@ -59,21 +59,20 @@ def one_urls_history(lab: Lab) -> None:
         if json.loads(next(line for line in log.open() if line.startswith("{")))["pages"] != len(crawls):
             sys.exit("search did not find the URL in every crawl")
         size = sum(request.bytes_sent for request in origin.requests if request.key.endswith("cluster.idx"))
-        print(
-            f"history, moving {name}: {size / 1e6:.0f} MB of cluster.idx; {len(origin.data_requests)} requests"
-        )
+        requests = len(origin.data_requests)
+        print(f"history, moving {name}: {size / 1e6:.0f} MB of cluster.idx; {requests} requests")
 
 
 def memory_of_outputs(lab: Lab) -> None:
-    """`search` for 60,000 and 600,000 hits, each with a digest of its own; one round"""
+    """`search` for 600,000 and 1,800,000 hits, each with a digest of its own; one round"""
     crawl = SHIPPED_CRAWLS[-1]
     _, (row,) = make_warcs(crawl, [Page("https://example.org/", "x")], files=1)
     shard, cluster = bytearray(), []
-    for start in range(0, 600_000, _LINES_IN_A_BLOCK):
+    for start in range(0, 1_800_000, _LINES_IN_A_BLOCK):
         lines = []
         for number in range(start, start + _LINES_IN_A_BLOCK):
-            host, path = f"h{number // 20:05}", f"articles/a-path-of-about-the-usual-length/{number:06}"
-            part = "a" if number < 60_000 else "b"
+            host, path = f"h{number // 20:05}", f"articles/a-path-of-about-the-usual-length/{number:07}"
+            part = "a" if number < 600_000 else "b"
             own = {
                 "url": f"https://{host}.{part}.example.org/{path}",
                 "content_digest": f"{number:032}"[::-1],
@@ -82,8 +81,10 @@ def memory_of_outputs(lab: Lab) -> None:
         block = gzip.compress("".join(lines).encode(), 1)
         cluster.append(f"{lines[0].partition(' {')[0]}\tcdx-00000.gz\t{len(shard)}\t{len(block)}\t1\n")
         shard += block
-    outputs = {"table": [], "--json": ["--json"], "--by digest": ["--by", "digest", "--json"]}
-    outputs |= {ending: ["--output", lab.folder / f"hits{ending}"] for ending in (".csv", ".parquet")}
+    outputs = {
+        "--json": ["--json"],
+        "--by digest": ["--by", "digest", "--output", lab.folder / "groups.parquet"],
+    }
     with StandIn() as origin:
         origin.crawls.append(crawl)
         origin.put(f"cc-index/collections/{crawl}/indexes/cdx-00000.gz", bytes(shard))
@@ -91,14 +92,14 @@ def memory_of_outputs(lab: Lab) -> None:
         for name, flags in outputs.items():
             peaks = []
             for domain in ("a.example.org", "example.org"):
-                peak, log = _search(lab, origin, crawl, "--domain", domain, *flags)
-                peaks.append(f"{peak:.0f} MB")
+                run, log = _search(lab, origin, crawl, "--domain", domain, *flags)
+                peaks.append(f"{run.peak_mb:.0f} MB in {run.cpu_seconds:.0f} s of CPU")
                 log.unlink()
             print(f"{name:24} peak {' and '.join(peaks)}", flush=True)
 
 
-def _search(lab: Lab, origin: StandIn, *words: object) -> tuple[float, Path]:
-    """Gives the peak of its memory in MB, and the file with what it printed."""
+def _search(lab: Lab, origin: StandIn, *words: object) -> tuple[Measure, Path]:
+    """Gives its measure, and the file with what it printed."""
     folder = Path(tempfile.mkdtemp(dir=lab.folder))
     where = ["--base-url", origin.base_url, "--catalog-url", origin.catalog_url, "--rate", 0]
-    return measure([*CC_DAGSTER, "search", *words, *where], folder).peak_mb, folder / "log"
+    return measure([*CC_DAGSTER, "search", *words, *where], folder), folder / "log"
