@@ -122,11 +122,13 @@ def test_match(origin, dest, places):
 
 
 def test_all_is_every_crawl_that_can_answer_and_the_others_are_named(history):
-    history.crawls.append("CC-MAIN-2026-47")
+    history.crawls += [f"CC-MAIN-2026-{week}" for week in (34, 39, 43, 47)]
     result = cc.search("all", cc.Query(urls=ABOUT), by="digest", on_event=(told := []).append)
     years = [(row["pages"], row["first_time"].year, row["last_time"].year) for row in result]
     assert years == [(2, 2015, 2024), (2, 2019, 2021), (1, 2021, 2021)]
-    assert "CC-MAIN-2012: ARC files" in notices(told) and "CC-MAIN-2026-47: no usable index" in notices(told)
+    assert "CC-MAIN-2012: ARC files" in notices(told) and "2026-34..CC-MAIN-2026-47: no usable" in notices(
+        told
+    )
     for narrowed, lacks in (({"languages": "eng"}, "languages"), ({"mime": "text/html"}, "types")):
         result = cc.search("all", cc.Query(urls=ABOUT, **narrowed))
         assert (result.pages, result.skipped["CC-MAIN-2015-11"]) == (4, f"no {lacks} in the index.")

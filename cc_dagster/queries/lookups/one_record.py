@@ -29,6 +29,7 @@ from cc_dagster.transfer.retrying import Retrier
 _FILE_AND_OFFSET = re.compile(r"(.+\.(?:gz|warc|wet)):([0-9]{1,15})")
 _LONGEST_MEMBER = LONGEST_RECORD // 8  # payloads are cut at 5 MiB
 _CRAWLS_BEFORE_A_NOTICE = 3  # most look-ups end sooner
+_LAST_YEAR_NEAR_ARC = 2013  # for a later date, the crawls of ARC files cannot be the nearest
 
 
 class Fetched(NamedTuple):
@@ -103,14 +104,6 @@ async def fetch_capture(
             )
         )
     return fetched
-
-
-async def fetch_newest(
-    searcher: Searcher, url: str, conditions: Conditions, crawls: Sequence[str], emit: OnEvent
-) -> Fetched:
-    for crawl in crawls:
-        conditions.require_answerable(crawl)
-    return await fetch_capture(searcher, url, conditions, Crawls(list(crawls)), None, emit)
 
 
 async def _fetch(searcher: Searcher, hit: Hit) -> Fetched:

@@ -8,15 +8,15 @@ import weakref
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from cc_dagster.core.concurrency import stop_check
 from cc_dagster.store.formats import BATCH_ROWS
 
 _ROWS_IN_MEMORY = 100_000
-_MOST_PASSES = 40
-_SAMPLES_FOR_A_PASS = 100
+_MOST_PARTS = 100  # each is an open file
+_SAMPLES_FOR_A_PART = 100
 
 SortKey = Callable[[pa.Table], pa.ChunkedArray]
 
@@ -65,22 +65,24 @@ class TemporaryRows:
 
     def stretches(self, key: SortKey) -> Iterator[pa.Table]:
         """The rows in parts that fit in memory. Each part's keys all come before those of the next."""
+        bounds = np.array(self._bounds(key), object)
+        parts = [TemporaryRows(self.schema) for _ in range(len(bounds) + 1)]
         check = stop_check()
-        for low, high in pairwise([None, *self._bounds(key), None]):
-            parts = [self.schema.empty_table()]
-            for rows in map(pa.table, self.batches()):
-                check()
-                if low is not None:
-                    rows = rows.filter(pc.greater_equal(key(rows), low))
-                parts.append(rows if high is None else rows.filter(pc.less(key(rows), high)))
-            yield pa.concat_tables(parts)
+        for rows in map(pa.table, self.batches()):
+            check()
+            numbers = bounds.searchsorted(key(rows).to_numpy())
+            for number in np.unique(numbers):
+                parts[number].add(rows.filter(numbers == number))
+        while parts:
+            check()
+            yield pa.Table.from_batches(parts.pop(0).batches(), self.schema)
 
     def _bounds(self, key: SortKey) -> list[str]:
         total = sum(self._sizes)
-        passes = min(_MOST_PASSES, math.ceil(total / _ROWS_IN_MEMORY))
-        if passes < 2:
+        parts = min(_MOST_PARTS, math.ceil(total / _ROWS_IN_MEMORY))
+        if parts < 2:
             return []
-        step = max(1, total // (passes * _SAMPLES_FOR_A_PASS))
+        step = max(1, total // (parts * _SAMPLES_FOR_A_PART))
         samples: list[str] = []
         seen = 0
         for batch in self.batches():
@@ -88,4 +90,4 @@ class TemporaryRows:
             samples += key(pa.table(batch.take(chosen))).to_pylist()
             seen += batch.num_rows
         samples.sort()
-        return sorted({samples[len(samples) * number // passes] for number in range(1, passes)})
+        return sorted({samples[len(samples) * number // parts] for number in range(1, parts)})

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import groupby
 
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import InputError
@@ -55,9 +56,14 @@ class Crawls:
                 raise
 
     def name_skipped(self, emit: OnEvent) -> None:
-        if self.skipped:
-            reasons = grouped_by_reason(dict(sorted(self.skipped.items())), most=len(self.skipped))
-            emit(Notice(f"`all` leaves out {plural(len(self.skipped), 'crawl')}. {reasons}"))
+        """Names neighbours with the same reason as a range."""
+        runs = {}
+        for reason, run in groupby(sorted([*self.ids, *self.skipped]), self.skipped.get):
+            first, *others = run
+            if reason:
+                runs[f"{first}..{others[-1]}" if others[2:] else ", ".join([first, *others])] = reason
+        if runs:
+            emit(Notice(f"Left out {plural(len(self.skipped), 'crawl')}. {grouped_by_reason(runs)}"))
 
 
 async def choose_crawls(text: str, conditions: Conditions, settings: Settings, emit: OnEvent) -> Crawls:
