@@ -22,7 +22,7 @@ _FORMULA = r"^([=+\-@\t\r])"
 
 
 def output_path(given: str | os.PathLike[str]) -> Path:
-    """Raises InputError now for what would fail after a long search."""
+    """Checks the path of an output, so that it does not fail only after a long search."""
     path = Path(os.path.abspath(os.path.expanduser(given)))
     if path.suffix.lower() not in _WRITERS or "://" in os.fspath(given):
         raise InputError(
@@ -68,7 +68,7 @@ def _write_csv(reader: pa.RecordBatchReader, path: Path) -> None:
 
 
 def _for_spreadsheets(table: pa.Table) -> pa.Table:
-    """An apostrophe keeps a spreadsheet from running a server's text as a formula."""
+    """Puts an apostrophe before any text that a spreadsheet would run as a formula."""
     columns = []
     for column in table.columns:
         if pa.types.is_string(column.type):

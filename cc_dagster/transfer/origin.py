@@ -50,7 +50,7 @@ _S3_RECORD_RATE = 200.0  # CloudFront's firewall is not in the way there
 
 
 class Origin:
-    """Use it in `async with`.
+    """The connection to one origin. Use it in `async with`.
 
     With `shards`, this process keeps to its share of the rate, because the others may be on other
     machines. `for_records` says that the requests are for single records, which s3://commoncrawl

@@ -15,6 +15,7 @@ from cc_dagster.cli import main
 from cc_dagster.queries.lookups.periods import Period
 from cc_dagster.testing import Fault, Page
 from cc_dagster_tests.helpers import CRAWL
+from cc_dagster_tests.orchestration.conftest import instance, project  # noqa: F401
 from cc_dagster_tests.queries.helpers import get, index_requests, urls
 from cc_dagster_tests.queries.test_finding import many_sites
 from cc_dagster_tests.queries.test_searching import OLD, notices
@@ -201,3 +202,9 @@ def test_a_long_search_says_so_before_its_first_request(origin, crawls, is_long)
         cc.search(crawls, cc.Query(urls=ABOUT), settings=settings, on_event=told.append)
     assert ("Looking in 50 crawls may take a minute" in notices(told)) == is_long
     assert len(origin.data_requests) == 1
+
+
+def test_a_query_in_dagster_has_match(origin, project):  # noqa: F811
+    origin.add_indexed_crawl(CRAWL)
+    built = project(queries={"site": {"tlds": "example", "match": r"/articles/\d$"}})
+    assert built.materialize("site_pages", CRAWL)["summary"].startswith("8 pages on 2 hosts")

@@ -1,11 +1,9 @@
 """The step of `--validation`, which sets whole sites aside in a second split."""
 
-import functools
 import hashlib
 from collections.abc import Iterator
 
 import pyarrow as pa
-from publicsuffixlist import PublicSuffixList
 
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.reports.corpus import Corpus
@@ -16,6 +14,7 @@ from cc_dagster.corpora.output.lock import Lock
 from cc_dagster.corpora.output.markdown import amounts_table
 from cc_dagster.corpora.steps.step import Draft, Instructions, Step
 from cc_dagster.corpora.work.table import DocumentTable
+from cc_dagster.crawls.place_names import registered_domain
 
 _HOSTS = pa.schema({"host": pa.string()})
 
@@ -57,7 +56,7 @@ class Validation(Step):
 
     def _set_aside(self, table: DocumentTable) -> None:
         def chosen(rows: pa.Table) -> pa.Table:
-            hosts = [host for host in rows["host"].to_pylist() if _rank(_site_of(host)) < self.share]
+            hosts = [host for host in rows["host"].to_pylist() if _rank(registered_domain(host)) < self.share]
             return pa.table([hosts], _HOSTS)
 
         table.execute("CREATE TABLE aside (host VARCHAR)")
@@ -66,18 +65,6 @@ class Validation(Step):
         table.fill("split", f"SELECT number, '{VALIDATION}' FROM remaining SEMI JOIN aside USING (host)")
 
 
-def _site_of(host: str) -> str:
-    """The host's registered domain. An address, or a name that is itself a public suffix, is its own site."""
-    is_address = host.startswith("[") or host.rpartition(".")[2].isdigit()
-    return host if is_address else _suffixes().privatesuffix(host) or host
-
-
 def _rank(site: str) -> float:
     """A site's lot, from 0 to 1. Never change it, or sites would change sides as a corpus grows."""
     return int.from_bytes(hashlib.sha256(site.encode()).digest()[:6], "big") / (1 << 48)
-
-
-@functools.cache
-def _suffixes() -> PublicSuffixList:
-    """An ending that the list lacks counts as a public suffix, by the list's own default rule."""
-    return PublicSuffixList(accept_unknown=True)

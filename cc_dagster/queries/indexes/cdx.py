@@ -26,7 +26,7 @@ _NOT_CDX: tuple[type[Exception], ...] = (*GZIP_ERRORS, ValueError, LookupError, 
 
 
 async def plan_cdx(files: IndexFiles, conditions: Conditions) -> list[Piece]:
-    """The pieces in the order of their keys."""
+    """Plans which blocks to read, as pieces in the order of their keys."""
     cluster = Cluster(files)
     await cluster.load(conditions.places)
     return await offload(lambda: list(_pieces(files, conditions, cluster)))
@@ -94,14 +94,14 @@ def _unpacked(block: bytes) -> bytes:
 
 
 def subset_of(key: str) -> str:
-    """Only its folder tells which part of a crawl a CDX line is of."""
+    """The part of a crawl that a file is in. A CDX line tells that only by its file's folder."""
     return (
         "robotstxt" if "/robotstxt/" in key else "crawldiagnostics" if "/crawldiagnostics/" in key else "warc"
     )
 
 
 def hit_from_cdx(fields: Mapping[str, Any], time: str | None) -> Hit:
-    """From the JSON of a CDX line, whose values are text. Raises LookupError or ValueError."""
+    """Makes a hit from the JSON of a CDX line, whose values are text. Raises LookupError or ValueError."""
 
     def text(name: str) -> str | None:
         return str(fields.get(name) or "") or None

@@ -88,7 +88,7 @@ class IndexFiles:
         return keys
 
     async def read_end(self, key: str, size: int, parse: Callable[[bytes, int], T]) -> T:
-        """`parse` gets the file's last bytes and its size."""
+        """Reads the end of a file, and gives `parse` those bytes and the file's size."""
         total = await self._local_size(key)
         if total:
             with self._falling_back(key):
@@ -112,7 +112,7 @@ class IndexFiles:
             return await self._retrier(key).run(attempt)
 
     async def read(self, key: str, spans: Sequence[Span], parse: Callable[[list[bytes]], T]) -> T:
-        """`spans` are sorted, and `parse` gets the bytes of each."""
+        """Reads some sorted spans of a file, and gives `parse` the bytes of each."""
         if await self._local_size(key):
             with self._falling_back(key):
                 return await offload(lambda: parse([self._store.read_range(key, *span) for span in spans]))
@@ -153,7 +153,10 @@ class IndexFiles:
         return False
 
     async def start_afresh(self) -> None:
-        """Some mirrors' servers disagree on ETags, so from now on only a new size counts as a change."""
+        """Drops the crawl's cached index.
+
+        Some mirrors' servers disagree on ETags, so from now on only a new size counts as a change.
+        """
         self._emit(Notice(f"The index of {self.crawl} may have changed at the origin. Reading it again."))
         await offload(lambda: self._store.delete(self._store.list(cache_folder(self.crawl))))
         self.versions.clear()
@@ -233,7 +236,7 @@ class UnusableIndex(IncompleteError):
 
 
 class IndexChanged(UnusableIndex):
-    """An index file is no longer the one of which we have read other parts."""
+    """An index file does not fit the parts of it that we have read before."""
 
 
 class NoSuchIndexFile(UnusableIndex):

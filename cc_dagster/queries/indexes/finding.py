@@ -50,7 +50,7 @@ BY_KEY = [
 
 
 class HitSink(Protocol):
-    """Its methods block."""
+    """Takes the hits as they are found. Its methods block."""
 
     def add(self, hits: pa.Table) -> None: ...
 
@@ -181,7 +181,7 @@ async def _plan(files: IndexFiles, conditions: Conditions) -> list[Piece]:
 async def _plan_without_cdx(
     files: IndexFiles, conditions: Conditions, missing: NoSuchIndexFile
 ) -> list[Piece]:
-    """A mirror may have only the columnar index."""
+    """Plans with the columnar index, which is all that a mirror may have."""
     try:
         keys = await table_files(files, conditions)
     except InputError:

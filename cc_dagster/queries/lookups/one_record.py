@@ -13,6 +13,7 @@ from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import IncompleteError, InputError
 from cc_dagster.core.events import Notice, OnEvent
 from cc_dagster.core.wording import as_written, printable
+from cc_dagster.crawls.series import ARC_CRAWLS
 from cc_dagster.crawls.spellings import differ_in_case
 from cc_dagster.origin.key_lists import to_key
 from cc_dagster.queries.conditions import Conditions
@@ -94,7 +95,8 @@ async def fetch_capture(
             if not (failure.origin_lacks_it and index.has_used_cache and not index.has_started_afresh):
                 raise _not_fetched(hit, failure, "Try again later, or name another crawl.") from None
             await look_up.start_afresh(index)
-    crawls.name_skipped(emit)
+    if not at or at.start.year <= _LAST_YEAR_NEAR_ARC or crawls.skipped.keys() - ARC_CRAWLS:
+        crawls.name_skipped(emit)
     look_up.say_if_gone(hit)
     if capture.differs_in_case:
         emit(

@@ -42,7 +42,8 @@ class Period(NamedTuple):
     @classmethod
     def of_crawl(cls, crawl: str) -> Self:
         """A period that holds all of a crawl's captures."""
-        week = datetime(int(crawl[8:12]), 1, 1, tzinfo=UTC) + timedelta(weeks=int(crawl[13:]) - 1)
+        year = min(max(int(crawl[8:12]), 2000), 9000)  # a mistyped one must not overflow
+        week = datetime(year, 1, 1, tzinfo=UTC) + timedelta(weeks=int(crawl[13:]) - 1)
         before, after = _REACH if week.year >= 2015 else _REACH_BEFORE_2015
         return cls(week - timedelta(days=before), week + timedelta(days=after))
 

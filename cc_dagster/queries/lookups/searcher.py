@@ -109,7 +109,8 @@ class Searcher:
     ) -> Scanned:
         def announce(cost: Cost) -> None:
             if not announce_if_large(self._emit, index.crawl, conditions, cost) or self._crawls_left > 1:
-                self._foretell(self._crawls_left * cost.seconds)
+                others = (self._crawls_left - 1) * (cost.seconds + self._least_seconds(conditions))
+                self._foretell(cost.seconds + others)
 
         work = partial(find_hits, index, conditions, sink, self._counts, announce, kept)
         return await with_progress(work, self._send_progress)
