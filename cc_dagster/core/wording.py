@@ -40,17 +40,17 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def some_names(names: Sequence[str], most: int = _MOST_NAMES) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+def some_names(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + more
 
 
-def grouped_by_reason(reasons: Mapping[str, str], most: int = _MOST_NAMES) -> str:
+def grouped_by_reason(reasons: Mapping[str, str]) -> str:
     """Gives each reason once, after the names that it applies to."""
     names: dict[str, list[str]] = defaultdict(list)
     for name, reason in reasons.items():
         names[reason].append(name)
-    return " ".join(f"{some_names(found, most)}: {reason}" for reason, found in names.items())
+    return " ".join(f"{some_names(found)}: {reason}" for reason, found in names.items())
 
 
 def human_size(size: float) -> str:
