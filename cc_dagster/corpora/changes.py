@@ -28,6 +28,7 @@ ADDED, CHANGED, REMOVED = KINDS = ("added", "changed", "removed")
 _FORMAT = Format(version=1)
 _OUTLINE = pa.schema({"url_hash": pa.binary(), "text_hash": pa.binary(), "date": pa.timestamp("us", "UTC")})
 _OWN_COLUMNS = pa.schema({"change": pa.string(), "url_hash": pa.string()})
+_MEGABYTES = 160  # for DuckDB, which keeps the rest on disk
 _ROWS_AT_ONCE = 50_000
 
 
@@ -228,7 +229,10 @@ def _parquet(
 @contextlib.contextmanager
 def _database() -> Iterator[Database]:
     try:
-        with tempfile.TemporaryDirectory() as spill, connect(1, Path(spill)) as database:
+        with (
+            tempfile.TemporaryDirectory() as spill,
+            connect(1, Path(spill), megabytes=_MEGABYTES) as database,
+        ):
             yield database
     except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
         raise StorageError(

@@ -10,7 +10,7 @@ _MEMORY_FOR_A_THREAD = 384  # MB
 _MOST_THREADS = 8
 
 
-def connect(threads: int = 1, spill_to: Path | None = None) -> Database:
+def connect(threads: int = 1, spill_to: Path | None = None, *, megabytes: int | None = None) -> Database:
     """No query on it can reach an extension, a file or the network, nor change that."""
     threads = min(threads, _MOST_THREADS)
     database = duckdb.connect(
@@ -20,7 +20,7 @@ def connect(threads: int = 1, spill_to: Path | None = None) -> Database:
             "python_enable_replacements": False,
             "preserve_insertion_order": False,
             "threads": threads,
-            "memory_limit": f"{max(2, threads) * _MEMORY_FOR_A_THREAD}MB",
+            "memory_limit": f"{megabytes or max(2, threads) * _MEMORY_FOR_A_THREAD}MB",
             "temp_directory": str(spill_to or ""),
         }
     )
