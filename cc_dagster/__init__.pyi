@@ -29,6 +29,7 @@ from .api.searching import (
     search as search,
     search_async as search_async,
 )
+from .api.takedown import takedown as takedown, takedown_async as takedown_async
 from .core.errors import (
     BlockedError as BlockedError,
     CommonCrawlError as CommonCrawlError,
@@ -43,6 +44,7 @@ from .core.reports.pages import PagesReport as PagesReport
 from .core.reports.removal import Removal as Removal
 from .core.reports.scan import ScanReport as ScanReport
 from .core.reports.search import SearchResult as SearchResult, WebPage as WebPage
+from .core.reports.takedown import Takedown as Takedown
 from .core.settings import Settings as Settings
 from .core.version import __version__ as __version__
 from .corpora.stored import StoredCorpus as StoredCorpus

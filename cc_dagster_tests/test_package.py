@@ -8,11 +8,12 @@ import cc_dagster.testing
 
 OPERATIONS = """
     download download_contrib_paths download_paths extract fetch list_crawls status verify
-    corpus pages remove scan search get
+    takedown corpus pages remove scan search get
 """.split()
 OTHER_NAMES = """
     BlockedError CommonCrawlComponent CommonCrawlError CommonCrawlResource Event Extraction FileDone
     IncompleteError InputError Notice Progress Report Selection Settings Snapshot Status Verification
+    Takedown
     Corpus Document Feed PagesReport Query Record Removal ScanReport SearchResult WebPage open_documents
     StoredCorpus open_corpus
     build_definitions crawl_partitions news_partitions on_content_change

@@ -13,6 +13,7 @@ from cc_dagster.cli.pages import pages
 from cc_dagster.cli.remove import remove
 from cc_dagster.cli.scan import scan
 from cc_dagster.cli.search import get, search
+from cc_dagster.cli.takedown import takedown
 from cc_dagster.cli.ui import ui
 from cc_dagster.core.version import __version__
 
@@ -33,6 +34,7 @@ from cc_dagster.core.version import __version__
         status,
         verify,
         remove,
+        takedown,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )

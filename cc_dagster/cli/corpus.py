@@ -103,10 +103,7 @@ def _summarize(result: Corpus) -> str:
         lines.append(f"A sample of the dropped rows is in {result.sample_file}")
     lines += exclusion_lines(result)
     if result.still_held:
-        lines.append(
-            "These still hold excluded pages. `cc-dagster remove` deletes a version, a recipe or a query, "
-            "and a corpus's next build replaces its sample."
-        )
+        lines.append("These still hold excluded pages. `cc-dagster takedown DEST --from FILE` erases them.")
         lines += [f"{count:>12,} in {location}" for location, count in result.still_held.items()]
     if result.still_in_archives:
         lines.append("So do these downloaded files, which `cc-dagster remove --only files` deletes.")

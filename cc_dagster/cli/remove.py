@@ -1,6 +1,5 @@
 """The command that deletes: remove."""
 
-import sys
 from typing import Any
 
 import click
@@ -14,8 +13,7 @@ from cc_dagster.cli.options import (
     setting_options,
     settings_from,
 )
-from cc_dagster.cli.running import print_json, reporting
-from cc_dagster.core.errors import InputError
+from cc_dagster.cli.running import ask, print_json, reporting
 from cc_dagster.core.reports.removal import Removal
 from cc_dagster.core.wording import human_size, plural, printable
 from cc_dagster.inventory.options import RemoveRequest
@@ -58,23 +56,12 @@ def remove(destination: str, yes: bool, **options: Any) -> None:
                 click.echo(_describe(report, "Will" if yes and will_delete else "Would"), err=as_json)
             if will_delete:
                 if not yes:
-                    _ask()
+                    ask("Nothing was removed")
                 plan.carry_out()
     if as_json:
         print_json(report.as_dict())
     elif will_delete:
         click.echo(f"Done. {human_size(report.bytes)} freed." if report.bytes else "Done.")
-
-
-def _ask() -> None:
-    click.echo("Go ahead? [y/N] ", nl=False, err=True)
-    answer = sys.stdin.readline() if sys.stdin else ""
-    if not answer:
-        click.echo(err=True)
-        raise InputError("Nothing was removed, as there was nobody to ask. Add --yes to go ahead.")
-    if answer.strip().lower() not in ("y", "yes"):
-        click.echo("Nothing was removed.", err=True)
-        sys.exit(1)
 
 
 def _describe(report: Removal, verb: str) -> str:

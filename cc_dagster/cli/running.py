@@ -53,6 +53,18 @@ def _as_json(result: Result) -> dict[str, Any]:
     return result.as_dict(lazy=True) if isinstance(result, SearchResult) else result.as_dict()
 
 
+def ask(otherwise: str) -> None:
+    """Return if the user agrees to go ahead. `otherwise` starts the sentence that ends the command."""
+    click.echo("Go ahead? [y/N] ", nl=False, err=True)
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not answer:
+        click.echo(err=True)
+        raise InputError(f"{otherwise}, as there was nobody to ask. Add --yes to go ahead.")
+    if answer.strip().lower() not in ("y", "yes"):
+        click.echo(f"{otherwise}.", err=True)
+        sys.exit(1)
+
+
 def interrupt_on_signals(
     *names: str, handler: Callable[[int, Any], object] = signal.default_int_handler
 ) -> None:

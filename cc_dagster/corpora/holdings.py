@@ -8,6 +8,7 @@ from functools import cached_property
 from cc_dagster.core.errors import InputError
 from cc_dagster.corpora.versions import RECORDS, VersionRecord, Versions, recorded_versions
 from cc_dagster.documents.holdings import find_documents
+from cc_dagster.inventory.erasure import Erasure, Search, Sighting
 from cc_dagster.inventory.graph import Finder
 from cc_dagster.inventory.holding import Holding, StoredFile, Summary
 from cc_dagster.mirror.holdings import find_downloads
@@ -22,6 +23,7 @@ _WORK = re.compile(
     rf"{re.escape(RECORDS)}/([^/]+)/work/"
     r"(begun\.json$|run-[0-9a-f]{32}-[a-z]+/|verdicts-[0-9a-f]{32}/|staged/)"
 )
+_IN_A_VERSION = re.compile(r"corpora/([^/]+)/([0-9a-f]{64})/")
 
 
 class CorpusVersion(Holding):
@@ -72,6 +74,18 @@ class CorpusVersion(Holding):
     def made_from(self) -> Collection[Target]:
         return set(filter(None, map(target_of, self.record.built_from)))
 
+    def find(self, search: Search) -> Iterable[Sighting]:
+        from cc_dagster.corpora.erasing import sightings  # `status` need not load what compares texts
+
+        return sightings(self.store, self.folder, search)
+
+    def erase(self, erasure: Erasure, sighted: Collection[str]) -> Mapping[str, str]:
+        from cc_dagster.corpora.erasing import erase_from_last_build, erase_version
+
+        erase_from_last_build(self._versions, erasure)
+        erase_version(self._versions, self._version, erasure, holds_a_page=bool(sighted))
+        return {}
+
     def _is_latest(self) -> bool:
         latest = self._versions.latest()
         return bool(latest and latest.version == self._version)
@@ -94,6 +108,15 @@ class UnfinishedBuild(Holding):
 
     def records(self) -> Iterable[str]:
         return [*self._versions.files_of_last_build(), *filter(_WORK.match, self.store.list(self.folder))]
+
+    def erase(self, erasure: Erasure, sighted: Collection[str]) -> Mapping[str, str]:
+        """Its work holds texts without their URLs, so all of it goes."""
+        from cc_dagster.corpora.erasing import erase_from_last_build
+
+        erase_from_last_build(self._versions, erasure)
+        self._versions.clear_work()
+        self._versions.mark_begun()
+        return {}
 
 
 class DeletedBuild(Holding):
@@ -128,6 +151,13 @@ def find_corpora(store: Store, layout: Layout = "tree", crawl: str | None = None
         *(DeletedBuild(store, name) for name in sorted(deleted)),
         *(UnfinishedBuild(store, name) for name in sorted(unfinished)),
     ]
+
+
+def unrecorded_versions(store: Store) -> list[CorpusVersion]:
+    """The versions that have lost their records, as in a copy that left the hidden folder behind."""
+    present = {found.groups() for found in map(_IN_A_VERSION.match, store.list("corpora")) if found}
+    lacking = present.difference(recorded_versions(store.list(RECORDS)))
+    return [CorpusVersion(store, *found) for found in sorted(lacking)]
 
 
 FINDERS: Mapping[Kind, Finder] = {

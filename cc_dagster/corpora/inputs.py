@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from cc_dagster.core.disk_list import DiskList, in_groups
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import Notice, OnEvent, ignore
@@ -20,11 +22,13 @@ from cc_dagster.documents.lineage import readable_recipe, successor_warning
 from cc_dagster.documents.recipe import Recipe
 from cc_dagster.documents.stored_sites import with_stored_sites
 from cc_dagster.inventory.graph import Inventory
+from cc_dagster.jobs.takedowns import NEEDS_A_TAKEN_DOWN_PAGE
 from cc_dagster.queries.folder import QueryFolder
 from cc_dagster.queries.holdings import find_pages
 from cc_dagster.sources.outputs import folder_parts
+from cc_dagster.sources.withholding import Withheld
 from cc_dagster.store.base import Store
-from cc_dagster.store.row_sets import unpack_rows
+from cc_dagster.store.row_sets import pack_rows, unpack_rows
 from cc_dagster.store.snapshot_files import read_snapshot
 
 Counted = tuple[Held, str]  # a file, and the packed numbers of its rows that do not count
@@ -117,21 +121,33 @@ def snapshot_inputs(store: Store, versions: Iterable[str]) -> Inputs:
     return _counted(inventory, _crawl_by_crawl(store, paths), ignore)
 
 
-def inputs_at(store: Store, paths: Iterable[str], locked: Inputs | None = None) -> Inputs:
-    """These files, which were made again for a lock file. Of their rows, those count that did in `locked`."""
-    left_out = defaultdict(list)  # a rebuild can give a file another name, but not other rows
-    for file in locked.files if locked else ():
-        if file.left_out:
-            left_out[file.row_digest].append(file.left_out)
+def inputs_at(store: Store, paths: Iterable[str], locked: Inputs, *, needs_every_row: bool) -> Inputs:
+    """These files, which were made again for a lock file. Of their rows, those count that did in `locked`.
+
+    Raises:
+        InputError: One of those rows is taken down here, and `needs_every_row` is set.
+    """
+    # A rebuilt file can have another name and other takedowns, so the digest of all its rows tells it.
+    not_counted = defaultdict(list)
+    for file in locked.files:
+        withheld = Withheld.of(file.row_digest, file.withheld)
+        if file.left_out or file.withheld:
+            left_out = withheld.numbers(file.rows)[unpack_rows(file.left_out)]
+            not_counted[withheld.whole_digest].append(
+                pack_rows(np.union1d(left_out, unpack_rows(withheld.rows)))
+            )
 
     def counted() -> Iterator[Counted]:
         for held in itertools.chain.from_iterable(_crawl_by_crawl(store, paths)):
-            if held.file.damage:
-                raise damaged_documents(
-                    store, held.file.path, f"cannot be used: {printable(held.file.damage)}"
-                )
-            own = left_out.get(held.file.row_digest)
-            yield held, own.pop(0) if own else ""
+            file = held.file
+            if file.damage:
+                raise damaged_documents(store, file.path, f"cannot be used: {printable(file.damage)}")
+            withheld = Withheld.of(file.row_digest, file.withheld)
+            own = not_counted.get(withheld.whole_digest)
+            numbers = unpack_rows(own.pop(0) if own else "")
+            if needs_every_row and not np.isin(unpack_rows(withheld.rows), numbers).all():
+                raise InputError(NEEDS_A_TAKEN_DOWN_PAGE.format("The lock file"))
+            yield held, pack_rows(np.flatnonzero(np.isin(withheld.numbers(file.rows), numbers)))
 
     return _inputs_of(counted())
 
@@ -171,7 +187,7 @@ def _inputs_of(counted: Iterable[Counted]) -> Inputs:
             if file.rows:
                 with_rows[name] = holding
             origin = (*holding.crawl_subset, name, *file.source)
-            yield Input(*origin, file.path, file.size, file.sha256, file.rows, file.row_digest, left_out)
+            yield Input(*origin, *file[:3], file.rows, file.row_digest, left_out, file.withheld)
 
     groups = in_groups(described(), lambda file: f"{file.folder}/")
     folders = (own for own in groups if own[0].recipe in with_rows)

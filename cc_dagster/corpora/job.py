@@ -182,8 +182,10 @@ class CorpusJob(Job[Corpus]):
         )
 
     def _choose_inputs(self, emit: OnEvent) -> Inputs:
-        if self.paths is not None:
-            return inputs_at(self.store, self.paths, self.lock.inputs if self.lock else None)
+        if self.paths is not None and self.lock:
+            # A build with exclusions may have left out the very pages that are taken down now.
+            needs_every_row = not self.lock.exclusions
+            return inputs_at(self.store, self.paths, self.lock.inputs, needs_every_row=needs_every_row)
         if self.snapshots is not None:
             return snapshot_inputs(self.store, self.snapshots)
         return held_inputs(Inventory(self.store, "tree", FINDERS), self.crawls, self.recipes, emit)

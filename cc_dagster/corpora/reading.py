@@ -37,6 +37,7 @@ class Input(NamedTuple):
     rows: int
     row_digest: str | None
     left_out: str = ""  # the packed numbers of the rows that do not count
+    withheld: str | None = None  # the rows that a takedown keeps out of the file
 
     @property
     def folder(self) -> str:

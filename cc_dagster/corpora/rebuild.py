@@ -109,12 +109,13 @@ def _of_whole_files(
         "path": [file.path for file in files],
         "sources": [[{"path": file.source, "sha256": file.source_sha256}] for file in files],
         "row_digest": pa.array([file.row_digest for file in files], pa.string()),
+        "withheld": pa.array([file.withheld for file in files], pa.string()),
     }
     recipe = lock.inputs.recipes[files[0].recipe]
     about = recipes_metadata([(files[0].crawl, files[0].subset, recipe.portable_record())])
     about["written_by"] = lock.written_by["cc-dagster"]
     extraction = ListExtraction(store=job.store, settings=job.settings, discard_sources=discard_sources)
-    return extraction.of_snapshot(pa.table(rows), about, emit)
+    return extraction.of_snapshot(pa.table(rows), about, emit, is_exact=False)
 
 
 async def _after_fetching_pages(job: CorpusJob, lock: Lock, file: Input, emit: OnEvent) -> ExtractionJob:

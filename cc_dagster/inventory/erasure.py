@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -140,8 +140,9 @@ class Erasure:
         row = self._replaced[path, sha256]
         return (row and self.replaced(row["path"], row["sha256"])) or Replaced(row)
 
-    def has_changed(self, folder: str) -> bool:
-        return any(path.startswith(f"{folder}/") for path, _ in self._replaced)
+    @property
+    def is_under_way(self) -> bool:
+        return bool(self._replaced)
 
     @contextlib.contextmanager
     def temporary_file(self) -> Iterator[Path]:
@@ -153,12 +154,19 @@ class Erasure:
         finally:
             path.unlink(missing_ok=True)
 
-    def delete_derived(self, folder: str, paths: list[str]) -> None:
-        """Delete those of a folder's caches that name a page, and after a change those that cannot tell."""
-        search = Search(self.takedowns)
-        has_changed = self.has_changed(folder)
+    def delete_derived(self, paths: Sequence[str], present: Collection[str]) -> None:
+        """Delete each cache that names a page, or has no URLs and was made from a file that is gone.
+
+        `present` has the sha256 of each file that the caches can be of.
+        """
+        up_to_date = set()
         for path in paths:
-            if any(search.in_file(self.store, path)) if self._has_urls(path) else has_changed:
+            label = _FORMAT.from_json(self.store.read(path), path) if path.endswith(".json") else None
+            if label and all(sha256 in present for sha256 in label.get("files", [None])):
+                up_to_date.add(f"{path.rpartition('/')[0]}/{label['pack']}.parquet")
+        search = Search(self.takedowns)
+        for path in (path for path in paths if path.endswith(".parquet")):
+            if any(search.in_file(self.store, path)) if self._has_urls(path) else path not in up_to_date:
                 self.store.delete([path])
 
     def finish(self) -> None:

@@ -29,6 +29,10 @@ class Inventory:
     def holdings(self) -> list[Holding]:
         return [holding for kind in self._finders for holding in self.of_kind(kind)]
 
+    def afresh(self) -> "Inventory":
+        """An inventory that looks at the destination again."""
+        return Inventory(self.store, self.layout, self._finders)
+
     def of_kind(self, kind: Kind, crawl: str | None = None) -> Sequence[Holding]:
         """With a crawl, the cost does not grow with the files of other crawls."""
         return self._found(kind, crawl)

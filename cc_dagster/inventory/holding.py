@@ -163,7 +163,9 @@ class Holding(ABC):
 
         It may be killed and called again. Returns the files that are too damaged for it, with what is wrong.
         """
-        erasure.delete_derived(self.folder, derived_files(self.store, self.folder))
+        derived = derived_files(self.store, self.folder)
+        if derived:
+            erasure.delete_derived(derived, {file.sha256 for file in self.files()})
         return {}
 
     def replace_latest(self, retired: Collection[str], other: str | None) -> None:  # noqa: B027

@@ -141,7 +141,7 @@ class RemovalPlan:
             check_stop()
             store.delete(paths[start : start + _FILES_PER_REQUEST])
         if store.is_local:  # also those that a killed removal emptied
-            _remove_empty_folders(store, (file.path for file in cut.holding.files()))
+            remove_empty_folders(store, (file.path for file in cut.holding.files()))
         if cut.names is not None:
             cut.holding.forget(cut.names)
             return
@@ -152,7 +152,7 @@ class RemovalPlan:
         for path in records:
             store.delete([path])
         if store.is_local:
-            _remove_empty_folders(store, records)
+            remove_empty_folders(store, records)
 
     def _sources_of_cuts(self) -> list[Holding]:
         cut = {cut.holding for cut in self.cuts}
@@ -186,7 +186,7 @@ def _require_safe(holding: Holding, paths: Iterable[str]) -> None:
             )
 
 
-def _remove_empty_folders(store: Store, paths: Iterable[str]) -> None:
+def remove_empty_folders(store: Store, paths: Iterable[str]) -> None:
     parents = {PurePosixPath(path).parent for path in paths if is_safe_path(path)}
     folders = {folder for parent in parents for folder in (parent, *parent.parents)}
     for folder in sorted(folders, key=lambda folder: -len(folder.parts)):

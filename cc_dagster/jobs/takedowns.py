@@ -76,6 +76,18 @@ class Takedowns:
         """A digest that changes whenever other pages are kept out. It is empty if there is no takedown."""
         return hashlib.sha256(self.hashes.as_text().encode()).hexdigest()[:16] if self else ""
 
+    def with_rows(self, rows: pa.Table) -> "Takedowns":
+        joined = pa.concat_tables([self.table, rows]).group_by(SCHEMA.names, use_threads=False).aggregate([])
+        return Takedowns(joined.select(SCHEMA.names), is_erased=self.is_erased)
+
+    def only(self, entries: Iterable[int]) -> "Takedowns":
+        is_wanted = pc.is_in(self.table["entry"], pa.array(list(entries), pa.uint64()))
+        return Takedowns(self.table.filter(is_wanted), is_erased=self.is_erased)
+
+    def entries_with(self, hashes: Iterable[int]) -> set[int]:
+        has_one = pc.is_in(self.table["hash"], pa.array(list(hashes), pa.uint64()))
+        return set(self.table["entry"].filter(has_one).to_pylist())
+
     def covers(self, rows: pa.Table) -> Mask:
         """Which rows are taken down. See `match` for their columns."""
         return self.match(rows).rows

@@ -58,7 +58,7 @@ def run_demo(port: int | None, say: Say) -> None:
 
 def lacking_extras() -> dict[str, str]:
     """The extras that are not installed, each with the step of the demo that needs it."""
-    needs = {"html": ("resiliparse", "the documents of its pages"), "corpus": ("rensa", "the corpus")}
+    needs = {"html": ("resiliparse", "the documents of its pages"), "corpus": ("duckdb", "the corpus")}
     return {extra: step for extra, (package, step) in needs.items() if not find_spec(package)}
 
 

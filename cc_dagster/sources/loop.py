@@ -160,14 +160,15 @@ class Loop:
     async def _publish(self, source: Source, file: Path) -> Output:
         store = self.store
         path = self.outputs.path(source)
-        archive = Archive(source, file, await offload(self.captures, source.key))
+        captures = await offload(self.captures, source.key)
+        archive = Archive(source, file, captures, await offload(read_takedowns, store))
         for leftover in store.partials.glob(f"{source.identity}-*.parquet"):
             leftover.unlink(missing_ok=True)
         # A name of its own, as a killed run's worker may still be writing.
         staged = store.partials / f"{source.identity}-{uuid.uuid4().hex[:8]}.parquet"
         try:
             await self.reader.run(self.workers, archive, staged)
-            takedowns = await offload(read_takedowns, store)  # for each file, as one can come at any time
+            takedowns = await offload(read_takedowns, store)  # again, as one can come at any time
             asked = self.finished.to_withhold.get(source, "")
             if takedowns or asked:
                 await self.workers.run(withhold, staged, takedowns, asked)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cc_dagster.core.workers import Workers
+from cc_dagster.jobs.takedowns import Takedowns
 from cc_dagster.sources.manifest import Source
 from cc_dagster.sources.records import DamagedSource, LocatedRecord, read_records
 
@@ -33,6 +34,7 @@ class Archive(NamedTuple):
     source: Source
     file: Path
     captures: Captures
+    takedowns: Takedowns  # the loop takes their rows out, so a reader need mind only what those cannot show
 
     def records(self) -> Iterator[LocatedRecord]:
         """Raises DamagedSource, perhaps only after the last record."""

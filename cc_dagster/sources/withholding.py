@@ -5,7 +5,7 @@ that lists it can still be rebuilt and compared where the takedown is not known.
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,6 +42,11 @@ class Withheld(NamedTuple):
         """For each of the `count` rows that the file has, its number among all rows."""
         lacking = unpack_rows(self.rows)
         return np.delete(np.arange(count + len(lacking), dtype=np.int64), lacking)
+
+
+def facts_of_skipping(by: Collection[int]) -> dict[str, Any]:
+    """What a reader notes in its file if it made no rows of some records, because of these hashes."""
+    return {"withheld": Withheld("unknown").as_text(), "withheld_by": sorted(by)} if by else {}
 
 
 def covered_rows(file: Path, takedowns: Takedowns) -> Covered:
@@ -109,7 +114,7 @@ def write_without(
                 lacking = np.union1d(unpack_rows(earlier.rows), earlier.numbers(len(going))[going])
                 facts["withheld"] = earlier._replace(rows=pack_rows(lacking)).as_text()
                 facts["withheld_by"] = sorted({*facts.get("withheld_by", ()), *by})
-                facts["dropped"] = {**facts["dropped"], TAKEN_DOWN: len(lacking)}
+                facts["dropped"][TAKEN_DOWN] = facts["dropped"].get(TAKEN_DOWN, 0) + int(going.sum())
             writer.add_key_value_metadata(FORMAT.stamp_metadata(facts))
 
 

@@ -8,11 +8,14 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
+import numpy as np
 import pyarrow as pa
 
 from cc_dagster.documents.filters import LanguageFilter
 from cc_dagster.documents.reading.text import NotADocument
+from cc_dagster.jobs.takedowns import TAKEN_DOWN, Takedowns, text_hash
 from cc_dagster.sources.reader import Archive
+from cc_dagster.sources.withholding import facts_of_skipping
 from cc_dagster.tables.archives import pages_in
 from cc_dagster.tables.columns import Misfit
 from cc_dagster.tables.functions import Function, FunctionFailed, name_page
@@ -41,12 +44,14 @@ class ScanReader:
         kind = scan.kind
         self._dropped = Counter[str]()
         self._labels = set[str]()
+        self._withheld_by = set[int]()
         records = 0
         with TableFile(output, self.schema) as file, contextlib.ExitStack() as stack:
             writer = RowWriter(file, self._condition(), finds_types=not kind)
             mark = stack.enter_context(self.mark.open("r+b", buffering=0)) if self.mark else None
             for record in self._of_wanted_sites(pages_in(archive, definition.subset)):
                 try:
+                    self._refuse_a_copy(record, archive.takedowns)
                     self._filter(record)
                     if kind:
                         writer.add(record, self._rows_of(kind, record))
@@ -65,6 +70,7 @@ class ScanReader:
                     "languages": {},  # they are known only where a filter asked for them
                     "dropped": self._dropped,
                     "matched": sorted(self._labels.intersection(definition.languages)),
+                    **facts_of_skipping(self._withheld_by),
                 }
             )
 
@@ -74,6 +80,14 @@ class ScanReader:
                 self._dropped[record] += 1
             else:
                 yield record
+
+    def _refuse_a_copy(self, record: Record, takedowns: Takedowns) -> None:
+        """A WET record can have a taken-down text under another URL, which its rows would not show."""
+        if takedowns.prints and self.scan.definition.subset == "wet":
+            found = text_hash(record.text or "")
+            if takedowns.hashes.has(np.array([found], np.uint64))[0]:
+                self._withheld_by.add(found)
+                raise NotADocument(TAKEN_DOWN)
 
     def _filter(self, record: Record) -> None:
         """Raises NotADocument with the reason of the first filter that drops the record."""

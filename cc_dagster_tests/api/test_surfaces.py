@@ -54,7 +54,7 @@ def keys_of(**definition):
 
 def test_every_surface_has_the_same_options():
     resource = cc.CommonCrawlResource(destination="x")
-    for job in ("fetch", "download", "extract", "scan", "remove", "get"):
+    for job in ("fetch", "download", "extract", "scan", "remove", "get", "takedown"):
         assert flags(job) == keywords(getattr(cc, job)), job
     for job in ("pages", "search"):
         assert flags(job) == keywords(getattr(cc, job)) | QUERY, job

@@ -70,7 +70,7 @@ def test_documents_that_were_not_read_are_searched_too_or_else_named(held, listi
     options, events = {"crawls": NEW, "exclude": listing("a.example")}, []
     old = min(held.glob("documents/*/*/*"))
     assert cc.corpus(held, "web", **options).still_held == {str(old): 3}
-    monkeypatch.setattr("cc_dagster.corpora.takedowns._ALWAYS_WORTH_SEARCHING", 0)
+    monkeypatch.setattr("cc_dagster.corpora.still_held._ALWAYS_WORTH_SEARCHING", 0)
     assert not cc.corpus(held, "web", on_event=events.append, **options).still_held
     assert any(f"too large or too damaged to search: documents/crawl={OLD}" in str(each) for each in events)
 

@@ -27,6 +27,7 @@ from cc_dagster.corpora.work.cache import DamagedPack
 from cc_dagster.corpora.work.share import Share
 from cc_dagster.inventory.graph import Inventory
 from cc_dagster.inventory.holding import StoredFile
+from cc_dagster.jobs.takedowns import read_takedowns
 
 
 class Publisher:
@@ -107,7 +108,10 @@ class Publisher:
         for shelf in (shelf for step in self._steps for shelf in step.memories.values()):
             for folder in self._share.inputs.folders:
                 self._store.delete(self._store.list(shelf.folder_for(folder)))
-        raise other_version(self._expected, version, self._share.inputs)
+        error = other_version(self._expected, version, self._share.inputs)
+        if read_takedowns(self._store):
+            raise InputError(f"The lock file may need a page that is taken down in this destination. {error}")
+        raise error
 
     def _publish(self, version: str, stored: Sequence[StoredFile]) -> None:
         folder = self._versions.folder(version)

@@ -14,7 +14,7 @@ from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.corpora.holdings import FINDERS
 from cc_dagster.corpora.names import COPIES, EXCLUDE
 from cc_dagster.corpora.steps.step import Draft, Instructions, Step
-from cc_dagster.corpora.takedowns import Excluded, Search
+from cc_dagster.corpora.still_held import Excluded, Search
 from cc_dagster.corpora.work.share import Share
 from cc_dagster.corpora.work.signatures import PLACES
 from cc_dagster.corpora.work.table import NUMBERS

@@ -21,13 +21,13 @@ _SECONDS_KEPT = 7 * 24 * 3600
 _ROOM_TO_LEAVE = 1_000_000_000
 
 
-def _folder() -> Path:
+def searches_folder() -> Path:
     return state_dir() / "searches-v1"
 
 
 def forget_old_searches() -> None:
     with contextlib.suppress(OSError):
-        for folder in _folder().iterdir():
+        for folder in searches_folder().iterdir():
             if time.time() - folder.stat().st_mtime > _SECONDS_KEPT:
                 shutil.rmtree(folder, ignore_errors=True)
 
@@ -39,7 +39,7 @@ class UnfinishedSearch:
     """
 
     def __init__(self, *identity: str) -> None:
-        self._folder = _folder() / _digest(" ".join(identity))
+        self._folder = searches_folder() / _digest(" ".join(identity))
         self._rows = self._folder / "rows.parquet"
 
     def scanned(self, names: Iterable[str]) -> set[str]:
