@@ -107,6 +107,10 @@ class Pattern:
         """Whether the text has a match."""
         return any(self._spans(_as_bytes(text)))
 
+    def may_be_in(self, data: bytes) -> bool:
+        """A quicker test than `found_in`. It is never wrong when it says no."""
+        return bool(self._loose.search(data))
+
     def matches(self, text: str | bytes) -> Iterator[Match]:
         """The matches from left to right. They do not overlap, and none is empty."""
         data = _as_bytes(text)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from cc_dagster.core.workers import Workers
 from cc_dagster.jobs.takedowns import Takedowns
 from cc_dagster.sources.manifest import Source
-from cc_dagster.sources.records import DamagedSource, LocatedRecord, read_records
+from cc_dagster.sources.records import DamagedSource, LocatedRecord, Sieve, read_records
 
 
 class Capture(NamedTuple):
@@ -36,12 +36,12 @@ class Archive(NamedTuple):
     captures: Captures
     takedowns: Takedowns  # the loop takes their rows out, so a reader need mind only what those cannot show
 
-    def records(self) -> Iterator[LocatedRecord]:
-        """Raises DamagedSource, perhaps only after the last record."""
+    def records(self, sieve: Sieve | None = None) -> Iterator[LocatedRecord]:
+        """Its records in order. Raises DamagedSource, perhaps only after the last."""
         with self.file.open("rb") as stream:
             if hashlib.file_digest(stream, "sha256").hexdigest() != self.source.sha256:
                 raise ChangedSource("its sha256 differs from the snapshot's")
-        return read_records(self.file)
+        return read_records(self.file, sieve)
 
 
 class Reader(ABC):

@@ -5,7 +5,7 @@ its gzip members first shows truncation, confines a bad record, and gives exact 
 """
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -39,12 +39,15 @@ class DamagedSource(Exception):
     """The file as a whole cannot be trusted."""
 
 
-def read_records(path: Path) -> Iterator[LocatedRecord]:
+Sieve = Callable[[bytes], str | None]  # gives a reason to pass over a gzip member unparsed
+
+
+def read_records(path: Path, sieve: Sieve | None = None) -> Iterator[LocatedRecord]:
     with path.open("rb") as file:
-        yield from records_in(file)
+        yield from records_in(file, sieve)
 
 
-def records_in(file: IO[bytes]) -> Iterator[LocatedRecord]:
+def records_in(file: IO[bytes], sieve: Sieve | None = None) -> Iterator[LocatedRecord]:
     start = file.read(5)
     file.seek(0)
     if start == b"WARC/":
@@ -54,10 +57,10 @@ def records_in(file: IO[bytes]) -> Iterator[LocatedRecord]:
         raise DamagedSource("it is empty")
     members = _Members(file)
     while members.has_more():
-        yield from _member_records(members)
+        yield from _member_records(members, sieve)
 
 
-def _member_records(members: "_Members") -> Iterator[LocatedRecord]:
+def _member_records(members: "_Members", sieve: Sieve | None) -> Iterator[LocatedRecord]:
     offset = members.position
     parts = members.inflate()
     held = []
@@ -72,6 +75,10 @@ def _member_records(members: "_Members") -> Iterator[LocatedRecord]:
     if offset == 0 and not data.startswith(b"WARC/"):
         raise DamagedSource("it does not open with a WARC record")
     length = members.position - offset if size <= _LARGEST_RECORD else None
+    reason = sieve(data) if sieve and length else None
+    if reason:
+        yield LocatedRecord(offset, length, reason)
+        return
     if length:
         records = _parse(data)
         first = next(records)

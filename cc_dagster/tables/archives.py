@@ -2,28 +2,43 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from fastwarc.warc import WarcRecord, WarcRecordType
 
+from cc_dagster.core.patterns import Pattern
 from cc_dagster.documents.reading.text import BAD_RECORD_ERRORS, languages_after, target_of, wet_languages
-from cc_dagster.queries.snapshots import SUBSET as PAGES_SUBSET
 from cc_dagster.sources.reader import Archive, Capture
 from cc_dagster.sources.records import LocatedRecord
 from cc_dagster.tables.record import Record, ResponseRecord, WatRecord
 
+NO_MATCH = "no_match"
+
+_START_OF_TEXT = b"WARC/1.0\r\nWARC-Type: conversion\r\n"
 _OF_A_RESPONSE = b'"HTTP-Response-Metadata"'
 
 
-def pages_in(archive: Archive, subset: str) -> Iterator[Record | str]:
+def pages_in(archive: Archive, subset: str, pattern: Pattern | None) -> Iterator[Record | str]:
+    """The pages in their order. `pattern` only spares parsing some of those that it does not match."""
     key = archive.source.key
     if subset == "wet":
-        return _of_wet(archive.records(), key)
+        return _of_wet(archive.records(partial(_unmatched, pattern) if pattern else None), key)
     if subset == "wat":
         return _of_wat(archive.records(), key)
-    if subset == PAGES_SUBSET:
+    if subset == "pages":
         return _of_warc((one for one in archive.records() if one.offset in archive.captures), archive)
     return _of_warc(archive.records(), archive)
+
+
+def _unmatched(pattern: Pattern, member: bytes) -> str | None:
+    """NO_MATCH if the gzip member is plainly one record of text, which the pattern does not match."""
+    end = member.find(b"\r\n\r\n")
+    text = member[end + 4 : -4]
+    is_plain = (
+        member.startswith(_START_OF_TEXT) and b"\nContent-Length: %d\r" % len(text) in member[: end + 1]
+    )
+    return NO_MATCH if is_plain and not pattern.may_be_in(text) else None
 
 
 def _of_wet(records: Iterable[LocatedRecord], key: str) -> Iterator[Record | str]:

@@ -62,7 +62,7 @@ class Function:
 
     def rows(self, record: Record) -> Iterator[Mapping[str, Any]]:
         """The function's rows for a record. Raises FunctionFailed."""
-        function = self.load()
+        function = self.loaded
         try:
             result = function(record)
             for row in [result] if isinstance(result, Mapping | str) else result or ():
@@ -77,8 +77,12 @@ class Function:
             problem = f"{self.name} raised {type(error).__name__}"
             raise FunctionFailed.at(name_page(record), problem, _trace(error)) from None
 
-    @functools.cache  # noqa: B019 - a worker has only one
-    def load(self) -> RowsOf:
+    @functools.cached_property
+    def loaded(self) -> RowsOf:
+        return self._load()
+
+    @functools.cache  # noqa: B019 - each source brings a copy, and the worker loads only the first
+    def _load(self) -> RowsOf:
         """Raises InputError if it cannot be imported, or if its file has changed since the run began."""
         try:
             function = cloudpickle.loads(self.pickled) if self.pickled else self._imported()
@@ -93,7 +97,7 @@ class Function:
         return function  # type: ignore[no-any-return]
 
     def check(self) -> None:
-        self.load()
+        self._load()
 
     def _imported(self) -> object:
         module, _, function = self.name.rpartition(":")

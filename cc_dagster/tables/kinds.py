@@ -11,6 +11,7 @@ from ada_url import join_url
 
 from cc_dagster.core.patterns import Pattern
 from cc_dagster.documents.reading.text import NotADocument
+from cc_dagster.tables.archives import NO_MATCH
 from cc_dagster.tables.record import Record, ResponseRecord, WatRecord, part_of
 
 Row = Mapping[str, Any]
@@ -23,7 +24,7 @@ _LONGEST_LINK_TEXT = 128  # where WAT files cut it
 _HOST = re.compile(r"https?://(?:[^/@]*@)?(\[[^\]]*\]|[^/:]*)")
 _CHARACTER_REFERENCE = re.compile(r"&#?\w+;")
 _APART_IN_A_LINK = "a :is(br, div, p, li, td, img, time, label, figcaption, h1, h2, h3, h4, h5, h6)"
-_AROUND_JSON = re.compile(r"^(?:\s|//|/\*|\*/|<!--|<!\[CDATA\[)+")
+_BETWEEN_VALUES = re.compile(r"(?:[\s,;]|//|/\*|\*/|<!--|-->|<!\[CDATA\[|\]\]>)*+")
 _SCHEMA_ORG = re.compile(r"^(?:https?://schema\.org/|schema:)")
 
 
@@ -38,8 +39,11 @@ class Kind(NamedTuple):
 
 def matches_of(pattern: Pattern) -> Kind:
     def rows(record: Record) -> Iterator[Row]:
+        match = None
         for match in pattern.matches(searched(record)):
             yield {"match": match.text, "context": match.context(CONTEXT_CHARACTERS), **match.groups}
+        if not match:
+            raise NotADocument(NO_MATCH)
 
     columns = dict.fromkeys(("match", "context", *pattern.names), pa.string())
     return Kind(rows, columns, ("wet", *WARC_SUBSETS), 0.03)
@@ -136,16 +140,19 @@ def _one_line(text: str | None) -> str:
 def _json_ld(record: ResponseRecord) -> Iterator[Row | str]:
     for script in record.tree().select('script[type*="ld+json" i]'):
         try:
-            text = _AROUND_JSON.sub("", script.text)
-            if text:
-                yield from [_item_row(item) for item in _items(_parsed(text), None)]
+            for value in _values_in(script.text):
+                yield from map(_item_row, _items(value, None))
         except (ValueError, RecursionError):
             yield "bad_json_ld"
 
 
-def _parsed(text: str) -> Any:
-    """Pages often have line breaks within strings, and a semicolon or a comment's end after the JSON."""
-    return json.JSONDecoder(strict=False).raw_decode(text)[0]
+def _values_in(block: str) -> Iterator[Any]:
+    """Pages often have line breaks within strings, several values in one block, and comments around them."""
+    decoder = json.JSONDecoder(strict=False)
+    end = 0
+    while (start := _BETWEEN_VALUES.match(block, end).end()) < len(block):  # type: ignore[union-attr]
+        value, end = decoder.raw_decode(block, start)
+        yield value
 
 
 def _items(value: Any, context: Any) -> Iterator[dict[str, Any]]:

@@ -16,7 +16,7 @@ from cc_dagster.documents.reading.text import NotADocument
 from cc_dagster.jobs.takedowns import TAKEN_DOWN, Takedowns, text_hash
 from cc_dagster.sources.reader import Archive
 from cc_dagster.sources.withholding import facts_of_skipping
-from cc_dagster.tables.archives import pages_in
+from cc_dagster.tables.archives import NO_MATCH, pages_in
 from cc_dagster.tables.columns import Misfit
 from cc_dagster.tables.functions import Function, FunctionFailed, name_page
 from cc_dagster.tables.kinds import MATCHES, Kind, Row, searched
@@ -49,7 +49,7 @@ class ScanReader:
         with TableFile(output, self.schema) as file, contextlib.ExitStack() as stack:
             writer = RowWriter(file, self._condition(), finds_types=not kind)
             mark = stack.enter_context(self.mark.open("r+b", buffering=0)) if self.mark else None
-            for record in self._of_wanted_sites(pages_in(archive, definition.subset)):
+            for record in self._of_wanted_sites(pages_in(archive, definition.subset, scan.pattern)):
                 try:
                     self._refuse_a_copy(record, archive.takedowns)
                     self._filter(record)
@@ -94,7 +94,7 @@ class ScanReader:
         definition = self.scan.definition
         pattern = self.scan.pattern
         if pattern and definition.rows != MATCHES and not pattern.found_in(searched(record)):
-            raise NotADocument("no_match")
+            raise NotADocument(NO_MATCH)
         if definition.languages:
             reason = LanguageFilter(definition.languages, definition.any_language).reason(record.languages)
             if reason:
@@ -117,7 +117,7 @@ class ScanReader:
 
 
 def _add_rows_of_function(function: Function, record: Record, writer: RowWriter, mark: IO[bytes]) -> None:
-    function.load()
+    function.loaded  # noqa: B018 - the time that it takes to load is no page's
     _write_mark(mark, name_page(record))
     try:
         writer.add(record, function.rows(record))

@@ -61,11 +61,12 @@ def test_every_surface_has_the_same_options():
     assert flags("corpus") | {"filters"} == keywords(cc.corpus)
 
     own = {"crawl", "sources", "documents"}
-    for job in ("fetch", "download", "extract", "pages", "corpus"):
+    for job in ("fetch", "download", "extract", "scan", "pages", "corpus"):
         assert keywords(getattr(resource, job)) - own == keywords(getattr(cc, job)) - {"shard"}, job
 
     assert keywords(cc.extract) <= keywords(cc.build_definitions) == set(cc.CommonCrawlComponent.model_fields)
     assert keys_of(queries={"a": {"zzz": 1}}) == QUERY | keywords(cc.pages) - {"shard"}
+    assert keys_of(tables={"a": {"zzz": 1}}) == keywords(cc.scan) - {"name"} | {"rows", "subset", "query"}
     not_of_assets = {"recipes", "from_lock", "discard_sources", "reset"}
     assert keys_of(corpora={"a": {"zzz": 1}}) == keywords(cc.corpus) - not_of_assets | {"documents"}
 

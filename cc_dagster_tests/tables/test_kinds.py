@@ -28,11 +28,25 @@ def test_matches_have_context_and_groups_in_any_script(origin, dest):
         ("会议", "会议", texts[2]),
         ("þing", "þing", "x" * 79 + " þing " + "y" * 79),
     ]
+    assert report.dropped_by_reason == {"no_match": 1}
     ((url, file_path, offset, crawl),) = values(
         report, 'url, file_path, "offset", crawl', "WHERE word = '会议'"
     )
     page = get(f"{file_path}:{offset}")
     assert (page.url, page.text, crawl) == (url, texts[2], CRAWL)
+
+
+def test_matches_are_found_however_the_records_are_packed(origin, dest):
+    records = [record(text, number) for number, text in enumerate([b"no", b"x end", b"end x", b"end"])]
+    apart, together, spaced = (
+        zipped(*records),
+        zipped(b"".join(records)),
+        zipped(*(r + b"\r\n" for r in records)),
+    )
+    publish(origin, "wet", apart, together, spaced, b"".join(records))
+    report = scan(CRAWL, "wet", dest, "matches", grep=r"end\Z", selection=ALL)
+    assert values(report, "url[-1], count(*)", "GROUP BY 1 ORDER BY 1") == [("1", 4), ("3", 4)]
+    assert report.dropped_by_reason == {"no_match": 8}
 
 
 def test_a_body_is_searched_as_characters(origin, dest):
@@ -94,7 +108,7 @@ def test_json_ld_items(origin, dest):
     blocks = [
         '{"@context": "https://schema.org", "@graph": [{"@type": ["Product", "Thing"]}, {"name": "é"}]}',
         '//<![CDATA[\n[{"@type": "http://schema.org/JobPosting", "title": "two\nlines"}];\n//]]>',
-        '{"@type": "Broken",}',
+        '{"@type": "First"} {"@type": "Second"}, {"@type": "Broken",}',
         '{"price": NaN}',
     ]
     page = "".join(f'<script type="application/LD+JSON">{block}</script>' for block in blocks)
@@ -104,6 +118,8 @@ def test_json_ld_items(origin, dest):
         ("Product", ["Product", "Thing"]),
         (None, []),
         ("JobPosting", ["JobPosting"]),
+        ("First", ["First"]),
+        ("Second", ["Second"]),
     ]
     assert found[0][2]["@context"] == "https://schema.org" and found[2][2]["title"] == "two\nlines"
     assert report.dropped_by_reason == {"bad_json_ld": 2}

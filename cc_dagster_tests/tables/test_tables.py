@@ -159,7 +159,7 @@ def test_the_command_prints_rows_as_plain_text_and_a_query(origin, dest):
             -1
         ]
     )
-    assert (nothing["rows"], nothing["records_scanned"]) == (0, 1)
+    assert (nothing["rows"], nothing["dropped_by_reason"]) == (0, {"no_match": 1})
     assert values(cc.ScanReport(**nothing), "match") == []
     assert "Would scan 1 of 1 source" in command(
         CRAWL, "wet", dest, "matches", "--grep", "a", "--name", "a", "--dry-run"
