@@ -8,7 +8,7 @@ from typing import Any
 from fastwarc.warc import WarcRecord, WarcRecordType
 
 from cc_dagster.core.patterns import Pattern
-from cc_dagster.documents.reading.text import BAD_RECORD_ERRORS, languages_after, target_of, wet_languages
+from cc_dagster.documents.reading.text import BAD_RECORD_ERRORS, languages_after, url_and_id, wet_languages
 from cc_dagster.sources.reader import Archive, Capture
 from cc_dagster.sources.records import LocatedRecord
 from cc_dagster.tables.record import Record, ResponseRecord, WatRecord
@@ -107,7 +107,7 @@ def _head(record: WarcRecord) -> tuple[str, Any]:
     """The URL and the WARC headers. Raises one of BAD_RECORD_ERRORS if a row could not name its page."""
     headers = record.headers
     datetime.fromisoformat(headers.get("WARC-Date") or "")
-    return target_of(record), headers
+    return url_and_id(record)[0], headers
 
 
 def _block(record: WarcRecord) -> bytes:

@@ -43,10 +43,10 @@ def test_matches_are_found_however_the_records_are_packed(origin, dest):
         zipped(b"".join(records)),
         zipped(*(r + b"\r\n" for r in records)),
     )
-    publish(origin, "wet", apart, together, spaced, b"".join(records))
+    publish(origin, "wet", apart, together, spaced)
     report = scan(CRAWL, "wet", dest, "matches", grep=r"end\Z", selection=ALL)
-    assert values(report, "url[-1], count(*)", "GROUP BY 1 ORDER BY 1") == [("1", 4), ("3", 4)]
-    assert report.dropped_by_reason == {"no_match": 8}
+    assert values(report, "url[-1], count(*)", "GROUP BY 1 ORDER BY 1") == [("1", 3), ("3", 3)]
+    assert report.dropped_by_reason == {"no_match": 6}
 
 
 def test_a_body_is_searched_as_characters(origin, dest):

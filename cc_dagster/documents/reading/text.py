@@ -27,10 +27,11 @@ class NotADocument(Exception):
 def describe_record(record: WarcRecord, text: str, capture: Capture) -> Document:
     """The record's document. Raises one of BAD_RECORD_ERRORS if it lacks a header that documents need."""
     header = record.headers.get
+    url, identifier = url_and_id(record)
     return Document(
         text=text,
-        url=target_of(record),
-        id=record.headers["WARC-Record-ID"],
+        url=url,
+        id=identifier,
         date=datetime.fromisoformat(header("WARC-Date") or ""),
         language=capture.languages[0] if capture.languages else None,
         languages=capture.languages,
@@ -40,12 +41,13 @@ def describe_record(record: WarcRecord, text: str, capture: Capture) -> Document
     )
 
 
-def target_of(record: WarcRecord) -> str:
-    """The URL of the record's page. Raises LookupError if the record has none, or has no id."""
-    url = record.headers.get("WARC-Target-URI")
-    if not url or not record.headers.get("WARC-Record-ID"):
+def url_and_id(record: WarcRecord) -> tuple[str, str]:
+    """The URL of the record's page, and the record's id. Raises LookupError if it lacks either."""
+    header = record.headers.get
+    url, identifier = header("WARC-Target-URI"), header("WARC-Record-ID")
+    if not url or not identifier:
         raise LookupError("the record has no id or no URL")
-    return url[1:-1] if url[0] == "<" and url[-1] == ">" else url  # as WARC 1.0's grammar had it
+    return url[1:-1] if url[0] == "<" and url[-1] == ">" else url, identifier  # as WARC 1.0's grammar had it
 
 
 def wet_languages(record: WarcRecord) -> list[str]:
