@@ -96,7 +96,7 @@ def test_the_common_jobs(origin, run_page, tmp_path):
 
     assert "120 rows from 121 records" in printed and "(120,)" in printed
     articles = re.findall(r"https://(\S+)/CC-NEWS", printed)
-    assert sorted(articles) == ["example.org", "example.org", "www.example.net", "www.example.net"]
+    assert sorted(articles) == ["example.org", "www.example.net"]
     site = duckdb.read_parquet(f"{tmp_path}/site/corpora/retrieval/*/data/*.parquet")
     ((text,),) = site.filter("url = 'https://example.org/articles/1'").select("text").fetchall()
     assert printed.rstrip().endswith(text[-40:].rstrip())

@@ -7,6 +7,7 @@ from typing import Any
 
 from cc_dagster.api.arguments import JobCall, takes
 from cc_dagster.api.blocking import blocking
+from cc_dagster.api.news import crawls_to_run
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import OnEvent
@@ -19,9 +20,9 @@ from cc_dagster.crawls.selection import Selection
 from cc_dagster.jobs.caller import Caller
 from cc_dagster.jobs.job import Job
 from cc_dagster.mirror.job import DownloadJob
-from cc_dagster.mirror.options import DownloadRequest, FetchRequest
+from cc_dagster.mirror.news import follower_of_files
+from cc_dagster.mirror.options import DownloadRequest, FetchRequest, OriginOptions
 from cc_dagster.mirror.order import DownloadOrder
-from cc_dagster.origin.discovery import resolve
 from cc_dagster.origin.user_lists import LIST_REMEDY, Paths, is_file, read_given_keys, read_whole_files
 from cc_dagster.queries.listed import jobs_for_file
 from cc_dagster.store import Destination
@@ -43,7 +44,7 @@ async def fetch_async(request: _FetchArguments) -> Report:
     Without a selection it takes all of them, which can be 93 TB.
 
     Args:
-        crawl: CC-MAIN-YYYY-WW, CC-NEWS-YYYY-MM or "latest".
+        crawl: CC-MAIN-YYYY-WW, CC-NEWS-YYYY-MM or "latest", or CC-NEWS for the days "new".
         subset: "warc", "wat", "wet", "robotstxt", "non200responses", "cc-index" or "cc-index-table".
         destination: A folder, or an s3://, gs:// or az:// URL.
 
@@ -60,14 +61,16 @@ async def fetch_async(request: _FetchArguments) -> Report:
 
 async def fetch_files(crawl: str, subset: str, request: FetchRequest, caller: Caller) -> Report:
     """Download the files of one crawl and subset."""
-    crawl_subset = await resolve(crawl, subset, caller.settings, caller.emit)
-    return await caller.run([fetch_job(caller.store, caller.settings, crawl_subset, request)])
+    follower = follower_of_files(caller.store, OriginOptions.taken_from(request))
+    crawls = await crawls_to_run(crawl, subset, request.selection, caller, lambda _: follower)
+    return await caller.run([fetch_job(caller.store, caller.settings, one, request) for one in crawls])
 
 
 def fetch_job(
     store: Store, settings: Settings, crawl_subset: CrawlSubset, request: FetchRequest
 ) -> DownloadJob:
-    return DownloadJob(replace(_order(store, request), crawl_subset=crawl_subset), settings)
+    follower = follower_of_files(store, OriginOptions.taken_from(request))
+    return DownloadJob(replace(_order(store, request), crawl_subset=crawl_subset), settings, follower)
 
 
 def _order(store: Store, request: FetchRequest) -> DownloadOrder:

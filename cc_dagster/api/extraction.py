@@ -5,17 +5,22 @@ from dataclasses import replace
 
 from cc_dagster.api.arguments import JobCall, takes
 from cc_dagster.api.blocking import blocking
+from cc_dagster.api.news import crawls_to_run
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import InputError
+from cc_dagster.core.events import OnEvent, ignore
 from cc_dagster.core.options import arguments
 from cc_dagster.core.reports.extraction import Extraction
+from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.selection import Selection
 from cc_dagster.crawls.series import SUBSETS
-from cc_dagster.documents.extraction import extraction_job, sources_of_crawl
+from cc_dagster.documents.extraction import ExtractionJob, extraction_job, sources_of_crawl
 from cc_dagster.documents.lists import ListExtraction, read_list_or_snapshot
+from cc_dagster.documents.news import follower_of_documents
 from cc_dagster.documents.options import ExtractionOptions, ExtractRequest
+from cc_dagster.documents.recipe import make_recipe
 from cc_dagster.jobs.caller import Caller
-from cc_dagster.origin.discovery import resolve
+from cc_dagster.jobs.news.follower import NewsFollower
 from cc_dagster.origin.user_lists import ListedKeys, Paths
 from cc_dagster.store import Destination
 
@@ -37,7 +42,8 @@ async def extract_async(request: _Arguments) -> Extraction:
     Discarded sources keep the documents of an extractor's earlier versions unless you name `extractor`.
 
     Args:
-        crawl: CC-MAIN-YYYY-WW, CC-NEWS-YYYY-MM or "latest". With no subset, a list or a snapshot instead.
+        crawl: CC-MAIN-YYYY-WW, CC-NEWS-YYYY-MM or "latest", or CC-NEWS for the days "new". With no subset,
+            a list or a snapshot instead.
         subset: "wet", or "warc" to extract the text from HTML.
         destination: A folder, or the URL of a bucket.
 
@@ -59,18 +65,24 @@ async def extract_crawl(
     crawl: str, subset: str, request: ExtractRequest, caller: Caller, version: str | None = None
 ) -> Extraction:
     """Extract one crawl's files. `version` names a stored download to take in place of the latest."""
-    crawl_subset = await resolve(crawl, subset, caller.settings, caller.emit)
-    sources = sources_of_crawl(
-        request.selection,
-        discard=request.discard_sources,
-        allow_missing=request.allow_missing,
-        version=version,
-    )
     options = ExtractionOptions.taken_from(request)
-    job = await offload(
-        extraction_job, caller.store, caller.settings, crawl_subset, options, sources, caller.emit
-    )
-    return await caller.run([job])
+
+    def follower_for(month: CrawlSubset) -> NewsFollower:
+        return follower_of_documents(caller.store, make_recipe(month, options))
+
+    def job_for(crawl_subset: CrawlSubset, emit: OnEvent) -> ExtractionJob:
+        sources = sources_of_crawl(
+            request.selection,
+            discard=request.discard_sources,
+            allow_missing=request.allow_missing,
+            version=version,
+        )
+        return extraction_job(caller.store, caller.settings, crawl_subset, options, sources, emit)
+
+    crawls = await crawls_to_run(crawl, subset, request.selection, caller, follower_for)
+    # What there is to say about the options is said once.
+    jobs = [await offload(job_for, one, caller.emit if one == crawls[0] else ignore) for one in crawls]
+    return await caller.run(jobs)
 
 
 async def _extract_list(paths: Paths, request: ExtractRequest, caller: Caller) -> Extraction:
@@ -98,9 +110,7 @@ async def _extract_list(paths: Paths, request: ExtractRequest, caller: Caller) -
 
 def _only_destination(paths: Paths, second: Destination | None, third: Destination | None) -> Destination:
     destination = second if third is None else third
-    is_crawl = isinstance(paths, str) and paths.lower().startswith(
-        ("cc-main-", "cc-news-", "latest", "last:")
-    )
+    is_crawl = isinstance(paths, str) and paths.lower().startswith(("cc-main-", "cc-news", "latest", "last:"))
     if destination is None or destination in SUBSETS or (is_crawl and not os.path.exists(str(paths))):
         raise InputError("Give a crawl, a subset and a destination, or else a list and a destination.")
     return destination

@@ -2,10 +2,12 @@
 
 from cc_dagster.api.arguments import JobCall, takes
 from cc_dagster.api.blocking import blocking
+from cc_dagster.api.news import crawls_to_run
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.options import arguments
 from cc_dagster.core.reports.scan import ScanReport
+from cc_dagster.crawls.days import is_all_news
 from cc_dagster.crawls.ids import parse_subset
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.documents.extraction import sources_of_crawl
@@ -16,6 +18,7 @@ from cc_dagster.sources.base import Sources
 from cc_dagster.store import Destination
 from cc_dagster.tables.functions import RowsOf
 from cc_dagster.tables.job import Replacing, ScanJob
+from cc_dagster.tables.news import follower_of_table
 from cc_dagster.tables.options import ScanRequest
 from cc_dagster.tables.pages import HeldPages
 from cc_dagster.tables.scan import make_scan
@@ -37,6 +40,7 @@ async def scan_async(request: _Arguments) -> ScanReport:
 
     Args:
         crawls: CC-MAIN-YYYY-WW, CC-NEWS-YYYY-MM or "latest", or several such as "A,B", "A..B" or "last:3".
+            CC-NEWS is for the days "new".
         subset: "wet", "wat", "warc", "robotstxt" or "non200responses", or "pages" for the single pages that
             the destination holds.
         destination: A folder, or the URL of a bucket.
@@ -72,6 +76,10 @@ async def scan_crawls(
     subset = PAGES_SUBSET if is_of_pages else parse_subset(subset)
     scan = await offload(make_scan, subset, rows, request, caller.emit)
     jobs: list[ScanJob] = []
+    follower = follower_of_table(caller.store, scan, request)
+    if is_all_news(crawls):
+        months = await crawls_to_run(crawls, subset, request.selection, caller, lambda _: follower)
+        crawls = ",".join(month.crawl for month in months)
     for crawl in await resolve_crawls(crawls, caller.settings, caller.emit):
         job = ScanJob(
             store=caller.store,
@@ -82,6 +90,7 @@ async def scan_crawls(
             replacing="never" if jobs and not caller.dry_run else replacing,
             keep_finished=request.keep_finished,
         )
+        job.sources.follower = follower
         jobs.append(job)
     return await caller.run(jobs)
 

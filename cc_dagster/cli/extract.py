@@ -1,7 +1,7 @@
 """The `extract` command."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import IO, Any
 
 import click
@@ -20,9 +20,11 @@ from cc_dagster.cli.running import library_keywords, reporting, run_for_each_cra
 from cc_dagster.cli.summaries import in_brackets, planned, preview, summarize
 from cc_dagster.core.reports.extraction import Extraction
 from cc_dagster.core.reports.scan import ScanReport
-from cc_dagster.core.wording import human_cpu_time, human_size, plural
+from cc_dagster.core.wording import human_cpu_time, human_size, plural, printable
 from cc_dagster.documents.options import ExtractRequest
 from cc_dagster.jobs.options import RunOptions
+
+_MOST_DOMAINS = 50
 
 
 @click.command(cls=Command, short_help="Turn a crawl's files into text in Parquet.")
@@ -45,7 +47,7 @@ def extract(crawl: str, subset: str, destination: str | None, **options: Any) ->
     Examples:
       cc-dagster extract latest wet ./data --sample 10 --min-length 200
       cc-dagster extract CC-MAIN-2024-22 wet ./data --languages isl --discard-sources
-      cc-dagster extract CC-NEWS-2025-01 warc ./news --days last:2 --domain example.org --details
+      cc-dagster extract CC-NEWS warc ./news --days new --domain example.org --details --discard-sources
       cc-dagster extract ./data/snapshots/VERSION.parquet ./copy --discard-sources
     """
 
@@ -72,11 +74,29 @@ def _summarize(result: Extraction) -> str:
         *([summarize(download)] if needed_files else []),
         f"{plural(result.sources_selected, 'source')}: {result.sources_extracted:,} extracted, "
         f"{result.sources_skipped:,} already done, {result.sources_failed:,} failed{missing}.",
+        *_new_documents(result),
         f"{with_earlier}{plural(result.documents_kept, 'document')} kept{in_brackets(result.languages)}, "
         f"{result.documents_dropped:,} dropped{in_brackets(result.dropped_by_reason)}.",
         f"{human_size(result.bytes_stored)} in {result.location}",
     ]
     return "\n".join(lines)
+
+
+def _new_documents(result: Extraction) -> Iterator[str]:
+    """What this run added, and from which of the user's domains."""
+    if not (result.domains_selected or result.sources_skipped):
+        return
+    counts = [f"{domain} {count:,}" for domain, count in result.new_by_domain.items()]
+    sites = f" ({_some_domains(counts, len(counts))})" if counts else ""
+    yield f"New in this run: {plural(result.documents_new, 'document')}{sites}."
+    silent = result.domains_selected - len(counts)
+    if silent and result.sources_extracted:
+        yield f"Nothing came from {_some_domains(result.domains_without_new, silent)}."
+
+
+def _some_domains(names: Sequence[str], total: int) -> str:
+    shown = [printable(name) for name in names[:_MOST_DOMAINS]]
+    return ", ".join(shown) + (f" and {total - len(shown):,} more; see --json" if total > len(shown) else "")
 
 
 @preview.register

@@ -39,7 +39,7 @@ def remove(destination: str, yes: bool, **options: Any) -> None:
     """
     from cc_dagster.api.inventory import take_inventory
     from cc_dagster.inventory.removal_request import plan_removal
-    from cc_dagster.store import open_store
+    from cc_dagster.migration import open_destination
     from cc_dagster.store.base import storage_errors
 
     as_json = options["as_json"]
@@ -47,7 +47,7 @@ def remove(destination: str, yes: bool, **options: Any) -> None:
     with reporting(options):
         request = RemoveRequest(**keywords_for(options, RemoveRequest))
         settings = settings_from(options)
-        store = open_store(destination, settings)
+        store = open_destination(destination, settings, writes=not dry_run)
         with storage_errors(store):
             plan = plan_removal(take_inventory(store), request, settings)
             report = plan.report()
@@ -72,6 +72,8 @@ def _describe(report: Removal, verb: str) -> str:
         lines.append(f"{verb} forget {plural(report.keys_forgotten, 'key')} without a file.")
     if report.runs_forgotten:
         lines.append(f"{verb} forget {plural(report.runs_forgotten, 'run')} that failed or died.")
+    if report.holes_forgotten:
+        lines.append(f"{verb} forget {plural(report.holes_forgotten, 'hole')} in the news.")
     if report.broken_snapshots:
         count = plural(len(report.broken_snapshots), "snapshot")
         lines.append(f"{verb} leave {count} incomplete. A snapshot can still download its files again.")

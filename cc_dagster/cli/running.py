@@ -18,8 +18,9 @@ from cc_dagster.core.errors import BlockedError, CommonCrawlError, IncompleteErr
 from cc_dagster.core.options import Options
 from cc_dagster.core.reports.search import SearchResult
 from cc_dagster.core.wording import plural
-from cc_dagster.crawls.days import NoFileOfDays
+from cc_dagster.crawls.days import NoFileOfDays, is_all_news
 from cc_dagster.crawls.ranges import names_several
+from cc_dagster.crawls.series import NEWS, NoListYet
 
 Flags = Mapping[str, Any]
 
@@ -126,7 +127,11 @@ def show(result: Result, options: Flags, label: Mapping[str, str] | None = None)
 def run_for_each_crawl(text: str, options: Flags, run: Callable[[str, Display], Result]) -> None:
     """Call `run(crawl, on_event)` for each crawl that the user's text names, and show the results."""
     with reporting(options) as display:
-        crawls = cc_dagster.list_crawls(text, settings=settings_from(options), on_event=display)
+        crawls = (
+            [text]
+            if is_all_news(text)
+            else cc_dagster.list_crawls(text, settings=settings_from(options), on_event=display)
+        )
         if names_several(text):
             say(f"Taking {plural(len(crawls), 'crawl')}, one at a time: {', '.join(crawls)}.")
         elif text.strip().lower() == "latest":
@@ -155,6 +160,9 @@ def _run_several(crawls: list[str], options: Flags, run: Callable[[str, Display]
         except NoFileOfDays:
             say(f"Skipped {crawl}, which has no file of those days.")
         except CommonCrawlError as error:
+            if isinstance(error, NoListYet) and crawl == NEWS.crawls(())[-1] and results:
+                say(f"Skipped {crawl}, which has no list yet.")
+                continue
             errors[crawl] = error
             _show_error(error, options, label)
     if not (results or errors):

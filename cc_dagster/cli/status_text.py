@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from cc_dagster.core.wording import human_duration, human_size, printable
+from cc_dagster.core.wording import human_duration, human_size, plural, printable
 
 if TYPE_CHECKING:
     from cc_dagster.inventory.status import HoldingStatus, ManifestStatus, RunStatus, SnapshotStatus, Status
@@ -21,6 +21,10 @@ def describe_status(status: "Status") -> str:
         _holdings("CRAWL SUBSET TABLE SOURCES ROWS SIZE HOLDS", status.tables),
         _holdings("CORPUS VERSION FILES DOCUMENTS SIZE STEPS", status.corpora),
         _snapshots(status.snapshots),
+        _table(
+            "CONSUMER BACKLOG READS",
+            [(one.name, plural(one.unread_documents, "document"), one.reads) for one in status.consumers],
+        ),
         *map(_run, status.runs),
         "\n".join(f"Problem: {printable(problem, 1000)}" for problem in status.problems),
     ]

@@ -240,6 +240,16 @@ class Options(RefusesUnknown):
         declared = options_of(type(self)).items()
         return {name: getattr(self, name) for name, one in declared if getattr(self, name) != one.default}
 
+    def as_flags(self) -> list[str]:
+        """The words of a command line that gives the chosen values, from whichever folder it is run."""
+        words: list[str] = []
+        for name, value in self.chosen().items():
+            option = options_of(type(self))[name]
+            for one in value if isinstance(value, tuple) else [value]:
+                text = os.path.abspath(os.path.expanduser(one)) if option.names_files else str(one)
+                words += [option.flags[-1]] if one is True else [option.flags[-1], text]
+        return words
+
     def as_json(self) -> dict[str, Any]:
         """Every option's value, with lists for tuples."""
         values = {name: getattr(self, name) for name in options_of(type(self))}

@@ -3,7 +3,7 @@
 import hashlib
 import heapq
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, ClassVar, Literal
 
@@ -19,7 +19,7 @@ from cc_dagster.core.options import (
     require_known,
 )
 from cc_dagster.core.wording import printable, suggestion
-from cc_dagster.crawls.days import keep_days, parse_days
+from cc_dagster.crawls.days import NEW, keep_days, parse_days
 from cc_dagster.crawls.keys import capture_batch, part_of, segment_of
 
 
@@ -51,7 +51,9 @@ class ShardOption(Option[tuple[int, int] | str | None, tuple[int, int] | None]):
 
 
 def _check_days(days: str) -> str:
-    parse_days(days)
+    days = days.strip().lower()
+    if days != NEW:
+        parse_days(days)
     return days
 
 
@@ -67,8 +69,9 @@ class Selection(Options):
     segment: Text = Text("Only this segment. Ids are text, so one that ends in .8 differs from .80.", "ID")
     part: Text = Text("Only this part of the index table: warc, robotstxt or crawldiagnostics.", "PART")
     days: Text = Text(
-        "Only the news of these days, in UTC: 2025-01-03, 2025-01-03..2025-01-09, or last:2 for the list's "
-        "newest two. The file that was being written when the first day began is included.",
+        "Only the news of these days, in UTC: 2025-01-03, 2025-01-03..2025-01-09, last:2 for the list's "
+        "newest two, or `new` for all since the first such run. The file that was being written when the "
+        "first day began is included.",
         "DAYS",
         check=_check_days,
     )
@@ -80,6 +83,13 @@ class Selection(Options):
     seed: Whole = Whole("Another seed gives another sample.", "S")
     limit: _FileCount = _FileCount("Only the first N files, or `all`. It applies after the sample.", "N")
     shard: ShardOption = ShardOption("Every N-th file from the I-th (from 0), at 1/N of the rate.", "I/N")
+
+    def __post_init__(self) -> None:
+        if self.days == NEW and (self.sample or self.limit):
+            raise InputError(
+                "--days new takes every new file, so it goes with neither --sample nor --limit. Leave them "
+                "out, or try your options on --days last:1."
+            )
 
 
 SelectionLike = Selection | Mapping[str, Any] | str
@@ -121,13 +131,17 @@ def describe(selection: Selection) -> str:
     return ", ".join(f"{name}={printable(value)}" for name, value in steps.items()) or "all"
 
 
-def select(keys: Sequence[str], selection: Selection) -> Sequence[str]:
-    """The chosen keys, in the list's order."""
+def select(keys: Sequence[str], selection: Selection, new: Collection[str] | None = None) -> Sequence[str]:
+    """The chosen keys, in the list's order. `new` are those that a destination says are the days `new`."""
     if selection.segment is not None:
         keys = keep_folders(keys, "segment", segment_of, [selection.segment])
     if selection.part is not None:
         keys = keep_folders(keys, "part", part_of, [selection.part])
-    if selection.days is not None:
+    if selection.days == NEW:
+        if new is None:
+            raise InputError("--days new follows the crawl CC-NEWS. For a list, name days as FIRST..LAST.")
+        keys = [key for key in keys if key in new]
+    elif selection.days is not None:
         keys = keep_days(keys, selection.days)
     if selection.sample is not None:
         chosen = set(heapq.nsmallest(selection.sample, keys, key=lambda key: _rank(key, selection.seed)))

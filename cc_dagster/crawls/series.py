@@ -31,6 +31,10 @@ _SEGMENT_FOLDERS = {
 }
 
 
+class NoListYet(InputError):
+    """A news month has no list."""
+
+
 class Series(ABC):
     """`known` is always the catalog's crawls, oldest first."""
 
@@ -152,7 +156,7 @@ class _News(Series):
         return (f"CC-NEWS-{found[1]}-{found[2]}", "warc") if found else None
 
     def explain_missing_list(self, crawl: str, subset: str, known: Sequence[str]) -> InputError:
-        return InputError(
+        return NoListYet(
             f"{crawl} has no list of files yet. News months run {self._span()}, and a new month's list "
             "appears with its first file."
         )

@@ -23,6 +23,7 @@ from cc_dagster.documents.lineage import (
     earlier_recipes,
     note_last_exclusions,
 )
+from cc_dagster.documents.news import follower_of_documents
 from cc_dagster.documents.options import ExtractionOptions
 from cc_dagster.documents.reading.reader import DocumentReader
 from cc_dagster.documents.recipe import Recipe, make_recipe
@@ -95,7 +96,9 @@ class ExtractionJob(SourcesJob[Extraction]):
             }
 
     def _outputs(self) -> Outputs:
-        return RecipeOutputs(self.store, self.crawl_subset, self.recipe)
+        outputs = RecipeOutputs(self.store, self.crawl_subset, self.recipe)
+        self._publishers = outputs.publishers
+        return outputs
 
     def reads(self, plan: Plan) -> Collection[Target]:
         earlier = (Target("extract", *self.crawl_subset, one["hash"]) for one in plan.options["earlier"])
@@ -168,6 +171,8 @@ class ExtractionJob(SourcesJob[Extraction]):
             location=self.store.location(folders[0] if len(folders) == 1 else self.outputs.folder),
             sources_extracted=self._sources_read,
             sources_from_earlier_recipes=sum(self._collected.files[folder] for folder in self._earlier),
+            documents_new=self._finished.written.rows,
+            **self._publishers.report(),
             documents_kept=totals.rows,
             documents_dropped=totals.dropped.total(),
             languages=dict(totals.languages.most_common()),
@@ -213,7 +218,11 @@ class ExtractionJob(SourcesJob[Extraction]):
         if self.expected or self.recipe.query:
             return []
         return earlier_recipes(
-            self.store, self.crawl_subset, self.recipe, any_version=self.accepts_earlier_versions
+            self.store,
+            self.crawl_subset,
+            self.recipe,
+            any_version=self.accepts_earlier_versions,
+            any_site=self.sources.follows_the_news,
         )
 
     def _recipes_used(self) -> list[Recipe]:
@@ -249,11 +258,13 @@ def extraction_job(
     emit: OnEvent = ignore,
 ) -> ExtractionJob:
     """The job for these options, whose files it reads. Raises InputError if they cannot work."""
+    recipe = make_recipe(crawl_subset, options, emit)
+    sources.follower = follower_of_documents(store, recipe, [*options.as_flags(), *sources.flags])
     return ExtractionJob(
         store=store,
         settings=settings,
         crawl_subset=crawl_subset,
-        recipe=make_recipe(crawl_subset, options, emit),
+        recipe=recipe,
         sources=sources,
         accepts_earlier_versions=options.extractor is None,
     )

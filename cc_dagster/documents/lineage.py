@@ -24,6 +24,11 @@ def lineage_of(inventory: Inventory, holding: DocumentsHolding) -> str:
     return replace(recipe, query=recipe.query and inventory.family(recipe.query)).lineage
 
 
+def lineage_for_any_site(recipe: Recipe) -> str:
+    """What is left of a lineage without its domains."""
+    return replace(recipe, domains=None).lineage
+
+
 def note_last_exclusions(store: Store, recipe: Recipe) -> None:
     """Have every reader apply this recipe's exclusions to the documents of its whole lineage."""
     note_exclusions(store, recipe.lineage, LastExclusions.of(recipe.hash, recipe.required_sites().exclusions))
@@ -58,7 +63,7 @@ def readable_recipe(holding: DocumentsHolding) -> Recipe | None:
 
 
 def earlier_recipes(
-    store: Store, crawl_subset: CrawlSubset, recipe: Recipe, *, any_version: bool
+    store: Store, crawl_subset: CrawlSubset, recipe: Recipe, *, any_version: bool, any_site: bool
 ) -> list[Recipe]:
     """The stored recipes whose documents can take the place of this one's, the newest first."""
 
@@ -66,6 +71,8 @@ def earlier_recipes(
         if holding.crawl_subset != crawl_subset or holding.target.name == recipe.hash:
             return False
         other = readable_recipe(holding)
+        if other and any_site:
+            return lineage_for_any_site(other) == lineage_for_any_site(recipe)
         if not other or other.lineage != recipe.lineage:
             return False
         return any_version or other.extractor == recipe.extractor
@@ -80,7 +87,7 @@ def earlier_recipe_notices(
     """Say which discarded sources kept their documents. `others` and `counts` are by folder."""
     for folder, other in others.items():
         removal = f"`cc-dagster remove DEST --recipe {other.hash}`"
-        if counts[folder]:
+        if counts[folder] and other.lineage == recipe.lineage:
             can_be_forced = recipe.reads_html and other.extractor != recipe.extractor
             redo = (
                 f"add `--extractor {names.family(recipe.extractor)}`"

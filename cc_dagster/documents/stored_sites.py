@@ -10,6 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from cc_dagster.crawls.keys import CrawlSubset
+from cc_dagster.documents.publishers import PublisherCounts
 from cc_dagster.documents.recipe import Recipe
 from cc_dagster.documents.sites import Sites
 from cc_dagster.sources.manifest import Output
@@ -25,17 +26,19 @@ _FORMAT = Format(version=1)
 
 
 class RecipeOutputs(Outputs):
-    """A recipe's folder, which gets its lists before its first file."""
+    """A recipe's folder, which gets its lists before its first file, and counts what is new in it."""
 
     def __init__(self, store: Store, crawl_subset: CrawlSubset, recipe: Recipe) -> None:
         super().__init__(store, crawl_subset, recipe.hash)
         self._recipe = recipe
         self._has_lists = False
+        self.publishers = PublisherCounts((recipe.sites or Sites()).domains)
 
     def publish(self, staged: Path, output: Output) -> None:
         if not self._has_lists:
             store_sites(self, self._recipe)
             self._has_lists = True
+        self.publishers.add(staged)
         super().publish(staged, output)
 
 

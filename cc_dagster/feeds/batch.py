@@ -131,6 +131,7 @@ def _look_at_all(
     warn: Callable[[str], object],
 ) -> None:
     with contextlib.suppress(OSError):  # a full disk must not keep a consumer from reading
+        batch.cursor.note_choice(choice)
         batch.cursor.compact()
     hidden = Hidden(inventory)
     damaged: dict[str, UnreadableFile] = {}

@@ -29,6 +29,10 @@ class Choice(NamedTuple):
             raise InputError(f"'{printable(recipe)}' is not a recipe's hash. `cc-dagster status` lists them.")
         return cls(None if crawls is None else _parse_crawls(crawls), recipe)
 
+    def describe(self) -> str:
+        crawls = ",".join(term.upper() if term.startswith("cc-") else term for term in self.crawls or ())
+        return ", ".join(filter(None, [crawls, self.recipe and f"recipe {self.recipe}"])) or "all documents"
+
     def among(self, inventory: Inventory, warn: Callable[[str], object]) -> list[DocumentsHolding]:
         holdings = [one for one in inventory.of_kind("extract") if isinstance(one, DocumentsHolding)]
         if self.recipe:

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 
 from cc_dagster.crawls.exclusions import Mask
 from cc_dagster.documents.counting import RECORD_COLUMNS, rows_by_archive
+from cc_dagster.feeds.choice import Choice
 from cc_dagster.inventory.holding import Holding, StoredFile, Summary
 from cc_dagster.queries.snapshots import SUBSET as PAGES_SUBSET
 from cc_dagster.sources.examining import UNREADABLE
@@ -64,6 +65,7 @@ class Cursor(Holding):
         self.store = store
         self.target = Target("feed", name=consumer)
         self.folder = f"{PRIVATE}/cursors/{consumer}"
+        self._choice_path = f"{self.folder}/choice.json"
         self.remedy = (
             f"It records what the feed's consumer {consumer} has had. Restore the file from a backup, or "
             "delete it: the consumer then gets those documents once more."
@@ -88,6 +90,18 @@ class Cursor(Holding):
     def commit(self, files: Sequence[Committed], at: int | None = None) -> None:
         now = time.time_ns() if at is None else at
         self._files.append([(*file, now) for file in files], durable=True)
+
+    def note_choice(self, choice: Choice) -> None:
+        """Remember what the consumer reads, which decides what `status` counts as its backlog."""
+        data = _FORMAT.to_checked_json(choice._asdict())
+        if self.store.read(self._choice_path) != data:
+            self.store.write(self._choice_path, data, durable=False)
+
+    def last_choice(self) -> Choice:
+        values = _FORMAT.from_checked_json(
+            self.store.read(self._choice_path), self.store.location(self._choice_path)
+        )
+        return Choice(**values) if values else Choice(None, None)
 
     def new_list_name(self) -> str:
         return uuid.uuid4().hex
@@ -124,7 +138,8 @@ class Cursor(Holding):
         return ()
 
     def records(self) -> Iterable[str]:
-        return [*filter(_LIST.search, self.store.list(f"{self.folder}/lists")), *self._files.stored_paths()]
+        lists = filter(_LIST.search, self.store.list(f"{self.folder}/lists"))
+        return [*lists, self._choice_path, *self._files.stored_paths()]
 
     def _list_path(self, name: str) -> str:
         return f"{self.folder}/lists/{name}.parquet"

@@ -86,6 +86,16 @@ def examine(candidate: Candidate, hidden: Hidden) -> Unread:
     )
 
 
+def count_new(candidate: Candidate) -> int:
+    """How many rows `examine` would hand out. It does not check the file's bytes."""
+    held, is_all_new, counting, had = candidate
+    if is_all_new:
+        return held.file.rows
+    rows = counting.rows(held)
+    is_had = had.among(rows.records, None if held.is_of_pages else held.file.source.key)
+    return int(np.count_nonzero(~(is_had | rows.hidden | rows.repeated)))
+
+
 def whole_if_sound(store: Store, handout: Handout) -> Unread | None:
     """A file whose rows are all new, unless its bytes differ from those that were written."""
     try:

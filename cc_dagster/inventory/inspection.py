@@ -12,8 +12,9 @@ from cc_dagster.core.errors import InputError, NewerFormat
 from cc_dagster.core.wording import plural
 from cc_dagster.inventory.graph import Inventory
 from cc_dagster.inventory.holding import Inspected
-from cc_dagster.inventory.status import RunStatus, SnapshotStatus, Status
+from cc_dagster.inventory.status import ConsumerStatus, RunStatus, SnapshotStatus, Status
 from cc_dagster.jobs.heartbeats import Heartbeat, RunState, read_heartbeats
+from cc_dagster.jobs.news.note import news_problems
 from cc_dagster.store.snapshot_files import readable_snapshots, recipe_records
 from cc_dagster.store.targets import Kind, Target
 
@@ -65,9 +66,18 @@ def read_status(inventory: Inventory, stuck_after: float) -> Status:
         pages=statuses["pages"],
         tables=statuses["scan"],
         corpora=statuses["corpus"],
+        consumers=[
+            ConsumerStatus(
+                name=one.name,
+                reads=one.description,
+                unread_documents=one.rows,
+                unread_files=one.details["files"],
+            )
+            for one in statuses["feed"]
+        ],
         runs=runs,
         unreadable=unreadable,
-        problems=[*run_problems, *problems, *unreadable.values()],
+        problems=[*run_problems, *problems, *news_problems(store), *dict.fromkeys(unreadable.values())],
     )
 
 

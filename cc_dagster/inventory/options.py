@@ -39,7 +39,9 @@ class RemoveRequest(Options):
         "N",
     )
     partials: Switch = Switch("Only partial files that no run is using.")
-    missing: Switch = Switch("Delete no file, but forget the keys that have none, and failed or dead runs.")
+    missing: Switch = Switch(
+        "Delete no file, but forget the keys that have none, failed or dead runs, and holes in the news."
+    )
 
     def __post_init__(self) -> None:
         problem = self._problem()

@@ -18,6 +18,7 @@ from cc_dagster.inventory.graph import Inventory
 from cc_dagster.inventory.holding import Holding, StoredFile, is_safe_path
 from cc_dagster.inventory.partials import idle_partials
 from cc_dagster.jobs.heartbeats import delete_heartbeats
+from cc_dagster.jobs.news.note import forget_holes
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.layout import claim_layout
 from cc_dagster.store.snapshot_files import readable_snapshots
@@ -49,6 +50,7 @@ class RemovalPlan:
     partials: dict[Path, int] = field(default_factory=dict)
     staged_by: list[Holding] = field(default_factory=list)  # those whose `staged_files` are among them
     heartbeats: list[str] = field(default_factory=list)
+    holes: dict[str, int] = field(default_factory=dict)  # how many each note on the news has
     keys_forgotten: int = 0
     spared: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
@@ -59,7 +61,7 @@ class RemovalPlan:
 
     @property
     def is_empty(self) -> bool:
-        return not (self.cuts or self.partials or self.heartbeats)
+        return not (self.cuts or self.partials or self.heartbeats or self.holes)
 
     def add_partials(self, paths: Iterable[Path]) -> None:
         for path in paths:
@@ -97,6 +99,7 @@ class RemovalPlan:
             bytes=sum(removed.values()),
             keys_forgotten=self.keys_forgotten,
             runs_forgotten=len(self.heartbeats),
+            holes_forgotten=sum(self.holes.values()),
             broken_snapshots=self._broken_snapshots(),
             spared=self.spared,
             warnings=self.warnings,
@@ -126,6 +129,7 @@ class RemovalPlan:
             if path in self.partials:
                 path.unlink(missing_ok=True)
         delete_heartbeats(store, self.heartbeats)
+        forget_holes(store, self.holes)
         sources = self._sources_of_cuts()  # the edges go with the records
         for cut in self.cuts:
             self.carry_out_cut(cut)

@@ -17,6 +17,7 @@ from cc_dagster.inventory.partials import idle_partials
 from cc_dagster.inventory.removal import Cut, RemovalPlan
 from cc_dagster.inventory.retention import names_held, older_than_last
 from cc_dagster.jobs.heartbeats import read_heartbeats
+from cc_dagster.jobs.news.note import count_holes
 from cc_dagster.origin.catalog import CachedCatalog
 from cc_dagster.store.base import Store
 from cc_dagster.store.targets import Target, removed_targets
@@ -72,6 +73,9 @@ def plan_removal(inventory: Inventory, as_typed: RemoveRequest, settings: Settin
         for holding in chosen:
             plan.add_whole(holding)
         _warn_of_corpora(plan, chosen)
+        _warn_of_consumers(plan, chosen)
+    if request.missing and not request.narrows:
+        plan.holes = count_holes(store)
     if request.missing or not request.partials:
         plan.heartbeats += ended
     plan.require_no_live_run()
@@ -99,6 +103,23 @@ def _warn_of_corpora(plan: RemovalPlan, chosen: Sequence[Holding]) -> None:
             plan.warnings.append(
                 f"The corpus {corpora[0].target.name} was built from {holding.target}. It stays, but its "
                 "next version will lack those documents."
+            )
+
+
+def _warn_of_consumers(plan: RemovalPlan, chosen: Sequence[Holding]) -> None:
+    folders = {holding.folder for holding in chosen if holding.target.kind == "extract"}
+    for consumer in plan.inventory.of_kind("feed") if folders else ():
+        name = consumer.target.name
+        try:
+            unread = consumer.summary().details["unread"]
+        except InputError as error:
+            plan.warnings.append(f"What the consumer {name} has had of these documents is not known. {error}")
+            continue
+        count = sum(unread.get(folder, 0) for folder in folders)
+        if count:
+            plan.warnings.append(
+                f"The consumer {name} has not had {count:,} of these documents. Read its feed first, or it "
+                "will not get them."
             )
 
 

@@ -68,6 +68,23 @@ class HoldingStatus:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ConsumerStatus:
+    """One consumer of a feed, and its backlog.
+
+    Attributes:
+        name: Its name.
+        reads: The crawls and the recipe of its last read, in words.
+        unread_documents: The documents among those that it has not had.
+        unread_files: The files that hold them.
+    """
+
+    name: str
+    reads: str
+    unread_documents: int
+    unread_files: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class SnapshotStatus:
     """One stored snapshot.
 
@@ -148,8 +165,9 @@ class Status:
         pages: The pages, by crawl and query.
         tables: The tables, by name and crawl.
         corpora: The corpora, by version.
+        consumers: The consumers of feeds.
         runs: Runs under way, and runs that failed or died and have not been repeated since.
-        unreadable: What is wrong with each damaged manifest, index, cursor or snapshot, by its path.
+        unreadable: What is wrong with each damaged manifest, cursor or snapshot, by its path.
         problems: A sentence for each thing that makes `status --check` fail. Empty if all is well.
     """
 
@@ -161,6 +179,7 @@ class Status:
     pages: Sequence[HoldingStatus] = ()
     tables: Sequence[HoldingStatus] = ()
     corpora: Sequence[HoldingStatus] = ()
+    consumers: Sequence[ConsumerStatus] = ()
     runs: Sequence[RunStatus] = ()
     unreadable: Mapping[str, str] = field(default_factory=dict)
     problems: Sequence[str] = ()

@@ -123,12 +123,7 @@ class ShardedRun:
 
     @cached_property
     def _decided(self) -> dict[str, Any]:
-        decided = self._read_json("plan.json")
-        if "target" not in decided:
-            raise InputError(
-                "An earlier release planned this run. Re-execute all steps; finished files are kept."
-            )
-        return decided
+        return self._read_json("plan.json")
 
     def _write_items(self, items: Iterable[Any]) -> None:
         """A line for each, as a corpus can have millions."""

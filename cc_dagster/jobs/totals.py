@@ -15,9 +15,9 @@ T = TypeVar("T")
 _EFFORT = frozenset(
     """files_downloaded files_adopted bytes_downloaded bytes_resumed requests index_requests retries
     retries_by_reason max_attempts backoff_seconds sources_extracted sources_scanned
-    documents_hashed""".split()
+    documents_hashed documents_new new_by_domain""".split()
 )
-_LARGEST = ("max_attempts", "hosts")
+_LARGEST = ("max_attempts", "hosts", "domains_selected")
 _JOINED = {"recipe": ",", "extractor": ", ", "filters": "; "}
 _MOST_TOP_HOSTS = 20
 
@@ -35,7 +35,7 @@ def add_up_crawls(reports: Sequence[T]) -> T:
             totals[name] = None
         elif known:
             totals[name] = _total(name, known)
-    total: T = _with_throughput(replace(last, **totals))
+    total: T = _with_derived(replace(last, **totals))
     return total
 
 
@@ -69,7 +69,7 @@ def add_up_shards(last_step: T, earlier_steps: Sequence[Mapping[str, Any]]) -> T
             sources_skipped=done - counts[read],
             download=whole.download and add_up_shards(whole.download, downloads),
         )
-    total: T = _with_throughput(whole)
+    total: T = _with_derived(whole)
     return total
 
 
@@ -78,6 +78,8 @@ def _total(name: str, values: Sequence[Any]) -> Any:
         return max(values)
     if name in _JOINED:
         return _JOINED[name].join(dict.fromkeys(values))
+    if name == "domains_without_new":
+        return values[-1]
     if name == "location":
         return values[0].rpartition("crawl=")[0][:-1]
     if name == "download":  # each crawl's files have a snapshot of their own
@@ -92,7 +94,11 @@ def _total(name: str, values: Sequence[Any]) -> Any:
     return round(sum(values), 3) if isinstance(values[0], int | float) else values[-1]
 
 
-def _with_throughput(report: Any) -> Any:
+def _with_derived(report: Any) -> Any:
+    """Correct the fields that follow from the sums."""
+    if isinstance(report, Extraction):
+        silent = tuple(name for name in report.domains_without_new if name not in report.new_by_domain)
+        return replace(report, domains_without_new=silent)
     if not isinstance(report, Report):
         return report
     return replace(

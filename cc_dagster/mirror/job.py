@@ -16,9 +16,11 @@ from cc_dagster.core.events import FileDone, Notice, Progress
 from cc_dagster.core.reports.download import Report
 from cc_dagster.core.settings import Settings
 from cc_dagster.core.wording import describe_failures, human_size, plural
+from cc_dagster.crawls.days import NEW
 from cc_dagster.crawls.selection import select
 from cc_dagster.inventory.partials import clear_partials
 from cc_dagster.jobs.job import Job, Plan, Run
+from cc_dagster.jobs.news.follower import NewsFollower
 from cc_dagster.mirror.conclusion import confirm_files, write_download_snapshot
 from cc_dagster.mirror.counts import DownloadCounts
 from cc_dagster.mirror.obtain import FileTask
@@ -38,8 +40,11 @@ _REFUSALS_BEFORE_STOPPING = 50
 
 
 class DownloadJob(Job[Report]):
-    def __init__(self, order: DownloadOrder, settings: Settings) -> None:
+    def __init__(
+        self, order: DownloadOrder, settings: Settings, follower: NewsFollower | None = None
+    ) -> None:
         self.order = order
+        self._follower = follower
         self.store = order.store
         self.settings = settings
         self.selected_shard = order.selection.shard
@@ -55,9 +60,12 @@ class DownloadJob(Job[Report]):
         listed = self.order.listed
         if not listed and self.order.crawl_subset:
             listed = await fetch_list_with_progress(await run.origin(), self.order.crawl_subset, run.emit)
-        selected = await offload(select, listed, self.order.selection)
+        new = self.order.new
+        if self._follower and self.order.crawl_subset and self.order.selection.days == NEW:
+            new = await self._follower.new_keys(self.order.crawl_subset, listed, run)
+        selected = await offload(select, listed, self.order.selection, new)
         self._report = Report(files_listed=len(listed), files_selected=len(selected))
-        return Plan(items=listed)
+        return Plan({"new": None if new is None else list(new)}, listed)
 
     async def estimate(self, plan: Plan, run: Run) -> None:
         found = await offload(make_plan, self._order_for(plan, run))
@@ -82,6 +90,8 @@ class DownloadJob(Job[Report]):
             self._last_progress = downloader.counts.progress()
             self.has_tried_everything = downloader.has_tried_every_key
             self._downloader = None
+        if self._follower and order.crawl_subset:
+            await self._follower.note_run(order.crawl_subset, order.listed, order.selection, run)
 
     def report(self) -> Report | None:
         return self._downloader.counts.report() if self._downloader else self._report
@@ -96,7 +106,7 @@ class DownloadJob(Job[Report]):
         return self._downloader.counts.progress()
 
     def _order_for(self, plan: Plan, run: Run) -> DownloadOrder:
-        order = replace(self.order, listed=plan.items, run_id=run.id)
+        order = replace(self.order, listed=plan.items, new=plan.options["new"], run_id=run.id)
         if not run.shard:
             return order
         return replace(order, selection=replace(order.selection, shard=run.shard), writes_snapshot=False)

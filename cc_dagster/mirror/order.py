@@ -48,6 +48,7 @@ class DownloadOrder:
     crawl_subset: CrawlSubset | None = None  # None for a list that the user brought
     listed: Sequence[str] = ()  # if empty, the origin is asked for the crawl's list
     selection: Selection = field(default_factory=Selection)
+    new: Collection[str] | None = None  # the keys of the days `new`, once they are known
     layout: Layout = "tree"
     pinned: Mapping[str, str] = field(default_factory=dict)  # the sha256 that each key must have
     handover: Handover | None = None

@@ -37,7 +37,7 @@ class DownloadPlan:
 def make_plan(order: DownloadOrder) -> DownloadPlan:
     layout = read_layout(order.store)
     require_layout(order.store, order.layout, layout)
-    selected = select(order.listed, order.selection)
+    selected = select(order.listed, order.selection, order.new)
     if layout is None:
         refuse_files_of_another_layout(order, selected)
     plan = DownloadPlan(selected, local_names(order, selected))

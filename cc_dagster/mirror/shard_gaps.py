@@ -45,7 +45,7 @@ def warn_of_gaps(order: DownloadOrder) -> list[Notice]:
         if share:
             shares[path.rpartition("/")[2].removesuffix(".json")] = share.get("keys", ())
     taken = set[str]().union(*shares.values())
-    keys = select(order.listed, replace(order.selection, shard=None))
+    keys = select(order.listed, replace(order.selection, shard=None), order.new)
     gaps = {key for place, key in enumerate(keys) if str(place % count) in shares and key not in taken}
     if gaps:
         for batch in Manifest(store, order.layout, order.crawl_subset).batches_of(gaps):

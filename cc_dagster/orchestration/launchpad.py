@@ -8,6 +8,7 @@ import dagster as dg
 
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import plural
+from cc_dagster.crawls.days import NEW
 from cc_dagster.crawls.selection import Selection, describe, select, selection_record
 from cc_dagster.orchestration.config import configured
 from cc_dagster.orchestration.recorded import (
@@ -54,7 +55,7 @@ def choose_selection(
 
     if config["shrink"] or selection_record(asked) != selection_record(default):
         _note_request(step, asked, place)
-        if held not in (None, asked):
+        if held not in (None, asked) and asked.days != NEW:
             _warn_if_it_shrinks(step, asked, len(select(list_them(), asked)), last)
         return asked
 

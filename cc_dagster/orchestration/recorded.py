@@ -10,10 +10,11 @@ from cc_dagster.api.inventory import take_inventory
 from cc_dagster.core.errors import InputError, NewerFormat
 from cc_dagster.core.settings import Settings
 from cc_dagster.core.wording import some_names
+from cc_dagster.crawls.days import NEW
 from cc_dagster.crawls.selection import Selection, select
 from cc_dagster.inventory.presence import snapshot_problems
+from cc_dagster.migration import open_destination
 from cc_dagster.orchestration.removals import Removals
-from cc_dagster.store import open_store
 from cc_dagster.store.base import Store, storage_errors
 from cc_dagster.store.targets import Target
 
@@ -119,7 +120,7 @@ def is_removed(store: Store, crawl: str, subset: str | None, recorded: Recorded)
 
 def require_sound_files(asset: dg.AssetKey, partition: str, recorded: Recorded, settings: Settings) -> None:
     """Raises InputError if a file of the materialization is gone or marked as damaged. Reads no data file."""
-    store = open_store(recorded["destination"], settings)
+    store = open_destination(recorded["destination"], settings, writes=False)
     version = recorded["data_version"]
     try:
         with storage_errors(store):
@@ -162,6 +163,8 @@ def recorded_selection(recorded: Recorded) -> Selection | None:
 
 def default_run_selection(default: Selection, recorded: Selection | None, listed: Sequence[str]) -> Selection:
     """What a run with the asset's default selection takes: the recorded one, if that has more files."""
-    if recorded and len(select(listed, recorded)) > len(select(listed, default)):
+    if not recorded or NEW in (default.days, recorded.days):  # those days are not in the list alone
+        return default
+    if len(select(listed, recorded)) > len(select(listed, default)):
         return recorded
     return default

@@ -18,6 +18,7 @@ from cc_dagster.core.settings import Settings
 from cc_dagster.jobs.caller import Caller
 from cc_dagster.jobs.history import Point, add_up_histories
 from cc_dagster.jobs.job import Job
+from cc_dagster.migration import open_for_job
 from cc_dagster.orchestration.advice import for_dagster
 from cc_dagster.orchestration.assets.progress_check import show_trouble
 from cc_dagster.orchestration.attempts import ATTEMPT, FailedAttempts, failed_attempts
@@ -38,7 +39,6 @@ from cc_dagster.orchestration.metadata.values import (
 )
 from cc_dagster.orchestration.monitor import StepMonitor
 from cc_dagster.orchestration.partitions import CRAWLS, add_crawls, crawl_of, crawl_partitions
-from cc_dagster.store import open_store
 from cc_dagster.store.base import Store, storage_errors
 
 T = TypeVar("T")
@@ -81,7 +81,7 @@ class Step:
 
     @cached_property
     def store(self) -> Store:
-        return open_store(self._destination, self.settings)
+        return self.run(lambda emit: open_for_job(self._destination, self.settings, emit, writes=True))
 
     @property
     def partition(self) -> str:

@@ -11,9 +11,13 @@ from cc_dagster.core.errors import InputError
 from cc_dagster.core.wording import printable
 from cc_dagster.crawls.ids import SHIPPED_CRAWLS
 from cc_dagster.crawls.keys import CrawlSubset
-from cc_dagster.crawls.series import MAIN, Series
+from cc_dagster.crawls.series import MAIN, NEWS, Series
+from cc_dagster.documents.news import follower_of_documents
 from cc_dagster.documents.options import DocumentOptions
 from cc_dagster.documents.recipe import Recipe, make_recipe
+from cc_dagster.jobs.news.follower import NewsFollower
+from cc_dagster.mirror.news import follower_of_files
+from cc_dagster.mirror.options import OriginOptions
 from cc_dagster.orchestration.assets.catalog import catalog_asset
 from cc_dagster.orchestration.assets.corpus import corpus_assets
 from cc_dagster.orchestration.assets.corpus_inputs import CorpusInputs, DocumentsAsset
@@ -36,6 +40,8 @@ from cc_dagster.orchestration.recorded import Materialization
 from cc_dagster.queries.snapshots import SUBSET as PAGES_SUBSET
 from cc_dagster.store.base import Store
 from cc_dagster.store.snapshot_files import read_snapshot
+from cc_dagster.tables.news import follower_of_table
+from cc_dagster.tables.scan import make_scan
 
 
 class Wiring:
@@ -61,7 +67,7 @@ class Wiring:
             self._subscribe, spec.asset_name, list_subset=spec.subset, selection=spec.selection
         )
         if documents is None:
-            subscribe(product=files)
+            subscribe(product=files, news_follower=_follower_of_files)
             return
 
         text = Product(namespace.key(spec.documents_name), spec.series, "extract", spec.subset)
@@ -70,9 +76,13 @@ class Wiring:
         self._documents[text.name] = DocumentsAsset(text, documents)
         if documents.discard_sources:
             self._add_origin(sources, text)
-            subscribe(product=text, is_as_configured=partial(_has_filters, documents, spec.subset))
+            subscribe(
+                product=text,
+                is_as_configured=partial(_has_filters, documents, spec.subset),
+                news_follower=partial(_follower_of_documents, documents),
+            )
         else:
-            subscribe(product=files)
+            subscribe(product=files, news_follower=_follower_of_files)
             self.followers.append(Follower(text, files))
 
     def add_query(self, name: str, spec: PagesSpec) -> None:
@@ -100,7 +110,11 @@ class Wiring:
         if sources.are_discarded:
             self._add_origin(sources, table)
             self._subscribe(
-                table.name, product=table, list_subset=download.subset, selection=download.selection
+                table.name,
+                product=table,
+                list_subset=download.subset,
+                selection=download.selection,
+                news_follower=partial(_follower_of_table, spec),
             )
             return
         files = next((one for one in self.products if one.asset == sources.stored), None)
@@ -168,10 +182,22 @@ class Wiring:
         self.subscriptions.append(Subscription(schedule=schedule, job=job, **fields))
 
 
+def _follower_of_files(store: Store) -> NewsFollower:
+    return follower_of_files(store, OriginOptions())
+
+
+def _follower_of_documents(options: DocumentOptions, store: Store) -> NewsFollower:
+    return follower_of_documents(store, make_recipe(CrawlSubset(NEWS.crawls(())[-1], "warc"), options))
+
+
+def _follower_of_table(spec: TableSpec, store: Store) -> NewsFollower:
+    return follower_of_table(store, make_scan("warc", spec.rows, spec.options), spec.options)
+
+
 def _has_filters(wanted: DocumentOptions, subset: str, store: Store, made: Materialization) -> bool:
     """Versions and exclusions are not compared: they must not download discarded sources again."""
     try:
-        # The first release recorded its filters only in the snapshot.
+        # Dagster's history can lack them, and the snapshot has them.
         found = made.metadata.get("filter_values") or filter_values(
             Recipe.from_record(read_snapshot(store, "tree", made.version)[1]["recipe"])
         )

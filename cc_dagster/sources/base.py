@@ -12,6 +12,7 @@ from cc_dagster.core.reports.download import Report
 from cc_dagster.core.wording import human_size, plural
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.jobs.job import Plan, Run
+from cc_dagster.jobs.news.follower import NewsFollower
 from cc_dagster.sources.loop import Loop
 from cc_dagster.sources.reader import Captures
 from cc_dagster.store.base import Store
@@ -58,12 +59,23 @@ class Sources(ABC):
 
     selected = 0  # how many are wanted, once that is known
     files_listed = 0
+    follower: NewsFollower | None = None  # the command that asks, should these be news
     is_result_when_empty = False  # whether having none gives an empty snapshot
 
     @property
     def spares_discarded(self) -> bool:
         """Whether a discarded source is left alone once it is finished."""
         return False
+
+    @property
+    def follows_the_news(self) -> bool:
+        """Whether these are the days `new`, for which a finished source is never downloaded again."""
+        return False
+
+    @property
+    def flags(self) -> list[str]:
+        """How a command line asks for such sources, apart from the selection."""
+        return []
 
     def reads(self, crawl_subset: CrawlSubset) -> list[Target]:
         return [Target("download", *crawl_subset)]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.events import Notice
 from cc_dagster.core.wording import redact
+from cc_dagster.crawls.days import NEW
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.selection import Selection, select, selection_record
 from cc_dagster.jobs.job import Plan, Run
@@ -34,17 +35,31 @@ class DownloadedSources(Sources):
     def spares_discarded(self) -> bool:
         return self.discard
 
+    @property
+    def follows_the_news(self) -> bool:
+        return self.selection.days == NEW
+
+    @property
+    def flags(self) -> list[str]:
+        return ["--discard-sources"] * self.discard + ["--allow-missing"] * self.allow_missing
+
     async def plan(self, store: Store, crawl_subset: CrawlSubset, run: Run) -> Plan:
         listed = self.own_list or await fetch_list_with_progress(await run.origin(), crawl_subset, run.emit)
         self.files_listed = len(listed)
-        self.selected = len(await offload(select, listed, self.selection))
-        return Plan(items=listed)
+        new = None
+        if self.follower and self.follows_the_news:
+            done = await self.follower.new_keys(crawl_subset, listed, run)
+            stored = await offload(store.sizes, list(done))
+            # A download that keeps its files would bring back those that an earlier run discarded.
+            new = [key for key in done if self.discard or key in stored or not done[key]]
+        self.selected = len(await offload(select, listed, self.selection, new))
+        return Plan({"new": new}, listed)
 
     async def supply(self, plan: Plan, loop: Loop) -> Supplied:
         run = loop.run
         outputs = loop.outputs
         selection = replace(self.selection, shard=run.shard) if run.shard else self.selection
-        keys = await offload(select, plan.items, selection)
+        keys = await offload(select, plan.items, selection, plan.options["new"])
         self.files_listed = len(plan.items)
         self.selected = len(keys)
         await loop.finished.survey(keys, run)
@@ -57,6 +72,7 @@ class DownloadedSources(Sources):
             store=loop.store,
             listed=plan.items,
             selection=selection,
+            new=plan.options["new"],
             crawl_subset=crawl_subset,
             pinned=self.pinned,
             writes_snapshot=not run.shard,
@@ -70,6 +86,8 @@ class DownloadedSources(Sources):
             await offload(mark_damaged_sources, loop)
         if not selection.shard:
             await mend_others(loop, keys)
+        if self.follower:
+            await self.follower.note_run(outputs.crawl_subset, plan.items, selection, run)
         about = {
             "origin": redact(loop.settings.base_url),
             "crawl": crawl_subset and crawl_subset.crawl,

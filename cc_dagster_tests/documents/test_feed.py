@@ -10,11 +10,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from cc_dagster import Feed, InputError, Snapshot, extract
-from cc_dagster.testing import make_snapshot, make_warc, make_wet
+from cc_dagster.testing import make_snapshot, make_wet
 from cc_dagster_tests.documents.helpers import ALL, documents, extract_one
 from cc_dagster_tests.helpers import CRAWL, REPOSITORY
+from cc_dagster_tests.news.conftest import news  # noqa: F401
 
 NOVEMBER, DECEMBER = "CC-NEWS-2024-11", "CC-NEWS-2024-12"
+
 EXAMPLE = REPOSITORY / "examples" / "daily_news.py"
 
 
@@ -27,32 +29,23 @@ def take(feed, **options):
         return texts(batch)
 
 
-def test_daily_news_across_a_months_end_a_late_file_and_a_change_of_filters(origin, dest):
-    example, lists = runpy.run_path(str(EXAMPLE)), {NOVEMBER: [], DECEMBER: []}
-
-    def publish(month, stamp):
-        key = f"crawl-data/CC-NEWS/{stamp[:4]}/{stamp[4:6]}/CC-NEWS-{stamp}0000-00001.warc.gz"
-        origin.put(
-            key, make_warc(key, [f"This is the story of {stamp}, which people have been reading. " * 5])
-        )
-        lists[month].append(key)
-        origin.put_list(month, "warc", lists[month])
+def test_daily_news_across_a_months_end_a_late_file_and_a_change_of_filters(news, dest):  # noqa: F811
+    example = runpy.run_path(str(EXAMPLE))
 
     def day(min_length=200):
-        errors = example["extract_recent_news"](dest, [NOVEMBER, DECEMBER], min_length)
-        return example["deliver"](dest), len(errors)
+        example["extract_new_news"](dest, min_length)
+        return example["deliver"](dest)
 
-    for stamp in ("2024112910", "2024113010", "2024113020"):
-        publish(NOVEMBER, stamp)
-    assert day() == (3, 1)  # December has no list yet
-    publish(DECEMBER, "2024120110")
-    assert day() == (1, 0)
-    publish(NOVEMBER, "2024113023")
-    assert day() == (1, 0)
-    publish(DECEMBER, "2024120210")
-    assert day(min_length=1) == (1, 0)
+    news.publish(1, 27, 28)
+    assert day() == 3  # this month has no list yet
+    news.publish(0, 1, 2, 3, 4, 5)
+    assert day() == 15
+    news.publish(1, 28, hour=23)
+    assert day() == 3
+    news.publish(0, 6)
+    assert day(min_length=1) == 3
     articles = [json.loads(line) for path in dest.glob("inbox/*") for line in path.read_text().splitlines()]
-    assert len({article["id"] for article in articles}) == len(articles) == 6
+    assert len({article["id"] for article in articles}) == len(articles) == 24
 
 
 def test_an_error_or_a_kill_commits_nothing(dest):

@@ -1,6 +1,6 @@
 """The report of an extraction."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -26,6 +26,10 @@ class Extraction:
         sources_missing: How many `allow_missing` let the run finish without.
         sources_to_download_again: How many had been downloaded before, but were discarded or damaged.
         bytes_to_download_again: The size of those.
+        documents_new: The rows that this run wrote.
+        domains_selected: How many domains the run was narrowed to.
+        new_by_domain: The rows that this run wrote, for each of those domains that gave any.
+        domains_without_new: The first thousand of the others, in alphabetical order.
         documents_kept: The number of rows.
         documents_dropped: The number of records that gave no row.
         dropped_by_reason: That number for each reason.
@@ -53,6 +57,10 @@ class Extraction:
     sources_missing: int = 0
     sources_to_download_again: int = 0
     bytes_to_download_again: int = 0
+    documents_new: int = 0
+    domains_selected: int = 0
+    new_by_domain: Mapping[str, int] = field(default_factory=dict)
+    domains_without_new: Sequence[str] = ()
     documents_kept: int = 0
     documents_dropped: int = 0
     dropped_by_reason: Mapping[str, int] = field(default_factory=dict)

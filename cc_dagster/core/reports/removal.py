@@ -15,6 +15,7 @@ class Removal:
         bytes: Their total size.
         keys_forgotten: Keys that had no file, and are dropped from the records.
         runs_forgotten: Failed and dead runs that `status` no longer shows.
+        holes_forgotten: Stretches of news that `days="last:N"` passed over, and that it no longer shows.
         broken_snapshots: The data versions of the snapshots that name a deleted file.
         spared: The reason for each thing that was chosen but stays.
         warnings: What else the removal affects.
@@ -25,6 +26,7 @@ class Removal:
     bytes: int = 0
     keys_forgotten: int = 0
     runs_forgotten: int = 0
+    holes_forgotten: int = 0
     broken_snapshots: Sequence[str] = ()
     spared: Mapping[str, str] = field(default_factory=dict)
     warnings: Sequence[str] = ()

@@ -120,9 +120,7 @@ class CorpusInputs:
             return
         versions = self._versions(instance, self._held(instance, store), store)
         changes = " ".join(_changes(built.metadata, versions))
-        if (
-            changes or "input_values" in built.metadata
-        ):  # an earlier release's build names no marker's version
+        if changes or "input_values" in built.metadata:  # without them, a build names no marker's version
             yield from self.marks(instance, versions, changes)
         said = latest_observation(instance, self.asset, None, "out_of_date", built.time).get(
             "out_of_date", "No."
@@ -229,7 +227,7 @@ def _require_destination(source: DocumentsAsset, held: _Partitions, store: Store
 
 
 def _changes(built: Mapping[str, Any], now: InputVersions) -> Iterator[str]:
-    """A sentence for each input that differs from the last build's. Earlier releases recorded fewer."""
+    """A sentence for each input that the last build recorded, and that has changed since."""
     then = {**now, **built, **built.get("input_values", {})}
     for name, version in now["queries"].items():
         if then["queries"].get(name, version) != version:

@@ -11,6 +11,7 @@ from cc_dagster.core.errors import InputError, NewerFormat
 from cc_dagster.core.settings import Settings
 from cc_dagster.inventory.presence import snapshot_problems
 from cc_dagster.inventory.verification import verify_inventory
+from cc_dagster.migration import open_destination
 from cc_dagster.orchestration.advice import for_dagster
 from cc_dagster.orchestration.failures import as_failure
 from cc_dagster.orchestration.internals import keep_in_view
@@ -18,7 +19,6 @@ from cc_dagster.orchestration.metadata.values import failures_table
 from cc_dagster.orchestration.namespace import Namespace
 from cc_dagster.orchestration.partitions import crawl_of
 from cc_dagster.orchestration.recorded import Recorded, is_removed, latest_materialization, recorded_target
-from cc_dagster.store import open_store
 from cc_dagster.store.base import storage_errors
 from cc_dagster.store.snapshot_files import present_version, snapshot_path
 
@@ -63,7 +63,7 @@ def files_check(
 def _examine(
     recorded: Recorded, partition: str, subset: str | None, settings: Settings, rehash: bool
 ) -> _Soundness:
-    store = open_store(recorded["destination"], settings)
+    store = open_destination(recorded["destination"], settings, writes=True)
     target = recorded_target(crawl_of(partition), subset, recorded)
     with storage_errors(store):
         if is_removed(store, crawl_of(partition), subset, recorded):

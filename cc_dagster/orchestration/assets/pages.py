@@ -13,6 +13,7 @@ from cc_dagster.core.options import options_of, require_known
 from cc_dagster.core.wording import printable
 from cc_dagster.documents.extraction import ExtractionJob, pages_extraction
 from cc_dagster.documents.options import ExtractionOptions, PagesRequest, TextOptions
+from cc_dagster.migration import open_destination
 from cc_dagster.mirror.options import OriginOptions
 from cc_dagster.orchestration.assets.documents import documents_code_version
 from cc_dagster.orchestration.assets.job_assets import Arguments, JobAsset, job_asset
@@ -26,7 +27,6 @@ from cc_dagster.queries.folder import QueryFolder
 from cc_dagster.queries.job import QueryJob
 from cc_dagster.queries.query import Query, query_record
 from cc_dagster.queries.snapshots import SUBSET
-from cc_dagster.store import open_store
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,9 @@ def _documents(named: NamedQuery, default: ExtractionOptions) -> JobAsset:
 
     def make_job(step: Step, arguments: Arguments) -> ExtractionJob:
         folder = QueryFolder(
-            open_store(arguments["destination"], step.settings), step.crawl, arguments["query"]
+            open_destination(arguments["destination"], step.settings, writes=True),
+            step.crawl,
+            arguments["query"],
         )
         options = replace(default, **configured(TextOptions, arguments).as_json())
         return pages_extraction(folder, arguments["data_version"], options, step.settings)

@@ -30,6 +30,7 @@ from cc_dagster.sources.base import Sources
 from cc_dagster.tables.definition import Definition
 from cc_dagster.tables.functions import RowsOf
 from cc_dagster.tables.job import ScanJob
+from cc_dagster.tables.news import follower_of_table
 from cc_dagster.tables.options import TableOptions
 from cc_dagster.tables.pages import HeldPages
 from cc_dagster.tables.scan import make_scan
@@ -164,12 +165,15 @@ def _job(
     step: Step, spec: TableSpec, options: TableOptions, subset: str, arguments: Arguments, sources: Sources
 ) -> ScanJob:
     """Each partition is a run of its own, so `replace` must spare the rows that others have just made."""
+    store = open_destination(arguments["destination"], step.settings, writes=True)
+    scan = make_scan(subset, spec.rows, options, step.emit)
+    sources.follower = follower_of_table(store, scan, options)
     return ScanJob(
-        store=open_destination(arguments["destination"], step.settings, writes=True),
+        store=store,
         settings=step.settings,
         crawl_subset=CrawlSubset(step.crawl, subset),
         sources=sources,
-        scan=make_scan(subset, spec.rows, options, step.emit),
+        scan=scan,
         replacing="if_changed" if options.replace else "never",
         keep_finished=options.keep_finished,
     )

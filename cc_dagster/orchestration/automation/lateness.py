@@ -130,7 +130,7 @@ def _gaps(
         first = ScheduleStart(context, subscription.schedule).crawl or catalog.crawls[-1]
         partitions = [crawl for crawl in catalog.crawls if crawl >= first and crawl not in survey.histories]
     else:
-        partitions = open_months()
+        partitions = survey.news_months(open_months())
     for partition in partitions:
         finding = survey.examine(partition, may_ask_origin=not follows_catalog, look_at_files=False)
         if finding.standing not in (Standing.HELD, Standing.NOT_WANTED):

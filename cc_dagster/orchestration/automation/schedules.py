@@ -51,6 +51,8 @@ def download_schedule(namespace: Namespace, subscription: Subscription) -> dg.Sc
 
 
 def _description(subscription: Subscription) -> str:
+    if subscription.takes_new_days:
+        return "Fetches the news from the day of its first run on, without a gap."
     if not subscription.product.series.is_in_catalog:
         action = "Fetches new files of this month and the two before it."
         return f"{action} {_cap_on_news(subscription)}".strip()
@@ -91,7 +93,7 @@ class _ScheduleTick:
         return " ".join(filter(None, (self._opening, grouped_by_reason(self._reasons), self._closing)))
 
     def follow_news(self) -> None:
-        months = open_months(self._context.scheduled_execution_time)
+        months = self._survey.news_months(open_months(self._context.scheduled_execution_time))
         self._closing = _cap_on_news(self._subscription)
         self._consider(months)
 

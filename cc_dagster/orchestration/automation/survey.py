@@ -16,10 +16,12 @@ from cc_dagster.api.inventory import take_inventory
 from cc_dagster.core.concurrency import run_blocking
 from cc_dagster.core.errors import BlockedError, CommonCrawlError, InputError
 from cc_dagster.core.wording import printable
+from cc_dagster.crawls.days import NEW, keep_since
 from cc_dagster.crawls.selection import Selection, select
 from cc_dagster.inventory.presence import snapshot_problems
+from cc_dagster.jobs.news.follower import NewsFollower
 from cc_dagster.orchestration.advice import for_dagster
-from cc_dagster.orchestration.partitions import crawl_of
+from cc_dagster.orchestration.partitions import crawl_of, news_partitions
 from cc_dagster.orchestration.products import Product
 from cc_dagster.orchestration.recorded import Materialization, default_run_selection, recorded_selection
 from cc_dagster.orchestration.removals import Removals
@@ -40,6 +42,7 @@ class Subscription:
 
     list_subset: the subset whose list shows that a crawl is published.
     is_as_configured: whether a materialization has the asset's present filters or query.
+    news_follower: what tells the asset's start, if its days are `new`.
     """
 
     product: Product
@@ -48,6 +51,11 @@ class Subscription:
     list_subset: str
     selection: Selection | None = None
     is_as_configured: Callable[[Store, Materialization], bool] = lambda store, made: True
+    news_follower: Callable[[Store], NewsFollower] | None = None
+
+    @property
+    def takes_new_days(self) -> bool:
+        return bool(self.selection and self.selection.days == NEW)
 
 
 class Standing(Enum):
@@ -80,6 +88,20 @@ class Survey:
         self._lists: dict[str, list[str]] = {}
         self.histories = subscription.product.histories(instance)
 
+    def news_months(self, open_months: Sequence[str]) -> list[str]:
+        """The months to keep up: the open ones or, for the days `new`, all since their start."""
+        if not self._wanted.takes_new_days:
+            return list(open_months)
+        start = self._in_time(lambda: self._news_start)
+        if start:
+            return [
+                key for key in news_partitions.get_partition_keys() if start[:7] <= key <= open_months[-1]
+            ]
+        standings = ((key, self.examine(key, may_ask_origin=True).standing) for key in reversed(open_months))
+        return [
+            next((key for key, standing in standings if standing is not Standing.NOT_WANTED), open_months[-1])
+        ]
+
     def examine(self, partition: str, *, may_ask_origin: bool, look_at_files: bool = True) -> Finding:
         """Without `may_ask_origin`, a partition that was never fetched is taken to be published."""
         try:
@@ -106,7 +128,9 @@ class Survey:
         else:
             finding = Finding(Standing.MISSING, "not fetched yet.")
         if finding.standing is not Standing.HELD and may_ask_origin:
-            select(self._list(partition), self._wanted.selection or Selection())  # would a run fail here?
+            self._select(
+                self._list(partition), self._wanted.selection or Selection()
+            )  # would a run fail here?
         return finding
 
     def _compare(
@@ -140,10 +164,19 @@ class Survey:
         if len(listed) <= done.metadata["files_listed"]:
             return Finding(Standing.HELD, "the list has not grown.")
         held = self._keys_of(done)
-        missing = [key for key in select(listed, selection) if key not in held]
+        missing = [key for key in self._select(listed, selection) if key not in held]
         if missing:
             return Finding(Standing.MISSING, "the list has new files.", missing[0])
         return Finding(Standing.HELD, "the list has no new file for this selection.")
+
+    def _select(self, listed: list[str], selection: Selection) -> Sequence[str]:
+        start = self._news_start if selection.days == NEW else None
+        return select(listed, selection, set(keep_since(listed, start) if start else listed))
+
+    @cached_property
+    def _news_start(self) -> str | None:
+        follower = self._wanted.news_follower
+        return follower(self._store).start() if follower else None
 
     def _lacks_files(self, made: Materialization) -> bool:
         try:

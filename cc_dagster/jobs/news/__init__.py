@@ -1,0 +1,1 @@
+"""Following the news: `--days new`, and the holes that `--days last:N` can leave."""

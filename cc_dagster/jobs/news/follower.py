@@ -1,0 +1,204 @@
+"""Deciding which files of the news a repeated command has still to take."""
+
+import contextlib
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from cc_dagster.core.concurrency import offload
+from cc_dagster.core.errors import IncompleteError, InputError
+from cc_dagster.core.events import Notice, OnEvent
+from cc_dagster.core.wording import human_size, plural
+from cc_dagster.crawls.days import NEW, NoFileOfDays, day_of, is_last_days, keep_since, month_of
+from cc_dagster.crawls.keys import CrawlSubset, base_name
+from cc_dagster.crawls.selection import Selection
+from cc_dagster.crawls.series import MEAN_SIZES, NEWS, NoListYet, series_of
+from cc_dagster.jobs.job import Run
+from cc_dagster.jobs.news.note import Month, Note, change_note, describe_holes, note_names, read_note
+from cc_dagster.origin.listing import fetch_list_with_progress
+from cc_dagster.store.base import Store
+from cc_dagster.store.layout import claim_tree
+from cc_dagster.transfer.origin import Origin
+
+_MONTHS_TO_LOOK_BACK = 3  # for the newest day
+_USUAL_DAYS = 2  # a daily run takes the rest of one day and the start of the next
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewsFollower:
+    """One command on the news, whatever its days. It stays the same when its list of publishers changes.
+
+    Attributes:
+        group: What it makes. A follower that is new in its group goes on where the others left off.
+        variant: Tells it from the others of its group.
+        words: The command's name, and then what follows the destination, without the selection.
+        held: For a month, the keys of which the destination records a result, and whether each is sound.
+        domains: The digest of its publishers.
+    """
+
+    store: Store
+    group: str
+    variant: str
+    words: Sequence[str]
+    held: Callable[[CrawlSubset], Mapping[str, bool]]
+    domains: str | None = None
+
+    @property
+    def _name(self) -> str:
+        return f"{self.group}/{self.variant}"
+
+    def start(self) -> str | None:
+        """The day from which `--days new` takes the news, or None before its first run. It blocks."""
+        own = read_note(self.store, self._name).start
+        others = (read_note(self.store, name).left_off_at() for name in note_names(self.store, self.group))
+        return own or max(filter(None, others), default=None)
+
+    async def months_to_take(self, origin: Origin, emit: OnEvent) -> list[CrawlSubset]:
+        """The months that have a file to take, or else the newest month. It says if that is a lot."""
+        start = await offload(self.start)
+        if not start:
+            return [await _newest_month(origin, emit)]
+        lacking: dict[CrawlSubset, list[str]] = {}
+        months = [CrawlSubset(crawl, "warc") for crawl in NEWS.crawls(()) if crawl >= month_of(start)]
+        for month in months:
+            try:
+                listed = await fetch_list_with_progress(origin, month, emit)
+            except NoListYet:
+                if month != months[-1]:
+                    emit(Notice(f"The origin has no list of {month.crawl}. The next run looks again."))
+                continue
+            with contextlib.suppress(NoFileOfDays):
+                wanted = await offload(self._wanted, month, listed, start)
+                lacking[month] = [key for key, is_done in wanted.items() if not is_done]
+        if not lacking:
+            raise IncompleteError(
+                f"The origin lists no news since {start}. Check base_url, or try again later."
+            )
+        _announce_a_catch_up([key for keys in lacking.values() for key in keys], emit)
+        return [month for month, keys in lacking.items() if keys] or [max(lacking)]
+
+    async def new_keys(self, month: CrawlSubset, listed: Sequence[str], run: Run) -> Mapping[str, bool]:
+        """The keys that `--days new` selects in this month's list, and whether each is done."""
+        if series_of(month.crawl) is not NEWS:
+            raise InputError("--days new is for the news. Give the crawl CC-NEWS, or leave --days out.")
+        start = await offload(self.start)
+        if not start and await _is_over(month, run):
+            raise NoFileOfDays(
+                f"--days new starts with the newest day, and {month.crawl} is over. Give the crawl CC-NEWS, "
+                "or name this month's days as FIRST..LAST."
+            )
+        start = start or max(map(day_of, listed))
+        wanted = await offload(self._wanted, month, listed, start)
+        for message in await offload(self._begin, start, run.is_dry):
+            run.emit(Notice(message))
+        return wanted
+
+    async def note_run(
+        self, month: CrawlSubset, listed: Sequence[str], selection: Selection, run: Run
+    ) -> None:
+        """After a run on any crawl, note what is done of the news, and name the holes that are left."""
+        if series_of(month.crawl) is not NEWS or run.is_dry or run.shard:
+            return
+        known = await offload(read_note, self.store, self._name)
+        takes_last_days = is_last_days(selection.days) and selection == Selection(days=selection.days)
+        if not (takes_last_days or known.start or known.unbroken_from):
+            return
+        is_watched = takes_last_days or known.unbroken_from
+        is_over = any(crawl > month.crawl for crawl in known.months) or bool(
+            is_watched and await _is_over(month, run)
+        )
+        sound = {key for key, is_sound in (await offload(self.held, month)).items() if is_sound}
+
+        def change(note: Note) -> None:
+            note.words = list(self.words)
+            note.months[month.crawl] = _as_seen(listed, sound, note.months.get(month.crawl), is_over)
+            if takes_last_days:
+                first = sorted({*map(day_of, listed)})[-int(str(selection.days).partition(":")[2]) :][0]
+                # Whoever takes the last days of a past month does not mean to follow the news from there.
+                note.unbroken_from = note.unbroken_from or (None if is_over else first)
+                note.unbroken_until = max(note.unbroken_until or first, first)
+            elif selection.days == NEW and note.unbroken_from:
+                note.unbroken_until = max(str(note.unbroken_until), str(note.start))
+
+        note = await offload(change_note, self.store, self._name, change)
+        if not is_over:  # of several months, only the last speaks
+            for hole in describe_holes(self.store, note):
+                run.emit(Notice(hole))
+
+    def _wanted(self, month: CrawlSubset, listed: Sequence[str], start: str) -> dict[str, bool]:
+        """The keys since the start, without those whose results were removed, and whether each is done."""
+        held = self.held(month)
+        noted = read_note(self.store, self._name).months.get(month.crawl)
+        done = set(noted.done if noted else ())
+        keys = keep_since(listed, start)
+        return {key: held.get(key, False) for key in keys if key in held or base_name(key) not in done}
+
+    def _begin(self, start: str, is_dry: bool) -> list[str]:
+        """Note the start and the publishers, and return what the user should know of either."""
+
+        def change(note: Note) -> None:
+            note.words = list(self.words)
+            note.start = note.start or start
+            note.domains = self.domains
+
+        note = read_note(self.store, self._name)
+        left_off_at = note.left_off_at()
+        messages = []
+        if not left_off_at:
+            why = "where a command with other options left off" if self.start() else "the newest day"
+            messages.append(f"Following the news from {start}, which is {why}.")
+        elif note.domains != self.domains and any(month.done for month in note.months.values()):
+            note.words = list(self.words)
+            last = max(month.newest_day for month in note.months.values())
+            files = sum(len(month.done) for crawl, month in note.months.items() if crawl >= month_of(start))
+            messages.append(
+                "The publishers have changed. One that you added counts from the next new file. To get its "
+                f"earlier days, which downloads about {_size_of(files)} again, run "
+                f"`{note.command(self.store, start, last)}`."
+            )
+        if not is_dry and (not left_off_at or note.domains != self.domains):
+            claim_tree(self.store)
+            change_note(self.store, self._name, change)
+        return messages
+
+
+def _as_seen(listed: Sequence[str], sound: Collection[str], before: Month | None, is_over: bool) -> Month:
+    done = {*map(base_name, sound), *(before.done if before else ())}
+    lacking_days = {day_of(key) for key in listed if base_name(key) not in done}
+    return Month(sorted(done), sorted(lacking_days), max(map(day_of, listed)), is_over)
+
+
+async def _newest_month(origin: Origin, emit: OnEvent) -> CrawlSubset:
+    recent = NEWS.crawls(())[-_MONTHS_TO_LOOK_BACK:]
+    for month in (CrawlSubset(crawl, "warc") for crawl in reversed(recent)):
+        with contextlib.suppress(NoListYet):
+            await fetch_list_with_progress(origin, month, emit)
+            return month
+    raise InputError(
+        f"{origin.name} has no list of news from {recent[0]} on. Check base_url, or name the newest month "
+        "that it has in place of CC-NEWS."
+    )
+
+
+async def _is_over(month: CrawlSubset, run: Run) -> bool:
+    """Whether the next month has a list."""
+    later = [crawl for crawl in NEWS.crawls(()) if crawl > month.crawl]
+    if later:
+        with contextlib.suppress(NoListYet):
+            await fetch_list_with_progress(await run.origin(), CrawlSubset(later[0], "warc"), run.emit)
+            return True
+    return False
+
+
+def _announce_a_catch_up(keys: Sequence[str], emit: OnEvent) -> None:
+    days = sorted({*map(day_of, keys)})
+    if len(days) > _USUAL_DAYS:
+        emit(
+            Notice(
+                f"There are {len(days):,} days to catch up on, from {days[0]} to {days[-1]}: "
+                f"{plural(len(keys), 'file')}, about {_size_of(len(keys))}."
+            )
+        )
+
+
+def _size_of(files: int) -> str:
+    return human_size(files * MEAN_SIZES["warc"])
