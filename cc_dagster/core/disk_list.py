@@ -45,9 +45,9 @@ class DiskList(Sequence[T]):
 
     def __getitem__(self, index: int | slice) -> T | list[T]:
         if isinstance(index, slice):
-            return [self[place] for place in range(len(self))[index]]
-        number, place = divmod(range(len(self))[index], _CHUNK)
-        return self._chunk(number)[place]
+            return [self[position] for position in range(len(self))[index]]
+        number, position = divmod(range(len(self))[index], _CHUNK)
+        return self._chunk(number)[position]
 
     def _store_tail(self) -> None:
         if not self._file:

@@ -36,7 +36,7 @@ class Table:
     header_line: int = 0
 
     def column_named(self, *names: str) -> int | None:
-        """The index of the first of these names that the header has."""
+        """The position of the first of these names that the header has."""
         return next((self.header.index(name) for name in names if name in self.header), None)
 
     def rows(self, *columns: int) -> Iterator[Row]:
@@ -47,7 +47,7 @@ class Table:
         for number, cells in self.whole_rows():
             if len(cells) <= max(columns):
                 raise self._misfit(number, f"it has only {len(cells)} of the {len(self.first_row)} columns")
-            picked = [cells[index] for index in columns]
+            picked = [cells[position] for position in columns]
             if any(picked) and not self.is_heading(picked[0], columns[0]):
                 yield number, picked
 
@@ -133,7 +133,7 @@ def _parquet_rows(file: UserFile, columns: Sequence[int], batch_rows: int = _BAT
     with file.explaining_damage():
         parquet = pq.ParquetFile(file.stream)
         number = 1
-        names = [parquet.schema_arrow.names[index] for index in columns]
+        names = [parquet.schema_arrow.names[position] for position in columns]
         for batch in parquet.iter_batches(batch_rows, columns=names):
             yield from enumerate(zip(*(_as_text(batch[name]) for name in names), strict=True), number)
             number += batch.num_rows

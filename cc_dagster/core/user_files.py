@@ -128,7 +128,9 @@ class UserFile:
         footer = pq.read_metadata(self.stream)
         values = size = 0
         for group in map(footer.row_group, range(footer.num_row_groups)):
-            values += max((group.column(index).num_values for index in range(group.num_columns)), default=0)
+            values += max(
+                (group.column(position).num_values for position in range(group.num_columns)), default=0
+            )
             size += group.total_byte_size
             yield values, size
 

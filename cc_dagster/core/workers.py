@@ -96,7 +96,7 @@ class Workers:
                     self._busy.discard(worker.pid)
                 if answer is not None:
                     self._idle.append(worker)
-                    return _unpack(answer)  # type: ignore[no-any-return]
+                    return _result_of(answer)  # type: ignore[no-any-return]
                 _stop(worker)
         raise WorkerDied(f"the worker process died {_TRIES} times, perhaps for lack of memory")
 
@@ -128,7 +128,7 @@ class LoneWorker:
         if answer is None:
             self.stop()
             raise WorkerDied("a worker process died, perhaps for lack of memory")
-        return _unpack(answer)  # type: ignore[no-any-return]
+        return _result_of(answer)  # type: ignore[no-any-return]
 
     def stop(self) -> None:
         if self._process:
@@ -152,7 +152,7 @@ def _ask(worker: subprocess.Popen[bytes], call: bytes) -> bytes | None:
     return None
 
 
-def _unpack(answer: bytes) -> Any:
+def _result_of(answer: bytes) -> Any:
     result, error = pickle.loads(answer)
     if error is not None:
         raise error

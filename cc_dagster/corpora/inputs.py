@@ -28,7 +28,7 @@ from cc_dagster.queries.holdings import find_pages
 from cc_dagster.sources.outputs import folder_parts
 from cc_dagster.sources.withholding import Withheld
 from cc_dagster.store.base import Store
-from cc_dagster.store.row_sets import pack_rows, unpack_rows
+from cc_dagster.store.row_sets import decode_rows, encode_rows
 from cc_dagster.store.snapshot_files import read_snapshot
 
 Counted = tuple[Held, str]  # a file, and the packed numbers of its rows that do not count
@@ -132,9 +132,9 @@ def inputs_at(store: Store, paths: Iterable[str], locked: Inputs, *, needs_every
     for file in locked.files:
         withheld = Withheld.of(file.row_digest, file.withheld)
         if file.left_out or file.withheld:
-            left_out = withheld.numbers(file.rows)[unpack_rows(file.left_out)]
+            left_out = withheld.numbers(file.rows)[decode_rows(file.left_out)]
             not_counted[withheld.whole_digest].append(
-                pack_rows(np.union1d(left_out, unpack_rows(withheld.rows)))
+                encode_rows(np.union1d(left_out, decode_rows(withheld.rows)))
             )
 
     def counted() -> Iterator[Counted]:
@@ -144,10 +144,10 @@ def inputs_at(store: Store, paths: Iterable[str], locked: Inputs, *, needs_every
                 raise damaged_documents(store, file.path, f"cannot be used: {printable(file.damage)}")
             withheld = Withheld.of(file.row_digest, file.withheld)
             own = not_counted.get(withheld.whole_digest)
-            numbers = unpack_rows(own.pop(0) if own else "")
-            if needs_every_row and not np.isin(unpack_rows(withheld.rows), numbers).all():
+            numbers = decode_rows(own.pop(0) if own else "")
+            if needs_every_row and not np.isin(decode_rows(withheld.rows), numbers).all():
                 raise InputError(NEEDS_A_TAKEN_DOWN_PAGE.format("The lock file"))
-            yield held, pack_rows(np.flatnonzero(np.isin(withheld.numbers(file.rows), numbers)))
+            yield held, encode_rows(np.flatnonzero(np.isin(withheld.numbers(file.rows), numbers)))
 
     return _inputs_of(counted())
 
@@ -201,7 +201,7 @@ def _inputs_of(counted: Iterable[Counted]) -> Inputs:
 
 
 def _rows_that_count(file: Input) -> int:
-    return file.rows - len(unpack_rows(file.left_out)) if file.left_out else file.rows
+    return file.rows - len(decode_rows(file.left_out)) if file.left_out else file.rows
 
 
 def _what_came_from_where(inputs: Inputs, holdings: Sequence[DocumentsHolding]) -> str:

@@ -85,7 +85,7 @@ class Versions:
         return list(filter(_LEDGER.fullmatch, self._store.list(f"corpora/{self.name}")))
 
     def files_of_last_build(self) -> list[str]:
-        """Those beside the versions, which each build replaces. Only 0.3.0 wrote that list of URLs."""
+        """The files beside the versions, which each build replaces or deletes."""
         return [self.sample, f"corpora/{self.name}/robots-urls.txt", *self.ledger_paths()]
 
     def mark_begun(self) -> None:

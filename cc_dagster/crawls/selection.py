@@ -45,8 +45,8 @@ class ShardOption(Option[tuple[int, int] | str | None, tuple[int, int] | None]):
     def read(self, given: Any) -> tuple[int, int]:
         written = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", given) if isinstance(given, str) else None
         match (int(written[1]), int(written[2])) if written else given:
-            case (int(index), int(count)) if 0 <= index < count:
-                return index, count
+            case (int(number), int(count)) if 0 <= number < count:
+                return number, count
         raise InputError(f"--shard must be I/N with I from 0 to N-1, such as 0/4, not '{printable(given)}'.")
 
 

@@ -23,7 +23,7 @@ from cc_dagster.inventory.last_exclusions import LastExclusions, last_exclusions
 from cc_dagster.jobs.takedowns import read_takedowns
 from cc_dagster.queries.snapshots import SUBSET as PAGES_SUBSET
 from cc_dagster.sources.examining import UNREADABLE
-from cc_dagster.store.row_sets import pack_rows
+from cc_dagster.store.row_sets import encode_rows
 
 RECORD_COLUMNS = ["file_path", "id", "offset"]
 
@@ -143,7 +143,7 @@ class Counting:
         self._read = lru_cache(_FILES_REMEMBERED)(self._read_file)
 
     def counted(self) -> Iterator[tuple[Held, str]]:
-        """Each file with the packed numbers of its rows that do not count, unless that is all of them.
+        """Each file with the encoded numbers of its rows that do not count, unless that is all of them.
 
         Raises:
             IncompleteError: A file is known to be damaged.
@@ -158,7 +158,7 @@ class Counting:
                 rows = self.rows(held)
                 left_out = rows.hidden | rows.repeated
                 if not left_out.all():
-                    yield held, pack_rows(np.flatnonzero(left_out))
+                    yield held, encode_rows(np.flatnonzero(left_out))
         except UnreadableFile as problem:
             holding, file = problem.held
             error = IncompleteError(

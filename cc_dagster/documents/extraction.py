@@ -51,7 +51,7 @@ from cc_dagster.sources.withholding import Withheld
 from cc_dagster.store.base import Store
 from cc_dagster.store.formats import decompress
 from cc_dagster.store.layout import claim_tree
-from cc_dagster.store.row_sets import unpack_rows
+from cc_dagster.store.row_sets import decode_rows
 from cc_dagster.store.snapshot_files import DOCUMENTS_SCHEMA, recipes_metadata, write_sorted_snapshot
 from cc_dagster.store.targets import Target
 
@@ -72,7 +72,7 @@ class ExpectedRows:
         if (
             expected
             and self.is_exact
-            and len(np.setdiff1d(unpack_rows(found.rows), unpack_rows(expected.rows)))
+            and len(np.setdiff1d(decode_rows(found.rows), decode_rows(expected.rows)))
         ):
             raise InputError(NEEDS_A_TAKEN_DOWN_PAGE.format("The snapshot"))
 

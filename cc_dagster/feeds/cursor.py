@@ -59,7 +59,7 @@ class Committed(NamedTuple):
 
 
 class Cursor(Holding):
-    """A consumer's place. Its lists of records outlast the documents, so a removal repeats nothing."""
+    """What a consumer has had. Its lists of records outlast the documents, so a removal repeats nothing."""
 
     def __init__(self, store: Store, consumer: str) -> None:
         self.store = store

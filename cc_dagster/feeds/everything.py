@@ -1,4 +1,4 @@
-"""All the documents that count, for a reader that keeps no place."""
+"""All the documents that count, for a reader that keeps no cursor."""
 
 from collections.abc import Callable, Iterator
 

@@ -14,7 +14,7 @@ from cc_dagster.core.settings import Settings
 from cc_dagster.documents.holdings import DocumentsFile
 from cc_dagster.store.base import PRIVATE, Store
 from cc_dagster.store.row_digest import RowDigest
-from cc_dagster.store.row_sets import unpack_rows
+from cc_dagster.store.row_sets import decode_rows
 from cc_dagster.store.snapshot import Snapshot, unstored_snapshot
 from cc_dagster.store.snapshot_files import DOCUMENTS_SCHEMA
 
@@ -48,7 +48,7 @@ def _copy(store: Store, handout: Handout) -> dict[str, Any]:
     """Write the other rows among the records of their folder, so that the copy is removed with it."""
     name = hashlib.sha256(f"{handout.path} {handout.sha256} {handout.left_out}".encode()).hexdigest()[:32]
     path = f"{PRIVATE}/{handout.path.rpartition('/')[0]}/feeds/copies/{name}.parquet"
-    left_out = unpack_rows(handout.left_out)
+    left_out = decode_rows(handout.left_out)
     digest = RowDigest()
     store.prepare()
     staged = store.scratch / "tmp" / uuid.uuid4().hex

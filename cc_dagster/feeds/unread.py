@@ -22,7 +22,7 @@ from cc_dagster.feeds.cursor import ANY_STATE, Committed, Cursor, Had
 from cc_dagster.feeds.handouts import Handout
 from cc_dagster.sources.erasing import OTHER_BYTES
 from cc_dagster.store.base import Store
-from cc_dagster.store.row_sets import pack_rows
+from cc_dagster.store.row_sets import encode_rows
 
 _WAITING = ""  # the state of a file that leaves some records to a later file, until those are committed
 
@@ -80,7 +80,7 @@ def examine(candidate: Candidate, hidden: Hidden) -> Unread:
         state = _WAITING
     earlier = had.files.get(file.path)
     return Unread(
-        Handout.of(file, pack_rows(np.flatnonzero(~is_new))) if is_new.any() else None,
+        Handout.of(file, encode_rows(np.flatnonzero(~is_new))) if is_new.any() else None,
         Committed(file.path, file.source.key, state, earlier.lists if earlier else ""),
         rows.records.filter(is_new),
     )

@@ -102,9 +102,9 @@ class Heartbeat:
 
     def repeats(self, earlier: "Heartbeat") -> bool:
         """Whether this run takes up the work of that one. Two shards of one division do not."""
-        my_index, _, my_count = (self.shard or "").partition("/")
-        its_index, _, its_count = (earlier.shard or "").partition("/")
-        are_siblings = my_count and my_count == its_count and my_index != its_index
+        my_number, _, my_count = (self.shard or "").partition("/")
+        its_number, _, its_count = (earlier.shard or "").partition("/")
+        are_siblings = my_count and my_count == its_count and my_number != its_number
         return not (are_siblings or set(self.targets).isdisjoint(earlier.targets))
 
     def _process_is_gone(self) -> bool:

@@ -15,7 +15,7 @@ from cc_dagster.store.base import Store
 from cc_dagster.store.targets import Target
 from cc_dagster.transfer.origin import Origin
 
-Shard = tuple[int, int]  # its index from 0, and the number of shards
+Shard = tuple[int, int]  # its position from 0, and the number of shards
 
 
 class Round(NamedTuple):

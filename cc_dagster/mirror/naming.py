@@ -60,7 +60,7 @@ def _examples_by_layout(order: DownloadOrder, selected: Sequence[str]) -> dict[L
     if order.store.is_local and not any(Path(order.store.root).glob("[!.]*")):
         return {}
     keys = dict.fromkeys([*order.listed[:most], *selected[:most]])
-    numbers = [place for place, key in enumerate(order.listed[:most]) if key.endswith(".wet.gz")]
+    numbers = [position for position, key in enumerate(order.listed[:most]) if key.endswith(".wet.gz")]
     names: dict[Layout, Iterable[str]] = {
         "tree": keys,
         "flat": map(base_name, keys),

@@ -46,7 +46,7 @@ def warn_of_gaps(order: DownloadOrder) -> list[Notice]:
             shares[path.rpartition("/")[2].removesuffix(".json")] = share.get("keys", ())
     taken = set[str]().union(*shares.values())
     keys = select(order.listed, replace(order.selection, shard=None), order.new)
-    gaps = {key for place, key in enumerate(keys) if str(place % count) in shares and key not in taken}
+    gaps = {key for position, key in enumerate(keys) if str(position % count) in shares and key not in taken}
     if gaps:
         for batch in Manifest(store, order.layout, order.crawl_subset).batches_of(gaps):
             gaps.difference_update(batch.filter(pc.is_valid(batch["sha256"]))["path"].to_pylist())

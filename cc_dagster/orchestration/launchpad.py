@@ -48,18 +48,18 @@ def choose_selection(
         last = {}
     was_removed = is_removed(step.store, step.crawl, subset, last)
     held = None if was_removed else recorded_selection(last)
-    place = {"destination": step.store.root, "after_removal": was_removed}
+    where = {"destination": step.store.root, "after_removal": was_removed}
 
     def list_them() -> list[str]:
         return step.run(lambda emit: list_files(step.crawl, subset, step.settings, emit, step.list_counts))
 
     if config["shrink"] or selection_record(asked) != selection_record(default):
-        _note_request(step, asked, place)
+        _note_request(step, asked, where)
         if held not in (None, asked) and asked.days != NEW:
             _warn_if_it_shrinks(step, asked, len(select(list_them(), asked)), last)
         return asked
 
-    unfinished = _unfinished_request(step, made.time if made else None, place)
+    unfinished = _unfinished_request(step, made.time if made else None, where)
     if held in (None, asked) and unfinished in (None, asked):
         return asked
     listed = list_them()
@@ -77,17 +77,17 @@ def choose_selection(
     return chosen
 
 
-def _note_request(step: Step, asked: Selection, place: Recorded) -> None:
+def _note_request(step: Step, asked: Selection, where: Recorded) -> None:
     """Record a selection from the launchpad before any work, so that it outlives even a killed run."""
-    values = {"selection": selection_record(asked), **place}
+    values = {"selection": selection_record(asked), **where}
     step.observe("A run began with a selection of its own.", {_REQUEST: dg.MetadataValue.json(values)})
 
 
-def _unfinished_request(step: Step, since: float | None, place: Recorded) -> Selection | None:
+def _unfinished_request(step: Step, since: float | None, where: Recorded) -> Selection | None:
     """The latest selection from the launchpad that no materialization has followed."""
     assert step.asset
     noted = latest_observation(step.context.instance, step.asset, step.partition, _REQUEST, since)
-    if noted and place.items() <= noted[_REQUEST].items():
+    if noted and where.items() <= noted[_REQUEST].items():
         return Selection(**noted[_REQUEST]["selection"])
     return None
 

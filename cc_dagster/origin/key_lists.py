@@ -68,7 +68,7 @@ def find_key_table(file: UserFile, base_url: str) -> Table | None:
 
 
 def key_column(table: Table, base_url: str) -> int:
-    found = [index for index, cell in enumerate(table.first_row) if _holds_key(cell, base_url)]
+    found = [position for position, cell in enumerate(table.first_row) if _holds_key(cell, base_url)]
     named = table.column_named(*_KEY_COLUMNS)
     if len(found) == 1 and named not in found:
         return found[0]

@@ -67,7 +67,7 @@ def rows_without_pages(data: bytes, takedowns: Takedowns, *, have_left: bool) ->
         return data
     pairs = list(zip(pages_of(rows), is_going, strict=True))
     if have_left:
-        pages = _packed([page for page, goes in pairs if not goes])
+        pages = _without_gaps([page for page, goes in pairs if not goes])
     else:
         pages = [page._replace(hit=page.hit._replace(url=None)) if goes else page for page, goes in pairs]
     return rows_as_parquet(pages, rows["local_file"][0].as_py(), takedowns.scrub(description))
@@ -116,7 +116,7 @@ def _erase_part(folder: QueryFolder, number: int, erasure: Erasure) -> tuple[str
         return folder.rows_path(number), UNREADABLE_FILE
     pages = pages_of(found[0])
     is_going = takedowns.covers(found[0]).tolist()
-    kept = _packed([page for page, goes in zip(pages, is_going, strict=True) if not goes])
+    kept = _without_gaps([page for page, goes in zip(pages, is_going, strict=True) if not goes])
     if not kept:
         if store.size(path) is not None:
             erasure.note(path, store.sha256(path), None)
@@ -172,7 +172,7 @@ def _copy_records(
     return before.hexdigest(), after.hexdigest()
 
 
-def _packed(pages: Sequence[CheckedRecord]) -> list[CheckedRecord]:
+def _without_gaps(pages: Sequence[CheckedRecord]) -> list[CheckedRecord]:
     """The pages with the offsets that they have in a file of just these records."""
     ends = accumulate(page.hit.length for page in pages)
     return [page._replace(offset=end - page.hit.length) for page, end in zip(pages, ends, strict=True)]

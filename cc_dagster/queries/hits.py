@@ -42,7 +42,7 @@ BYTES_IN_A_PART = 1_000_000_000
 
 _SORTED_AT_ONCE = 100_000
 _MOST_PASSES = 40
-_BY_PLACE = [
+_BY_ADDRESS = [
     (name, "ascending") for name in ("warc_filename", "warc_record_offset", "warc_record_length", "url")
 ]
 _HOST = re.compile(r"//(?:[^/?#]*@)?([^/?#:]+)")
@@ -50,7 +50,7 @@ _key_problem = lru_cache(maxsize=16)(key_problem)  # hits come sorted by key
 
 
 class Hit(NamedTuple):
-    """One record, as an index describes it. Only its place is always known. `time` is in milliseconds."""
+    """One record, as an index describes it. Only its address is always known. `time` is in milliseconds."""
 
     url: str | None
     time: int | None
@@ -68,7 +68,7 @@ class Hit(NamedTuple):
         return Span(self.offset, self.offset + self.length)
 
     @property
-    def place(self) -> tuple[str, int, int]:
+    def address(self) -> tuple[str, int, int]:
         return self.key, self.offset, self.length
 
     @property
@@ -88,7 +88,7 @@ class Hit(NamedTuple):
         if self.key.endswith(".arc.gz"):
             return "it is in an ARC file, and only WARC records can be stored"
         if self.offset is None or not 0 <= self.offset < 1 << 48:
-            return "its offset is not a place in a file"
+            return "its offset is not a position in a file"
         return None if 0 < (self.length or 0) <= LONGEST_RECORD else "its length is not from 1 byte to 64 MiB"
 
 
@@ -148,7 +148,7 @@ class HitSorter:
         part: list[Hit] = []
         size = 0
         for hit in self._sorted():
-            if part and hit.place == part[-1].place:
+            if part and hit.address == part[-1].address:
                 continue
             is_full = len(part) >= PAGES_IN_A_PART and hit.key != part[-1].key
             if part and (is_full or size + hit.length > BYTES_IN_A_PART):
@@ -169,7 +169,7 @@ class HitSorter:
             stream = pa.ipc.open_stream(self._file, options=pa.ipc.IpcReadOptions(use_threads=False))
             batches = (pa.table(_between(batch, first, last)) for batch in stream)
             table = pa.concat_tables(batches).combine_chunks()
-            order = pc.sort_indices(table, _BY_PLACE)
+            order = pc.sort_indices(table, _BY_ADDRESS)
             for start in range(0, len(order), BATCH_ROWS):
                 check()
                 yield from hits_of(table.take(order[start : start + BATCH_ROWS]))

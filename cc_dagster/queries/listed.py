@@ -153,7 +153,7 @@ def _would_lose_pages(folder: QueryFolder, wanted: Part) -> bool:
     rows = parse_rows(folder.store.read(path), path)
     if not rows:
         return bool(stored and stored.pages > wanted.pages)
-    return not {hit.place for hit in hits_of(rows[0])} <= {hit.place for hit in wanted.load()}
+    return not {hit.address for hit in hits_of(rows[0])} <= {hit.address for hit in wanted.load()}
 
 
 def _move_beside(job: ListedPagesJob, folder: QueryFolder) -> None:

@@ -15,7 +15,7 @@ from cc_dagster.queries.folder import CheckedRecord
 from cc_dagster.queries.hits import Hit, milliseconds
 from cc_dagster.transfer.failures import Damaged
 
-_LARGEST_UNPACKED = 128 << 20
+_LARGEST_DECOMPRESSED = 128 << 20
 _EARLY_CUT = 1 << 20
 _HEADER = re.compile(r"^([\w-]+):(.*)", re.MULTILINE)
 _BLANK_LINE = re.compile(rb"\r?\n\r?\n")
@@ -25,7 +25,7 @@ _STATUS = re.compile(rb"HTTP/\S+ +([0-9]{3})")
 
 
 class UnpackedRecord(NamedTuple):
-    """An unpacked WARC record. The names of its headers are in lower case."""
+    """A decompressed WARC record. The names of its headers are in lower case."""
 
     headers: dict[str, str]
     block: memoryview
@@ -45,7 +45,7 @@ class UnpackedRecord(NamedTuple):
 
 def parse_record(member: bytes) -> UnpackedRecord:
     """Raises Damaged."""
-    record = _unpack(member)
+    record = _decompress(member)
     end_of_head = _BLANK_LINE.search(record)
     if not record.startswith(b"WARC/") or not end_of_head:
         raise Damaged("it is not a WARC record")
@@ -98,10 +98,10 @@ def _unmarked_cut(record: UnpackedRecord) -> str | None:
     return "length" if is_early and len(record.http()[1]) == _EARLY_CUT else None
 
 
-def _unpack(member: bytes) -> bytes:
+def _decompress(member: bytes) -> bytes:
     inflater = isal_zlib.decompressobj(isal_zlib.MAX_WBITS + 16)
     try:
-        record = inflater.decompress(member, _LARGEST_UNPACKED)
+        record = inflater.decompress(member, _LARGEST_DECOMPRESSED)
     except GZIP_ERRORS as error:
         raise Damaged(f"it fails the gzip check ({printable(error)})") from None
     if not inflater.eof or inflater.unused_data:

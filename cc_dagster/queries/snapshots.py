@@ -139,7 +139,7 @@ def _contents(files: pa.Table, index: int, name: str) -> tuple[list[Hit], str]:
     if (
         not found
         or any(hit.problem() for hit in hits)
-        or [h.place for h in hits] != sorted({h.place for h in hits})
+        or [h.address for h in hits] != sorted({h.address for h in hits})
     ):
         raise InputError(
             f"{name} is damaged, or has been edited. Use an unchanged file from a snapshots/ folder."

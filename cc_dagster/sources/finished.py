@@ -62,7 +62,7 @@ class Finished:
 
     def __init__(self, outputs: Outputs) -> None:
         self.outputs = outputs
-        self.to_withhold: Mapping[Source, str] = {}  # the packed rows that a rebuild is to be without
+        self.to_withhold: Mapping[Source, str] = {}  # the encoded rows that a rebuild is to be without
         self.earlier: Sequence[Finished] = ()
         self.lost: dict[str, Output] = {}  # by identity: files that were written, and are damaged or gone
         self.written = Totals()  # by this run

@@ -43,10 +43,10 @@ class PageSources(Sources):
     async def supply(self, plan: Plan, loop: Loop) -> Supplied:
         files, about = await offload(read_snapshot, loop.store, "tree", self._version)
         paths = files["path"].to_pylist()
-        own = [index for index, path in enumerate(paths) if path.startswith(self._folder.path)]
+        own = [position for position, path in enumerate(paths) if path.startswith(self._folder.path)]
         if loop.run.shard:
             own = own[loop.run.shard[0] :: loop.run.shard[1]]
-        self._rows = {paths[index]: files["records"][index] for index in own}
+        self._rows = {paths[position]: files["records"][position] for position in own}
         sources = files.select(FILE_COLUMNS).take(pa.array(own, pa.int64()))
         self.selected = len(own)
         self.files_listed = about["files_listed"]

@@ -18,14 +18,14 @@ from cc_dagster.inventory.erasure import read_naming_columns
 from cc_dagster.jobs.takedowns import TAKEN_DOWN, Covered, Takedowns
 from cc_dagster.sources.outputs import FORMAT
 from cc_dagster.store.row_digest import RowDigest
-from cc_dagster.store.row_sets import Rows, pack_rows, unpack_rows
+from cc_dagster.store.row_sets import Rows, decode_rows, encode_rows
 
 _REPEATING_COLUMNS = ["language", "languages.list.element", "file_path"]
 _BY_NO_TAKEDOWN = 0  # stands in `withheld_by` where the next run is to make the file anew
 
 
 class Withheld(NamedTuple):
-    """The digest of a file with all its rows, and the packed numbers, among those, of the ones it lacks."""
+    """The digest of a file with all its rows, and the encoded numbers, among those, of the ones it lacks."""
 
     whole_digest: str | None
     rows: str = ""
@@ -40,7 +40,7 @@ class Withheld(NamedTuple):
 
     def numbers(self, count: int) -> Rows:
         """For each of the `count` rows that the file has, its number among all rows."""
-        lacking = unpack_rows(self.rows)
+        lacking = decode_rows(self.rows)
         return np.delete(np.arange(count + len(lacking), dtype=np.int64), lacking)
 
 
@@ -63,7 +63,7 @@ def covered_rows(file: Path, takedowns: Takedowns) -> Covered:
 def withhold(staged: Path, takedowns: Takedowns, asked: str) -> None:
     """Take out of a new file the rows that are taken down, and those that a rebuild `asked` to be without."""
     covered = covered_rows(staged, takedowns)
-    is_asked = np.isin(np.arange(len(covered.rows)), unpack_rows(asked))
+    is_asked = np.isin(np.arange(len(covered.rows)), decode_rows(asked))
     by = [*covered.by.tolist(), *([_BY_NO_TAKEDOWN] if (is_asked & ~covered.rows).any() else [])]
     if by:
         rewritten = staged.with_stem(f"{staged.stem}-withheld")
@@ -111,8 +111,8 @@ def write_without(
             if new_source and earlier.rows:  # its digest with all rows is now unknown, so have it made anew
                 facts["withheld_by"] = [_BY_NO_TAKEDOWN]
             elif going.any() and not new_source:
-                lacking = np.union1d(unpack_rows(earlier.rows), earlier.numbers(len(going))[going])
-                facts["withheld"] = earlier._replace(rows=pack_rows(lacking)).as_text()
+                lacking = np.union1d(decode_rows(earlier.rows), earlier.numbers(len(going))[going])
+                facts["withheld"] = earlier._replace(rows=encode_rows(lacking)).as_text()
                 facts["withheld_by"] = sorted({*facts.get("withheld_by", ()), *by})
                 facts["dropped"][TAKEN_DOWN] = facts["dropped"].get(TAKEN_DOWN, 0) + int(going.sum())
             writer.add_key_value_metadata(FORMAT.stamp_metadata(facts))

@@ -81,8 +81,10 @@ class Format:
         def row_groups() -> Iterator[pa.Table]:
             with refusing():
                 rows = 0
-                for index in range(file.num_row_groups):
-                    table = file.read_row_group(index, columns, use_threads=False).replace_schema_metadata()
+                for position in range(file.num_row_groups):
+                    table = file.read_row_group(
+                        position, columns, use_threads=False
+                    ).replace_schema_metadata()
                     # Checksums cover the pages, but neither their headers nor the footer.
                     table.validate(full=True)
                     if schema and not table.schema.equals(schema):

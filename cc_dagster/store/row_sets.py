@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 Rows = NDArray[np.int64]
 
 
-def pack_rows(rows: Rows) -> str:
+def encode_rows(rows: Rows) -> str:
     """A compressed bitmap of these row numbers. No rows give the empty text."""
     if not len(rows):
         return ""
@@ -18,7 +18,7 @@ def pack_rows(rows: Rows) -> str:
     return base64.b64encode(zlib.compress(np.packbits(bits).tobytes())).decode()
 
 
-def unpack_rows(text: str) -> Rows:
+def decode_rows(text: str) -> Rows:
     """The row numbers, in ascending order."""
     bitmap = zlib.decompress(base64.b64decode(text)) if text else b""
     return np.flatnonzero(np.unpackbits(np.frombuffer(bitmap, np.uint8))).astype(np.int64)

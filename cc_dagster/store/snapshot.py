@@ -168,5 +168,5 @@ def combine(snapshots: list[Snapshot]) -> Snapshot:
 
 
 def _recipes_of(about: dict[str, Any]) -> list[tuple[str, str, dict[str, Any]]]:
-    """A partition has several where documents of an earlier recipe stand in for some sources."""
+    """A partition has several where some sources kept the documents of an earlier recipe."""
     return [(about["crawl"], about["subset"], record) for record in recipe_records(about).values()]

@@ -31,7 +31,7 @@ DOCUMENTS_SCHEMA = pa.schema(
         "sha256": pa.string(),
         "sources": SOURCES,
         "withheld": pa.string(),  # the rows that a takedown keeps out of the file, if there are any
-        "row_digest": pa.string(),  # the first release did not write this column
+        "row_digest": pa.string(),  # a stored snapshot can lack this column
     }
 )
 TABLE_SCHEMA = DOCUMENTS_SCHEMA.append(pa.field("rows", pa.int64()))
@@ -79,7 +79,7 @@ def recipes_metadata(recipes: Sequence[tuple[str, str, Mapping[str, Any]]]) -> d
 
 
 def recipe_records(about: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    """The recipes that a snapshot records, by hash. The first release recorded only one."""
+    """The recipes that a snapshot records, by hash. It can have just the one key `recipe`."""
     records = [entry["recipe"] for entry in about.get("recipes") or ()] or [about.get("recipe")]
     return {record["hash"]: record for record in records if record}
 

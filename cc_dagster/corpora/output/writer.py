@@ -72,8 +72,8 @@ def plan_data_files(table: DocumentTable, splits: Sequence[str], folder: str) ->
             files.append(_plan_file(table, rows, split, folder))
             table.on_step()
         planned += [
-            file._replace(name=f"data/{stem}-{index:05d}-of-{len(files):05d}.parquet")
-            for index, file in enumerate(files)
+            file._replace(name=f"data/{stem}-{position:05d}-of-{len(files):05d}.parquet")
+            for position, file in enumerate(files)
         ]
     for rows in table.stream(
         """SELECT number, text_hash FROM kept
@@ -175,9 +175,9 @@ def _read_into(digest: RowDigest, store: Store, staged: str, name: str) -> Store
     with store.local_copy(path) as copy, copy.open("rb") as stream:
         try:
             file = pq.ParquetFile(stream, page_checksum_verification=True, pre_buffer=False)
-            for index in range(file.num_row_groups):
+            for position in range(file.num_row_groups):
                 check()
-                digest.update(file.read_row_group(index))
+                digest.update(file.read_row_group(position))
         except (pa.ArrowException, OSError) as error:
             stream.close()
             store.delete([path])

@@ -133,7 +133,7 @@ def _forbidding(rules: Sequence[_Rule], path: str) -> _Rule | None:
 
 
 def _matches(pattern: str, path: str) -> bool:
-    """It takes each piece at its first place, as a regular expression could take years over many stars."""
+    """It takes each piece where it first occurs, as a regular expression could take years over many stars."""
     first, *pieces = pattern.split("*")
     path += "$"
     if not path.startswith(first):

@@ -130,25 +130,25 @@ def _read_labels(store: Store, folder: str) -> dict[str, list[Slot]]:
 def rows_by_pack(
     store: Store, coverage: Coverage, files: Sequence[Covered], columns: Sequence[str] | None = None
 ) -> Iterator[pa.Table]:
-    """The rows of these files, with `slot` as the index in `files`.
+    """The rows of these files, with `slot` as the position in `files`.
 
     Raises:
         DamagedPack: At the end, so that every damaged pack has been deleted.
     """
     wanted = defaultdict[Pack, dict[int, int]](dict)
-    for index, file in enumerate(files):
+    for position, file in enumerate(files):
         slot = coverage[file.sha256]
-        wanted[slot.pack][slot.number] = index
+        wanted[slot.pack][slot.number] = position
     damage = None
-    for pack, indexes in wanted.items():
+    for pack, positions in wanted.items():
         try:
             rows = read_pack(store, pack, columns and [*columns, "slot"])
         except DamagedPack as error:
             damage = error
             continue
-        found = pc.index_in(rows["slot"], pa.array(indexes, pa.int32()))
+        found = pc.index_in(rows["slot"], pa.array(positions, pa.int32()))
         rows = rows.select(columns) if columns else rows.drop_columns("slot")
-        slots = pa.array(indexes.values(), pa.int32()).take(found.drop_null())
+        slots = pa.array(positions.values(), pa.int32()).take(found.drop_null())
         yield rows.filter(found.is_valid()).append_column("slot", slots)
     if damage:
         raise damage

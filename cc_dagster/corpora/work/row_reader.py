@@ -23,7 +23,7 @@ from cc_dagster.documents.schema import DETAILED_SCHEMA
 from cc_dagster.store.base import Store
 
 POSITION = pa.schema({"slot": pa.int32(), "row": pa.int32()})
-"""Where a document is: the index of its file in a batch, and its row in that file."""
+"""Where a document is: the position of its file in a batch, and its row in that file."""
 
 _TABLE_BYTES = 8 << 20  # of rows in memory
 _BYTES_OF_ANY_TABLE = 8 << 10  # a table of a few rows takes far more memory than its values do
@@ -95,11 +95,11 @@ class RowReader:
             wanted = ascending[bounds[slot] : bounds[slot + 1]] - self._firsts[slot]
             present = [name for name in self._schema.names if name in file.schema_arrow.names]
             first = 0
-            for index in range(file.num_row_groups):
-                end = first + file.metadata.row_group(index).num_rows
+            for position in range(file.num_row_groups):
+                end = first + file.metadata.row_group(position).num_rows
                 here = wanted[wanted.searchsorted(first) : wanted.searchsorted(end)]
                 if len(here):
-                    rows = file.read_row_group(index, present, use_threads=False)
+                    rows = file.read_row_group(position, present, use_threads=False)
                     yield _Piece(slot, here, rows if len(here) == end - first else rows.take(here - first))
                 first = end
 

@@ -43,8 +43,8 @@ class Share:
     meter: Meter
 
     def own(self, things: Sequence[T]) -> Sequence[T]:
-        index, count = self.shard
-        return things[index::count]
+        number, count = self.shard
+        return things[number::count]
 
     def own_files(self) -> Iterator[Input]:
         return (file for block in self.own(self.blocks) for file in self.inputs.files[block])

@@ -29,7 +29,7 @@ from cc_dagster.corpora.work.cache import DamagedPack, Shelf, rows_by_pack, writ
 from cc_dagster.corpora.work.signatures import signatures_folder
 from cc_dagster.documents.database import Database, connect
 from cc_dagster.store.base import Store
-from cc_dagster.store.row_sets import unpack_rows
+from cc_dagster.store.row_sets import decode_rows
 
 NUMBERS = pa.schema({"number": pa.int64()})
 NEWEST_FIRST = "date DESC, id, file_path, number"
@@ -65,7 +65,7 @@ class DocumentTable:
         for slot, file in enumerate(self.files):
             crawls[slot] = self.crawls.index(file.crawl)
             if file.left_out:
-                counts[self.firsts[slot] + unpack_rows(file.left_out)] = False
+                counts[self.firsts[slot] + decode_rows(file.left_out)] = False
 
         def described(rows: pa.Table) -> pa.Table:
             rows = rows.append_column("crawl", [crawls[rows["slot"].to_numpy()]])
@@ -121,7 +121,7 @@ class DocumentTable:
             raise damage
 
     def files_of(self, numbers: Numbers) -> Numbers:
-        """The index of each document's file."""
+        """The position of each document's file."""
         return np.searchsorted(self.firsts, numbers, side="right") - 1
 
     def create(self, name: str, tables: Iterable[pa.Table], select: str = "*") -> None:

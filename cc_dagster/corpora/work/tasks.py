@@ -58,13 +58,13 @@ class TaskPool:
         async def work() -> None:
             nonlocal size
             while taken := await take():
-                index, task = taken
+                position, task = taken
                 size += task.size
                 if in_thread:
-                    results[index] = await offload(function, self._store, *task.arguments)
+                    results[position] = await offload(function, self._store, *task.arguments)
                 else:
                     destination = self._store.root, self._settings
-                    results[index] = await self._workers.run(
+                    results[position] = await self._workers.run(
                         _with_store, *destination, function, *task.arguments
                     )
                 self._meter.advance(task.units, task.size)
@@ -77,7 +77,7 @@ class TaskPool:
             ) from None
         if size > _WORTH_A_RESTART:
             self._workers.end_idle()
-        return [results[index] for index in range(len(results))]
+        return [results[position] for position in range(len(results))]
 
     def last_pulse(self) -> float:
         with contextlib.suppress(OSError):

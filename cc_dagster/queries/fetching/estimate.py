@@ -41,7 +41,7 @@ def estimate(folder: QueryFolder, parts: Sequence[Part], ranges: Ranges) -> Esti
             continue
         hits = part.load()
         spooled = spooled_pages(folder.staging(part.number))
-        lacking = [hit for hit in hits if hit.place not in spooled]
+        lacking = [hit for hit in hits if hit.address not in spooled]
         others, own = (
             {copy.hit for copy in group} for group in find_copies(folder, held, part, hits, lacking)
         )

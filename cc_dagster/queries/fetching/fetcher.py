@@ -180,15 +180,15 @@ class Fetcher:
         """Returns the hits that are still lacking."""
         spool = filling.spool
         outcomes = self._counts.outcomes
-        lacking = [hit for hit in filling.hits if hit.place not in spool.pages]
+        lacking = [hit for hit in filling.hits if hit.address not in spool.pages]
         outcomes["skipped"] += len(filling.hits) - len(lacking)
         self._counts.traffic.bytes_resumed += sum(page.hit.length for page in spool.pages.values())
         copies, own = find_copies(self._folder, self._held, filling.part, filling.hits, lacking)
         for outcome, group in (("skipped", own), ("copied", copies)):
-            for records in self._held.read([copy for copy in group if copy.hit.place not in spool.pages]):
+            for records in self._held.read([copy for copy in group if copy.hit.address not in spool.pages]):
                 spool.add(records)
                 outcomes[outcome] += len(records)
-        return [hit for hit in lacking if hit.place not in spool.pages]
+        return [hit for hit in lacking if hit.address not in spool.pages]
 
     async def _fetch(self, filling: _Filling, request: RangeRequest) -> None:
         """A request for several hits that goes wrong is split, so that one bad hit fails alone."""
@@ -225,7 +225,7 @@ class Fetcher:
         except FileFailed as failure:
             if isinstance(failure, Unavailable):
                 filling.refused[key] = failure
-            self._fail([hit for hit in hits if hit.place not in filling.spool.pages], failure)
+            self._fail([hit for hit in hits if hit.address not in filling.spool.pages], failure)
             return await self._stop_if_hopeless(key, failure)
         for smaller in again:
             await self._fetch(filling, smaller)
@@ -303,7 +303,7 @@ class Fetcher:
         if not takedowns:
             return filling.hits
         pages = filling.spool.pages
-        known = [pages[hit.place].hit if hit.place in pages else hit for hit in filling.hits]
+        known = [pages[hit.address].hit if hit.address in pages else hit for hit in filling.hits]
         return list(compress(filling.hits, ~takedowns.covers(table_of(known))))
 
     async def _close(self, filling: _Filling) -> None:

@@ -43,13 +43,13 @@ class HeldRecords:
         if not hits:
             return []
         copies = [Copy(hit.key, hit.span, hit) for hit in hits if hit.key in self._whole_files]
-        wanted = {hit.place: hit for hit in hits}
+        wanted = {hit.address: hit for hit in hits}
         keys = pa.array({hit.key for hit in hits}, pa.string())
         for path, (first, last) in self._parts.items():
             rows = self._rows(path) if first <= hits[-1].key and hits[0].key <= last else None
             if rows:
                 for page in pages_of(rows.filter(pc.is_in(rows["warc_filename"], keys))):
-                    hit = wanted.get(page.hit.place)
+                    hit = wanted.get(page.hit.address)
                     if hit:
                         copies.append(
                             Copy(path, Span(page.offset, page.offset + hit.length), hit, page.crc32)

@@ -23,7 +23,7 @@ _LONGEST_NOTE = 1 << 24
 
 
 class Spool:
-    """`pages` is by place, with offsets into the spool. Its methods block."""
+    """`pages` is by address, with offsets into the spool. Its methods block."""
 
     def __init__(self, name: Path) -> None:
         self._name = name
@@ -47,7 +47,7 @@ class Spool:
         while data:
             data = data[self._file.write(data) :]
         self._size = size
-        self.pages.update((page.hit.place, page) for page in added)
+        self.pages.update((page.hit.address, page) for page in added)
 
     def write_in_order(self, hits: Sequence[Hit]) -> tuple[Path, str, list[CheckedRecord]]:
         """A staged file with those of the hits that are here, its sha256, and the pages in it."""
@@ -57,7 +57,7 @@ class Spool:
         pages = []
         try:
             with staged.open("wb", buffering=BLOCK_SIZE) as output:
-                for page in filter(None, (self.pages.get(hit.place) for hit in hits)):
+                for page in filter(None, (self.pages.get(hit.address) for hit in hits)):
                     check()
                     self._file.seek(page.offset)
                     member = self._file.read(page.hit.length)
@@ -82,7 +82,7 @@ class Spool:
 def spooled_pages(name: Path) -> dict[tuple[str, int, int], CheckedRecord]:
     try:
         with _path(name).open("rb") as file:
-            return {page.hit.place: page for page in _entries(file)}
+            return {page.hit.address: page for page in _entries(file)}
     except FileNotFoundError:
         return {}
 

@@ -21,7 +21,7 @@ from cc_dagster.transfer.failures import Damaged
 from cc_dagster.transfer.ranges import Span, merge
 
 _BLOCKS_IN_A_PIECE = 20  # about 4 MB
-_LARGEST_BLOCK = 64 << 20  # unpacked
+_LARGEST_BLOCK = 64 << 20  # decompressed
 _NOT_CDX: tuple[type[Exception], ...] = (*GZIP_ERRORS, ValueError, LookupError, TypeError, OverflowError)
 
 
@@ -72,7 +72,7 @@ def _lines_taken(crawl: str, conditions: Conditions, subsets: set[str], block: b
     keys = []
     hits = []
     redirects = []
-    for line in _unpacked(block).decode(errors="replace").rstrip("\n").split("\n"):
+    for line in _decompressed(block).decode(errors="replace").rstrip("\n").split("\n"):
         key, time, text = line.split(" ", 2)
         if not conditions.takes_key(key):
             continue
@@ -86,10 +86,10 @@ def _lines_taken(crawl: str, conditions: Conditions, subsets: set[str], block: b
     return pa.table([*table_of(hits).columns, keys, redirects], KEYED_HITS)
 
 
-def _unpacked(block: bytes) -> bytes:
+def _decompressed(block: bytes) -> bytes:
     text = open_gzip(io.BytesIO(block)).read(_LARGEST_BLOCK)
     if len(text) == _LARGEST_BLOCK:
-        raise ValueError("it unpacks to over 64 MiB")
+        raise ValueError("it decompresses to over 64 MiB")
     return text
 
 

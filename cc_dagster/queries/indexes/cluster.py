@@ -28,7 +28,7 @@ KeyRanges = Sequence[tuple[str, str]]
 
 
 class Cluster:
-    """The lines of cluster.idx that a query needs. Each gives the first key of a block, and its place.
+    """The lines of cluster.idx that a query needs. Each gives the first key of a block, and its address.
 
     The file is cut into sections, and a key's section is found by probing the first lines of others.
     With a guess from another crawl the same number of probes leads to a far smaller section.
