@@ -25,7 +25,7 @@ def _move_in(worker, temporary):
 
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     answer = workers._ask(worker, cloudpickle.dumps((adopt, (environment, os.getcwd(), sys.path))))
-    return answer is not None and workers._unpack(answer) is None
+    return answer is not None and workers._result_of(answer) is None
 
 
 @pytest.fixture(scope="session")
