@@ -15,6 +15,8 @@ from cc_dagster.inventory.holding import Inspected
 from cc_dagster.inventory.status import ConsumerStatus, RunStatus, SnapshotStatus, Status
 from cc_dagster.jobs.heartbeats import Heartbeat, RunState, read_heartbeats
 from cc_dagster.jobs.news.note import news_problems
+from cc_dagster.jobs.takedowns import read_takedowns
+from cc_dagster.store.base import Store
 from cc_dagster.store.snapshot_files import readable_snapshots, recipe_records
 from cc_dagster.store.targets import Kind, Target
 
@@ -43,6 +45,7 @@ def read_status(inventory: Inventory, stuck_after: float) -> Status:
         statuses[holding.target.kind].append(found.status)
         sound_by_crawl[holding.target.crawl].append(pa.array(found.sound, pa.string()))
         problems += _file_problems(holding.target, found)
+    problems += _takedown_problems(store)
     snapshots = [
         _snapshot_status(files, about, sound_by_crawl)
         for _, files, about in readable_snapshots(store, inventory.layout, unreadable)
@@ -79,6 +82,16 @@ def read_status(inventory: Inventory, stuck_after: float) -> Status:
         unreadable=unreadable,
         problems=[*run_problems, *problems, *news_problems(store), *dict.fromkeys(unreadable.values())],
     )
+
+
+def _takedown_problems(store: Store) -> Iterator[str]:
+    try:
+        if not read_takedowns(store).is_erased:
+            yield f"A takedown is in force, but not all is erased. Run `cc-dagster takedown {store.root}`."
+    except NewerFormat:
+        raise
+    except InputError as error:
+        yield str(error)
 
 
 def _file_problems(target: Target, found: Inspected) -> Iterator[str]:

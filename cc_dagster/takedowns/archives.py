@@ -22,7 +22,7 @@ from cc_dagster.takedowns.records import texts_of
 from cc_dagster.transfer.failures import Damaged
 
 _MOST_BYTES_SEARCHED = 2 << 30  # about half a minute's work. A destination can hold terabytes of them
-_SUBSETS = ("wet", "warc", "wat")  # in the order in which they are worth searching
+_SEARCHED_SUBSETS = ("wet", "warc")
 _HEADERS = {"url": "WARC-Target-URI", "id": "WARC-Record-ID", "refers_to": "WARC-Refers-To"}
 _RECORDS = pa.schema(
     {**dict.fromkeys([*_HEADERS, "file_path"], pa.string()), "offset": pa.int64(), "length": pa.int64()}
@@ -44,9 +44,7 @@ class Archives:
         self._searched: set[str] = set()  # capture batches
         self._stored = [
             Archive(holding.target, key, size)
-            for subset in _SUBSETS
-            for holding in inventory.of_kind("download")
-            if holding.target.subset == subset
+            for holding in sorted(inventory.of_kind("download"), key=lambda one: one.target.subset != "wet")
             for key, size in sorted(self._store.sizes([file.path for file in holding.files()]).items())
         ]
 
@@ -54,7 +52,7 @@ class Archives:
         """The records that the entries name, with their texts, by which their copies are then known."""
         left = _MOST_BYTES_SEARCHED
         for target, key, size in self._stored:
-            if size <= left and target.subset != "wat":
+            if size <= left and target.subset in _SEARCHED_SUBSETS:
                 left -= size
                 with (
                     contextlib.suppress(DamagedSource, FileNotFoundError),

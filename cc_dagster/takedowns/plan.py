@@ -200,7 +200,8 @@ def _about_damage(holding: Holding, damaged: dict[str, str]) -> list[str]:
     if present:
         holding.mark_damaged(present)
     return [
-        f"{holding.store.location(path)} may hold a page, but {problem}. {holding.how_to_repair}"
+        f"{holding.store.location(path)} may hold a page, but {problem}. {holding.how_to_repair} "
+        "If that leaves the file as it is, delete it."
         for path, problem in present.items()
     ]
 

@@ -120,11 +120,12 @@ def test_a_kill_leaves_the_takedown_in_force_and_a_rerun_finishes(origin, dest, 
     assert writes > 20
 
 
+@pytest.mark.slow
 def test_readers_obey_while_a_run_keeps_the_page_from_being_erased(origin, dest):
     add_documents(origin, dest, NEW, site(), discard_sources=True)
     with cc.Feed(dest, "slow").read(), pytest.raises(cc.IncompleteError, match="end of feed slow"):
         cc.takedown(dest, PRIVATE)
-    assert traces(dest)
+    assert traces(dest) and "not all is erased" in cc.status(dest).problems[0]
     assert take(cc.Feed(dest, "index")) == column(cc.open_documents(dest).locations) == sorted(OTHERS)
     assert column(cc.corpus(dest, "web").locations) == sorted(OTHERS)
     assert cc.takedown(dest).consumers == ["slow"]
@@ -161,6 +162,7 @@ def test_a_query_of_only_that_page_is_left_empty(origin, dest):
     assert traces(dest) == [] and cc.verify(dest).damaged == {}
 
 
+@pytest.mark.slow
 def test_a_copy_without_its_hidden_folder_is_erased_too(origin, dest):
     fill(origin, dest)
     shutil.rmtree(dest / ".cc-dagster")
@@ -168,6 +170,7 @@ def test_a_copy_without_its_hidden_folder_is_erased_too(origin, dest):
     assert traces(dest) == [] and cc.verify(dest).damaged == {}
 
 
+@pytest.mark.slow
 def test_documents_are_erased_after_their_pages_were_removed(origin, dest):
     publish_pages(origin, NEW, site())
     cc.pages(NEW, dest, QUERY, extract=True)
@@ -201,6 +204,7 @@ def test_a_page_that_lies_only_in_an_archive_takes_its_copies(origin, dest):
     assert take(cc.Feed(dest, "index")) == sorted(OTHERS) and traces(dest) == keys
 
 
+@pytest.mark.slow
 def test_a_version_that_kept_a_near_copy_in_the_pages_place_is_deleted(origin, dest):
     add_documents(origin, dest, OLD, site())
     add_documents(origin, dest, NEW, {NEAR: site(near=True)[NEAR]})
@@ -213,6 +217,7 @@ def test_a_version_that_kept_a_near_copy_in_the_pages_place_is_deleted(origin, d
     assert NEAR in take(cc.Feed(dest, "index"))
 
 
+@pytest.mark.slow
 def test_what_the_last_release_stored_is_erased(web):
     dest = web.folder / "sites"
     url = max(column(cc.open_documents(dest).locations), key=len)  # so that no other starts with it

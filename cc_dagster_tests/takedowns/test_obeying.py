@@ -60,6 +60,7 @@ def test_a_domain_takes_no_copies_and_an_id_takes_its_url(origin, dest):
     assert take(cc.Feed(dest, "late")) == [NEAR]
 
 
+@pytest.mark.slow
 def test_what_needs_the_page_is_refused_here_and_what_lacks_it_rebuilds_anywhere(origin, dest, tmp_path):
     excluded = tmp_path / "excluded.txt"
     first, *rest = OTHERS
@@ -86,6 +87,7 @@ def test_what_needs_the_page_is_refused_here_and_what_lacks_it_rebuilds_anywhere
     assert cc.extract(keys, tmp_path / "c").documents_kept == len(site(near=True))
 
 
+@pytest.mark.slow
 def test_a_snapshot_and_a_lock_file_of_pages_do_not_bring_the_page_back(origin, dest, tmp_path):
     publish_pages(origin, NEW, site())
     snapshot = lock_of(dest, cc.pages(NEW, dest, QUERY, extract=True))
@@ -98,6 +100,7 @@ def test_a_snapshot_and_a_lock_file_of_pages_do_not_bring_the_page_back(origin, 
     assert origin.data_requests == [] and traces(dest) == []
 
 
+@pytest.mark.slow
 def test_after_undo_the_next_run_restores_the_page_and_a_feed_repeats_nothing(origin, dest):
     keys = publish(origin, OLD, site(), {"https://other.example/": "Another page."})
     publish_pages(origin, NEW, site())
@@ -121,6 +124,7 @@ def test_after_undo_the_next_run_restores_the_page_and_a_feed_repeats_nothing(or
     assert run() == before and cc.verify(dest).damaged == {}
 
 
+@pytest.mark.slow
 def test_tables_lose_the_page_and_its_copies_until_it_is_lifted(origin, dest):
     def scanned(crawl, subset):
         pattern = SECRET[200:260] + "|" + OTHERS["https://example.org/0"][:20]

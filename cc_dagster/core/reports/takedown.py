@@ -20,7 +20,7 @@ class Takedown:
         erased: How many rows or records leave each folder.
         corpus_versions: The folders of the corpus versions that held a page or a copy, and are deleted.
         archives: The whole archives that still hold a page, each with the command that removes it.
-        archives_not_searched: How many archives were too large to search, by the command that removes them.
+        archives_not_searched: How many other downloaded files may hold one, by the command that removes them.
         consumers: The consumers of a feed that have had a page or a copy.
         warnings: What else it cannot change, and how the entries were read.
     """
