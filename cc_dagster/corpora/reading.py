@@ -71,7 +71,7 @@ def by_folder(files: Iterable[File]) -> Iterator[list[File]]:
 
 
 def in_batches(files: Iterable[File], most_bytes: int = BATCH_BYTES) -> Iterator[list[File]]:
-    """Neighbours from one folder. Only a batch of one file can be larger than `most_bytes`."""
+    """The files in batches, each of one folder. Only a batch of one file can be larger than `most_bytes`."""
     batch: list[File] = []
     size = 0
     for file in files:
@@ -87,18 +87,18 @@ def in_batches(files: Iterable[File], most_bytes: int = BATCH_BYTES) -> Iterator
 
 
 def first_numbers(files: Sequence[Input]) -> Numbers:
-    """Documents are numbered in the order of their files. This has each file's first, and then the count."""
+    """The number of each file's first document, and then the count of all documents."""
     return np.cumsum([0, *(file.rows for file in files)], dtype=np.int64)
 
 
 def numbers_of(rows: pa.Table, firsts: Numbers) -> Numbers:
-    """For rows that have a `slot` and a `row`."""
+    """The numbers of the documents at these positions, each a `slot` and a `row`."""
     numbers: Numbers = firsts[rows["slot"].to_numpy()] + rows["row"].to_numpy()
     return numbers
 
 
 def open_files(store: Store, batch: Sequence[Input]) -> Iterator[pq.ParquetFile]:
-    """Raises IncompleteError for a file that is gone or has changed."""
+    """Read the files into memory. Raises IncompleteError for one that is gone or has changed."""
 
     def read(file: Input) -> bytes:
         data = store.read(file.path)

@@ -10,7 +10,17 @@ import cc_dagster as cc
 from benchmarks.families import FAMILIES, TextGenerator, drifting_versions, passages_of
 from cc_dagster.corpora.texts.copies import near_copies, print_of
 from cc_dagster.corpora.texts.minhash import MOST_CHARACTERS, band_hashes
-from cc_dagster_tests.corpora.helpers import NEW, OLD, ledger, prose, rows, store_pages, texts, urls
+from cc_dagster_tests.corpora.helpers import (
+    NEW,
+    OLD,
+    add_documents,
+    ledger,
+    prose,
+    rows,
+    store_pages,
+    texts,
+    urls,
+)
 
 
 def lines(seed, count, words):
@@ -87,6 +97,40 @@ def test_and_so_are_those_of_a_page_of_which_only_hashes_are_left():
     assert START.split()[0].encode() + b" " not in stored
     with pytest.raises(cc.InputError, match="format version 2"):
         near_copies([b"\2" + stored[1:]], [PAGE])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("strip", [False, True])
+def test_later_copies_of_a_takedown_stay_out_and_the_lock_file_rebuilds_that_elsewhere(
+    origin, dest, tmp_path, strip
+):
+    add_documents(origin, dest, OLD, {"https://a.example/page": PAGE})
+    cc.takedown(dest, ["https://a.example/page"])
+    variants = {f"https://{name}.example/{name}": text for name, text in (COPIES | DISTINCT).items()}
+    framed = {"framed": PAGE, "other": prose("other")}  # the menu is too long to pass for a copy's
+    variants |= {
+        f"https://b.example/{name}": f"{lines('b', 100, 3)}\n{text}" for name, text in framed.items()
+    }
+    add_documents(origin, dest, NEW, variants)
+    result = cc.corpus(dest, "web", crawls=NEW, dedup="none", strip_boilerplate=strip)
+    assert names(result) == {*DISTINCT, "other", *([] if strip else ["framed"])}
+    again = cc.corpus(
+        tmp_path / "copy", "web", from_lock=result.lock_file, settings=origin.settings(workers=1)
+    )
+    assert (again.data_version, again.dropped_by_step) == (result.data_version, result.dropped_by_step)
+
+
+@pytest.mark.slow
+def test_near_duplicates_are_found_by_the_text_that_the_filters_leave(dest):
+    from datatrove.pipeline.formatters.base import BaseFormatter
+
+    class WithoutLastLine(BaseFormatter):
+        def format(self, text):
+            return text.rpartition("\n")[0]
+
+    store_pages(dest, numbered(f"{text}\n{prose(text, 200)}" for text in (PAGE, COPIES["date"])))
+    assert cc.corpus(dest, "web").documents_kept == 2
+    assert cc.corpus(dest, "web", filters={"cut": WithoutLastLine()}).dropped_by_step["near_duplicates"] == 1
 
 
 def test_a_print_finds_the_bare_article_of_a_page_with_a_long_menu():
