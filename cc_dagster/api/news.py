@@ -4,11 +4,12 @@ from collections.abc import Callable
 
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import InputError
+from cc_dagster.core.events import Notice
 from cc_dagster.crawls.days import NEW, is_all_news
 from cc_dagster.crawls.ids import parse_subset
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.selection import Selection
-from cc_dagster.crawls.series import NEWS
+from cc_dagster.crawls.series import NEWS, series_of
 from cc_dagster.jobs.caller import Caller
 from cc_dagster.jobs.news.follower import NewsFollower
 from cc_dagster.origin.discovery import resolve
@@ -25,7 +26,10 @@ async def crawls_to_run(
 ) -> list[CrawlSubset]:
     """The one crawl that a user names, or the months of CC-NEWS. `follower_for` is called in a thread."""
     if not is_all_news(crawl):
-        return [await resolve(crawl, subset, caller.settings, caller.emit)]
+        one = await resolve(crawl, subset, caller.settings, caller.emit)
+        if selection and selection.days == NEW:
+            _warn_of_one_month(one, caller)
+        return [one]
     if not (selection and selection.days == NEW):
         raise InputError(
             f"{NEWS.name} is all news, and needs --days new. For other days, name their months, as in "
@@ -36,3 +40,11 @@ async def crawls_to_run(
     async with connect(caller.settings, caller.emit) as origin:
         with storage_errors(caller.store):
             return await follower.months_to_take(origin, caller.emit)
+
+
+def _warn_of_one_month(month: CrawlSubset, caller: Caller) -> None:
+    if series_of(month.crawl) is not NEWS:
+        raise InputError(f"--days new is for the news. Give the crawl {NEWS.name}, or leave --days out.")
+    caller.emit(
+        Notice(f"This takes the new files of {month.crawl} alone. To leave no gap, give {NEWS.name}.")
+    )

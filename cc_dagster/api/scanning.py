@@ -7,9 +7,9 @@ from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.options import arguments
 from cc_dagster.core.reports.scan import ScanReport
-from cc_dagster.crawls.days import is_all_news
 from cc_dagster.crawls.ids import parse_subset
 from cc_dagster.crawls.keys import CrawlSubset
+from cc_dagster.crawls.ranges import names_several
 from cc_dagster.documents.extraction import sources_of_crawl
 from cc_dagster.jobs.caller import Caller
 from cc_dagster.origin.discovery import resolve_crawls
@@ -77,9 +77,9 @@ async def scan_crawls(
     scan = await offload(make_scan, subset, rows, request, caller.emit)
     jobs: list[ScanJob] = []
     follower = follower_of_table(caller.store, scan, request)
-    if is_all_news(crawls):
-        months = await crawls_to_run(crawls, subset, request.selection, caller, lambda _: follower)
-        crawls = ",".join(month.crawl for month in months)
+    if not (is_of_pages or names_several(crawls)):
+        chosen = await crawls_to_run(crawls, subset, request.selection, caller, lambda _: follower)
+        crawls = ",".join(one.crawl for one in chosen)
     for crawl in await resolve_crawls(crawls, caller.settings, caller.emit):
         job = ScanJob(
             store=caller.store,

@@ -9,6 +9,7 @@ from cc_dagster.documents.recipe import Recipe
 from cc_dagster.jobs.news.follower import NewsFollower
 from cc_dagster.sources.news import sources_held
 from cc_dagster.store.base import Store
+from cc_dagster.store.targets import Target
 
 
 def follower_of_documents(store: Store, recipe: Recipe, flags: Sequence[str] = ()) -> NewsFollower:
@@ -20,6 +21,7 @@ def follower_of_documents(store: Store, recipe: Recipe, flags: Sequence[str] = (
 
     return NewsFollower(
         store=store,
+        writes=Target("extract", name=recipe.hash),
         group="documents",
         variant=variant,
         words=["extract", *flags],

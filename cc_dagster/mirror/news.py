@@ -7,6 +7,7 @@ from cc_dagster.jobs.news.follower import NewsFollower
 from cc_dagster.mirror.options import OriginOptions
 from cc_dagster.store.base import Store
 from cc_dagster.store.manifest import Manifest, rows_of
+from cc_dagster.store.targets import Target
 
 
 def follower_of_files(store: Store, options: OriginOptions) -> NewsFollower:
@@ -16,5 +17,10 @@ def follower_of_files(store: Store, options: OriginOptions) -> NewsFollower:
         return {row.path: row.status == "complete" and sizes.get(row.local_path) == row.size for row in rows}
 
     return NewsFollower(
-        store=store, group="files", variant="all", words=["fetch", *options.as_flags()], held=held
+        store=store,
+        writes=Target("download"),
+        group="files",
+        variant="all",
+        words=["fetch", *options.as_flags()],
+        held=held,
     )

@@ -6,6 +6,7 @@ import json
 from cc_dagster.jobs.news.follower import NewsFollower
 from cc_dagster.sources.news import sources_held
 from cc_dagster.store.base import Store
+from cc_dagster.store.targets import Target
 from cc_dagster.tables.holdings import find_tables
 from cc_dagster.tables.options import TableOptions
 from cc_dagster.tables.scan import Scan
@@ -17,6 +18,7 @@ def follower_of_table(store: Store, scan: Scan, options: TableOptions) -> NewsFo
     flags = TableOptions.taken_from(options, replace=False, keep_finished=False).as_flags()
     return NewsFollower(
         store=store,
+        writes=Target("scan", name=scan.name),
         group=f"tables/{scan.name}",
         variant=hashlib.sha256(definition.encode()).hexdigest()[:12],
         words=["scan", scan.definition.rows, *flags],

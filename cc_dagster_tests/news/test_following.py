@@ -119,6 +119,16 @@ def test_adding_a_publisher_downloads_nothing_again(news, dest, tmp_path):
     assert [url.split("/")[2] for url in unread(dest)] == ["www.zeit.example"] * 3
 
 
+def test_a_failed_run_is_no_problem_once_other_publishers_have_made_up_for_it(origin, news, dest):
+    (key,) = news.publish(1, 1)
+    origin.script(key, Fault(status=404))
+    with pytest.raises(cc.IncompleteError):
+        follow(dest, domains="spiegel.example")
+    assert cc.status(dest).problems
+    assert follow(dest, domains="spiegel.example,zeit.example").documents_new == 2
+    assert cc.status(dest).problems == []
+
+
 def test_other_options_go_on_where_the_command_left_off(news, dest):
     news.publish(1, 1)
     follow(dest)
@@ -195,11 +205,10 @@ def test_a_damaged_note_is_named_and_never_taken_for_a_new_start(news, dest):
         cc.fetch("CC-NEWS", "warc", dest, selection=NEW)
 
 
-def test_what_is_refused(origin, news, dest):
+def test_what_is_refused(news, dest):
     with pytest.raises(cc.InputError, match="has no list of news from"):
         follow(dest)
     keys = news.publish(2, 1) + news.publish(1, 1)
-    origin.add_crawl(CRAWL, "warc")
     for call, message in [
         (lambda: follow(dest, days="last:2"), "needs --days new"),
         (lambda: follow(dest, crawl=news.month(2)), "is over. Give the crawl CC-NEWS"),

@@ -12,11 +12,13 @@ from cc_dagster.crawls.days import NEW, NoFileOfDays, day_of, is_last_days, keep
 from cc_dagster.crawls.keys import CrawlSubset, base_name
 from cc_dagster.crawls.selection import Selection
 from cc_dagster.crawls.series import MEAN_SIZES, NEWS, NoListYet, series_of
+from cc_dagster.jobs.heartbeats import delete_heartbeats, read_heartbeats
 from cc_dagster.jobs.job import Run
 from cc_dagster.jobs.news.note import Month, Note, change_note, describe_holes, note_names, read_note
 from cc_dagster.origin.listing import fetch_list_with_progress
 from cc_dagster.store.base import Store
 from cc_dagster.store.layout import claim_tree
+from cc_dagster.store.targets import Target
 from cc_dagster.transfer.origin import Origin
 
 _MONTHS_TO_LOOK_BACK = 3  # for the newest day
@@ -28,6 +30,7 @@ class NewsFollower:
     """One command on the news, whatever its days. It stays the same when its list of publishers changes.
 
     Attributes:
+        writes: What it writes now, without the crawl.
         group: What it makes. A follower that is new in its group goes on where the others left off.
         variant: Tells it from the others of its group.
         words: The command's name, and then what follows the destination, without the selection.
@@ -36,6 +39,7 @@ class NewsFollower:
     """
 
     store: Store
+    writes: Target
     group: str
     variant: str
     words: Sequence[str]
@@ -74,12 +78,11 @@ class NewsFollower:
                 f"The origin lists no news since {start}. Check base_url, or try again later."
             )
         _announce_a_catch_up([key for keys in lacking.values() for key in keys], emit)
-        return [month for month, keys in lacking.items() if keys] or [max(lacking)]
+        ended = set((await offload(self._ended_runs)).values())
+        return [month for month, keys in lacking.items() if keys or month in ended] or [max(lacking)]
 
     async def new_keys(self, month: CrawlSubset, listed: Sequence[str], run: Run) -> Mapping[str, bool]:
         """The keys that `--days new` selects in this month's list, and whether each is done."""
-        if series_of(month.crawl) is not NEWS:
-            raise InputError("--days new is for the news. Give the crawl CC-NEWS, or leave --days out.")
         start = await offload(self.start)
         if not start and await _is_over(month, run):
             raise NoFileOfDays(
@@ -88,7 +91,7 @@ class NewsFollower:
             )
         start = start or max(map(day_of, listed))
         wanted = await offload(self._wanted, month, listed, start)
-        for message in await offload(self._begin, start, run.is_dry):
+        for message in await offload(self._begin, start, max(map(day_of, listed)), run.is_dry):
             run.emit(Notice(message))
         return wanted
 
@@ -120,9 +123,24 @@ class NewsFollower:
                 note.unbroken_until = max(str(note.unbroken_until), str(note.start))
 
         note = await offload(change_note, self.store, self._name, change)
+        if selection.days == NEW and all(
+            day < str(note.start) for day in note.months[month.crawl].lacking_days
+        ):
+            ended = await offload(self._ended_runs)
+            await offload(delete_heartbeats, self.store, [name for name in ended if ended[name] == month])
         if not is_over:  # of several months, only the last speaks
             for hole in describe_holes(self.store, note):
                 run.emit(Notice(hole))
+
+    def _ended_runs(self) -> dict[str, CrawlSubset]:
+        """The month of each of its runs that failed or died, under whichever publishers, by the heartbeat."""
+        names = read_note(self.store, self._name).names
+        return {
+            name: CrawlSubset(str(target.crawl), str(target.subset))
+            for name, beat in read_heartbeats(self.store).items()
+            for target in beat.targets
+            if beat.has_ended and target.kind == self.writes.kind and target.name in names
+        }
 
     def _wanted(self, month: CrawlSubset, listed: Sequence[str], start: str) -> dict[str, bool]:
         """The keys since the start, without those whose results were removed, and whether each is done."""
@@ -132,13 +150,14 @@ class NewsFollower:
         keys = keep_since(listed, start)
         return {key: held.get(key, False) for key in keys if key in held or base_name(key) not in done}
 
-    def _begin(self, start: str, is_dry: bool) -> list[str]:
+    def _begin(self, start: str, newest: str, is_dry: bool) -> list[str]:
         """Note the start and the publishers, and return what the user should know of either."""
 
         def change(note: Note) -> None:
             note.words = list(self.words)
             note.start = note.start or start
             note.domains = self.domains
+            note.names = list({*note.names, self.writes.name})
 
         note = read_note(self.store, self._name)
         left_off_at = note.left_off_at()
@@ -146,16 +165,15 @@ class NewsFollower:
         if not left_off_at:
             why = "where a command with other options left off" if self.start() else "the newest day"
             messages.append(f"Following the news from {start}, which is {why}.")
-        elif note.domains != self.domains and any(month.done for month in note.months.values()):
+        elif note.domains != self.domains:
             note.words = list(self.words)
-            last = max(month.newest_day for month in note.months.values())
-            files = sum(len(month.done) for crawl, month in note.months.items() if crawl >= month_of(start))
+            last = max([newest, *(month.newest_day for month in note.months.values())])
             messages.append(
                 "The publishers have changed. One that you added counts from the next new file. To get its "
-                f"earlier days, which downloads about {_size_of(files)} again, run "
-                f"`{note.command(self.store, start, last)}`."
+                f"earlier days, which downloads them again, run `{note.command(self.store, start, last)}`. "
+                "With --dry-run, that tells their size."
             )
-        if not is_dry and (not left_off_at or note.domains != self.domains):
+        if not is_dry and (note.domains != self.domains or self.writes.name not in note.names):
             claim_tree(self.store)
             change_note(self.store, self._name, change)
         return messages
@@ -195,10 +213,6 @@ def _announce_a_catch_up(keys: Sequence[str], emit: OnEvent) -> None:
         emit(
             Notice(
                 f"There are {len(days):,} days to catch up on, from {days[0]} to {days[-1]}: "
-                f"{plural(len(keys), 'file')}, about {_size_of(len(keys))}."
+                f"{plural(len(keys), 'file')}, about {human_size(len(keys) * MEAN_SIZES['warc'])}."
             )
         )
-
-
-def _size_of(files: int) -> str:
-    return human_size(files * MEAN_SIZES["warc"])

@@ -33,6 +33,7 @@ class Note:
     words: list[str] = field(default_factory=list)  # the command's name, and then its flags
     start: str | None = None  # where `--days new` began
     domains: str | None = None  # the digest of those that it last had
+    names: list[str | None] = field(default_factory=list)  # of the recipes or the table that it has written
     unbroken_from: str | None = None  # where `--days last:N` began
     unbroken_until: str | None = None  # where its latest run began
     months: dict[str, Month] = field(default_factory=dict)
