@@ -17,6 +17,8 @@ from urllib.parse import urlsplit
 
 import pyarrow.parquet as pq
 import trafilatura
+import turbohtml
+from markdown_it import MarkdownIt
 from resiliparse.extract.html2text import extract_plain_text
 
 from cc_dagster import corpus
@@ -65,6 +67,51 @@ def f1(text: str, right: str) -> float:
     return 2 * (found & wanted).total() / ((found.total() + wanted.total()) or 1)
 
 
+def _words(text: str) -> str:
+    return " ".join(re.findall(r"\w+", text.lower()))
+
+
+def _lines(code: str) -> str:
+    return "\n".join(line.rstrip() for line in code.replace("\xa0", " ").splitlines()).strip("\n")
+
+
+def score_structure(page: Page, markdown: str) -> Counter[str]:
+    """How many of the right text's listings and headings there are, and how many a CommonMark parser finds.
+
+    The right text is plain. So they are the page's <pre> elements that it holds, and its headings that are a
+    line of it. A listing must be found line for line, with its indentation.
+    """
+    tree = turbohtml.parse(page.html).remove("script, style, svg, template, pre button")
+    for line_break in tree.select("br"):
+        line_break.replace_with(turbohtml.Text("\n"))
+    whole = f" {_words(page.right['text'])} "
+    lines = set(map(_words, page.right["text"].splitlines())) - {""}
+    listings = {_lines(each.text) for each in tree.select("pre") if re.search(r"[^\W\d]", each.text)}
+    listings = {code for code in listings if f" {_words(code)} " in whole}
+    headings = {_words(each.text) for each in tree.select("h1, h2, h3, h4, h5, h6")} & lines
+    parsed = turbohtml.parse(MarkdownIt("commonmark").render(markdown))
+    return Counter(
+        {
+            "listings": len(listings),
+            "listings found": len(listings & {_lines(each.text) for each in parsed.select("pre")}),
+            "headings": len(headings),
+            "headings found": len(
+                headings & {_words(each.text) for each in parsed.select("h1, h2, h3, h4, h5, h6")}
+            ),
+        }
+    )
+
+
+def score_snippets(page: Page, text: str) -> Counter[str]:
+    """Of the snippets that must be in the text and those that must not, how many are."""
+    text = " ".join(text.split())
+    scores: Counter[str] = Counter()
+    for kind in ("with", "without"):
+        scores[kind] = len(page.right[kind])
+        scores[f"{kind} found"] = sum(" ".join(snippet.split()) in text for snippet in page.right[kind])
+    return scores
+
+
 def our_document(page: Page, extractor: str, details: bool = False) -> Document:
     """A lost page has no text."""
     with PageReader(names.own_version(extractor), details=details) as reader:
@@ -99,7 +146,7 @@ EXTRACTORS: dict[str, Callable[[Page], str | None]] = {
 
 
 def beside_the_libraries(lab: "Lab") -> None:
-    """The F1 by words on real pages, and pages a second of one core's CPU time"""
+    """The F1 by words on real pages, their code and headings, and pages a second of one core's CPU time"""
     sets = {name: read_pages(lab.real_pages, name) for name in ("mixed", "sites")}
     scores: dict[tuple[str, str], list[float]] = {(tool, name): [] for tool in EXTRACTORS for name in sets}
     seconds = {tool: [0.0] * lab.rounds for tool in EXTRACTORS}
@@ -116,7 +163,34 @@ def beside_the_libraries(lab: "Lab") -> None:
     for tool in EXTRACTORS:
         means = " | ".join(f"{statistics.mean(scores[tool, name]):.3f}" for name in sets)
         print(f"| {tool} | {means} | {count / statistics.median(seconds[tool]):.1f} |")
-    _print_details(read_pages(lab.real_pages, "dated"))
+    _print_structure(sets)
+    dated = read_pages(lab.real_pages, "dated")
+    _print_snippets(dated)
+    _print_details(dated)
+
+
+def _print_structure(sets: dict[str, list[Page]]) -> None:
+    writers = {
+        "markdown": EXTRACTORS["markdown"],
+        "trafilatura": lambda page: trafilatura.extract(
+            page.html, include_comments=False, output_format="markdown"
+        ),
+    }
+    print("\n| Markdown by | set | code blocks found | headings found |\n|---|---|---|---|")
+    for tool, write in writers.items():
+        for name, pages in sets.items():
+            found = sum((score_structure(page, write(page) or "") for page in pages), Counter())
+            cells = (
+                f"{found[f'{kind} found']:,} of {found[kind]:,} ({found[f'{kind} found'] / found[kind]:.1%})"
+                for kind in ("listings", "headings")
+            )
+            print(f"| {tool} | {name} | {' | '.join(cells)} |")
+
+
+def _print_snippets(pages: Sequence[Page]) -> None:
+    for tool in ("main", "trafilatura"):
+        found = sum((score_snippets(page, EXTRACTORS[tool](page) or "") for page in pages), Counter())
+        print(f"snippets, {tool}:", dict(found))
 
 
 def _print_details(pages: Sequence[Page]) -> None:

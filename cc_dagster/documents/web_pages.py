@@ -19,6 +19,8 @@ from cc_dagster.queries.lookups.periods import Period
 from cc_dagster.queries.lookups.searcher import choose_crawls, open_searcher
 from cc_dagster.queries.records import UnpackedRecord, header_fields, parse_record
 
+_LARGEST_BODY = 256 << 20
+
 
 async def get_page(url: str, request: GetRequest, settings: Settings, emit: OnEvent) -> WebPage:
     """Find one record and fetch it, with its text unless the request is for the raw body."""
@@ -68,11 +70,12 @@ def body_of(record: UnpackedRecord) -> tuple[dict[str, str], bytes]:
             raise InputError(
                 "This body is compressed, and unpacking it needs the extra `html`. Install that."
             )
-        from cc_dagster.documents.reading.payloads import unwrap
+        from cc_dagster.documents.reading import payloads
         from cc_dagster.documents.reading.text import NotADocument
 
-        with contextlib.suppress(NotADocument):
-            body = unwrap(body, headers.get("content-encoding", ""))
+        is_cut = "warc-truncated" in record.headers
+        with contextlib.suppress(NotADocument):  # one that would be huge stays as it was sent
+            body = payloads.body_of(body, headers.items(), truncated=is_cut, largest=_LARGEST_BODY)
     return headers, body
 
 

@@ -152,14 +152,14 @@ class ResponseRecord(Record):
 
     def tree(self) -> "turbohtml.Document":
         """A new parse of the page. Raises NotADocument unless it is HTML."""
-        import turbohtml
+        from cc_dagster.documents.extractors.trees import parse_page
 
         is_html = self.mime in HTML_TYPES if self.mime else b"<html" in self.body[:4096].lower()
         if not is_html:
             raise NotADocument("not_html")
         if self.text is None:
             raise NotADocument("not_text")
-        return turbohtml.parse(self.text, positions=False)
+        return parse_page(self.text)
 
     def _header_pairs(self) -> Sequence[tuple[str, str]]:
         return self._pairs

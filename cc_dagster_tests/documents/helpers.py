@@ -13,6 +13,7 @@ from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.documents.options import ExtractionOptions
 from cc_dagster.documents.reading.reader import DocumentReader
 from cc_dagster.documents.recipe import make_recipe
+from cc_dagster.jobs.takedowns import Takedowns
 from cc_dagster.sources.manifest import Source
 from cc_dagster.sources.outputs import FORMAT
 from cc_dagster.sources.reader import Archive
@@ -43,7 +44,7 @@ def converted(folder, source, subset="warc", **options):
         source = folder / "source"
     recipe = make_recipe(CrawlSubset(CRAWL, subset), ExtractionOptions(**options))
     output = folder / "converted.parquet"
-    archive = Archive(Source("key", hashlib.sha256(source.read_bytes()).hexdigest()), source, {})
+    archive = Archive(Source("key", hashlib.sha256(source.read_bytes()).hexdigest()), source, {}, Takedowns())
     DocumentReader(recipe).write(archive, output)
     file = pq.ParquetFile(output)
     return file.read().to_pylist(), FORMAT.read_metadata(file.metadata.metadata, "")["dropped"]

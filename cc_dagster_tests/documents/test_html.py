@@ -6,8 +6,10 @@ import brotli
 import pyarrow as pa
 import pytest
 
+from cc_dagster import get
 from cc_dagster.documents.reading.page_reader import read_one_record
 from cc_dagster_tests.documents.helpers import converted, documents, extract_one, response, zipped
+from cc_dagster_tests.helpers import CRAWL
 
 
 @pytest.mark.parametrize(
@@ -128,8 +130,7 @@ def test_chunks_may_have_extensions_and_trailers_or_be_cut():
 
 
 def test_only_what_is_text_is_kept():
-    assert outcome_of(PAGE.decode().encode("utf-16")) == TEXT
-    assert outcome_of(gzip.compress(PAGE)) == "not_text"
+    assert outcome_of(gzip.compress(PAGE)) == outcome_of(PAGE.decode().encode("utf-16")) == TEXT
     assert outcome_of(brotli.compress(PAGE + NOISE.hex().encode())) == "not_text"
     assert outcome_of(PAGE[: PAGE.rindex("ä".encode()) + 1]).startswith("Größere Städte")
 
@@ -153,24 +154,43 @@ def test_a_page_that_would_take_resiliparse_too_long_is_dropped(page):
 
 
 WORDS = "word " * 8
-TOO_MUCH_FOR_TRAFILATURA = {
+BUILT_TO_BE_SLOW = {
     "divs": "<div>" * 200_000,
-    "deeper than the parser reads": f"<p>{WORDS}</p>" + "<div>" * 300,
-    "links": "<table>" + ("<tr>" + "<td><a href=/>link</a>" * 10) * 3000,
-    "spans": "<table>" + "<tr><td colspan=9999 rowspan=9999>cell" * 100,
-    "padded rows": "<table><tr>" + "<td>cell" * 100 + "<tr><td>cell" * 5000,
-    "pieces": "<p>" + f"<font>{WORDS}<script></script></font>" * 10_000,
-    "nested text": "<div>" * 200 + WORDS * 50_000,
-    "text in nested spans": "<span>" * 200 + WORDS * 50_000,
+    "tags": "<br>" * 500_001,
+    "formatting": "".join(f"<p><b id={number}>word</p>" for number in range(30_000)),
     "attributes": "<p " + " ".join(f"a{number}='>'" for number in range(2000)) + ">",
     "attributes with slashes": "<p " + "/".join(f"a{number}" for number in range(2000)) + ">",
-    "longer than the parser reads": "<p>" + WORDS * 300_000,
 }
 
 
-@pytest.mark.parametrize("name", TOO_MUCH_FOR_TRAFILATURA)
-def test_a_page_that_would_take_trafilatura_too_long_is_dropped(name):
-    assert outcome_of(f"{TOO_MUCH_FOR_TRAFILATURA[name]}word".encode()) == "too_complex"
+@pytest.mark.parametrize("name", BUILT_TO_BE_SLOW)
+def test_a_page_that_was_built_to_be_slow_is_dropped(name):
+    assert outcome_of(f"{BUILT_TO_BE_SLOW[name]}word".encode()) == "too_complex"
+
+
+COMMENT = '<div class="comment"><p>A reader found that this was a very fine post.</p><script>track()</script>'
+LARGE_PAGES = {  # the markup, and how often its text has `word`
+    "breakable": ("<p>" + "word <wbr>" * 260, 260),
+    "open comments": (f"<p>{WORDS * 9}</p>" + COMMENT * 260, 72),
+    "more open comments than a browser nests": (f"<p>{WORDS * 9}</p>" + COMMENT * 700, 72),
+    "open fonts": ("".join(f"<font color=#{number:06}>word " for number in range(300)), 300),
+    "more open fonts": ("<font size=2><p>word</p>word<script>track()</script>" * 700, 1400),
+    "novel": (f"{WORDS}<br>" * 9000, 72_000),
+    "drawing": (f"<p>{WORDS}</p><svg>" + "<path d='M 1 2'/>" * 51_000 + "</svg>", 8),
+    "table": ("<table>" + "<tr><td>word<td><a href=/>word</a><td>1" * 3500, 7000),
+    "highlighted code": ("<pre>" + "<span class=k>word</span> <span class=n>word</span>\n" * 6000, 12_000),
+    "spans": ("<table>" + "<tr><td colspan=9999 rowspan=9999>word<td>word" * 100, 200),
+    "padded rows": ("<table><tr>" + "<td>word" * 100 + "<tr><td>word" * 1000, 1100),
+    "pieces": ("<p>" + f"<font>{WORDS}<script></script></font>" * 10_000, 80_000),
+    "nested text": ("<div>" * 300 + WORDS * 50_000, 400_000),
+}
+
+
+@pytest.mark.parametrize("name", LARGE_PAGES)
+def test_no_ordinary_page_is_too_complex(name):
+    markup, count = LARGE_PAGES[name]
+    text = outcome_of(markup.encode())
+    assert text.split().count("word") == count and "track" not in text
 
 
 def test_a_sloppy_page_is_kept():
@@ -246,3 +266,22 @@ def test_one_stray_byte_spoils_nothing_else(extractor):
 def test_a_header_that_lies_is_believed():
     kind = "text/html; charset=iso-8859-1"
     assert outcome_of(PAGE, kind=kind).startswith("GrÃ¶ÃŸere")
+
+
+@pytest.mark.parametrize(
+    ("headers", "sent"),
+    [
+        ("Transfer-Encoding: chunked\r\n", in_chunks),
+        ("Transfer-Encoding: chunked\r\n", bytes),
+        ("X-Crawler-Content-Encoding: gzip\r\n", bytes),
+        (
+            "Content-Encoding: gzip\r\nTransfer-Encoding: chunked\r\n",
+            lambda body: in_chunks(gzip.compress(body)),
+        ),
+    ],
+)
+def test_a_gzip_file_is_given_as_the_gzip_file_that_it_is(origin, headers, sent):
+    packed = gzip.compress(b"a,b\n1,2\n")
+    key = f"crawl-data/{CRAWL}/segments/1/warc/one.warc.gz"
+    origin.put(key, zipped(response(1, sent(packed), "application/gzip", headers=headers)))
+    assert get(f"{key}:0", raw=True).body == packed

@@ -2,26 +2,48 @@ import gzip
 import io
 import json
 
-import pycld2
 import pytest
 from warcio.archiveiterator import ArchiveIterator
 
 from cc_dagster import InputError, extract
 from cc_dagster.crawls.languages import labels_for, resolve_languages
+from cc_dagster.documents.extractors import names
 from cc_dagster.documents.extractors.languages import detect_languages
 from cc_dagster.testing import make_wet
 from cc_dagster_tests.documents.helpers import ALL, documents, extract_one, notices, record, response, zipped
 from cc_dagster_tests.helpers import CRAWL
 
 
-def test_detection_agrees_with_common_crawl(real_data):
+@pytest.fixture(params=["pycld2", "py3langid"])
+def detector(request, monkeypatch):
+    pytest.importorskip(request.param, reason="it has no wheel for this machine")
+    monkeypatch.setattr(names, "detector", lambda: request.param)
+    return request.param
+
+
+def test_both_detectors_give_common_crawls_labels(origin, dest, detector):
+    texts = {
+        "Größere Städte wie München und Köln sind für ihre schönen Plätze und Straßen bekannt.": "deu",
+        "Höfnin verður lokuð í vetur því að bryggjan er orðin gömul og þarf að gera við hana.": "isl",
+        "Havnen blir stengt til vinteren fordi brygga er gammel og ikke lenger trygg å bruke.": "nor",
+        "港口委员会星期二晚上开会，决定在冬季风暴到来之前修理北边的码头。": "zho",  # noqa: RUF001
+        "מועצת הנמל החליטה לתקן את המזח הצפוני לפני החורף": "heb",
+        "123 456 !": None,
+    }
+    records = [response(number, f"<p>{text}</p>".encode()) for number, text in enumerate(texts)]
+    result = extract_one(origin, dest, zipped(*records), "warc")
+    assert {row["text"]: row["language"] for row in documents(dest, result)} == texts
+    assert f" {detector}/" in result.extractor
+
+
+def test_detection_agrees_with_common_crawl(real_data, detector):
     body = gzip.decompress((real_data / "records/selected-2026-12.warc.wet.gz").read_bytes())
     agreed = [
         detect_languages(found.content_stream().read().decode())[:1] == [label[:3]]
         for found in ArchiveIterator(io.BytesIO(body))
         if (label := found.rec_headers["WARC-Identified-Content-Language"])
     ]
-    assert len(agreed) == 92 and sum(agreed) >= 88
+    assert len(agreed) == 92 and sum(agreed) >= {"pycld2": 88, "py3langid": 88}[detector]
 
 
 def test_common_crawls_own_label_comes_before_detection(origin, dest):
@@ -38,6 +60,7 @@ def test_common_crawls_own_label_comes_before_detection(origin, dest):
 
 
 def test_every_language_that_is_detected_has_a_label():
+    pycld2 = pytest.importorskip("pycld2", reason="it has no wheel for this machine")
     codes = {code for name, code in pycld2.LANGUAGES if name in pycld2.DETECTED_LANGUAGES}
     assert [code for code in codes if len(labels_for(code.lower())) != 1] == ["zzp"]  # Pig Latin
 

@@ -1,10 +1,11 @@
 """A few of the real pages. `python -m benchmarks quality` scores them all."""
 
+from collections import Counter
 from statistics import mean
 
 import pytest
 
-from benchmarks.quality import EXTRACTORS, f1, our_document, read_pages, score_details
+from benchmarks.quality import EXTRACTORS, f1, our_document, read_pages, score_details, score_structure
 
 
 @pytest.fixture(scope="module")
@@ -15,6 +16,16 @@ def pages(real_data):
 @pytest.mark.parametrize(("extractor", "least"), [("main", 0.905), ("fast", 0.855)])
 def test_the_text_is_as_right_as_it_was(pages, extractor, least):
     assert mean(f1(EXTRACTORS[extractor](page), page.right["text"]) for page in pages) >= least
+
+
+def test_a_parser_finds_the_code_and_the_headings(real_data):
+    pages = [
+        page for page in read_pages(real_data / "real-pages", "mixed") if b"<pre" in page.response.payload
+    ]
+    found = sum((score_structure(page, EXTRACTORS["markdown"](page)) for page in pages), Counter())
+    assert (
+        found["listings found"] == found["listings"] > 0 and found["headings found"] > 0.9 * found["headings"]
+    )
 
 
 def test_a_page_gives_the_same_text_whatever_came_before(pages):

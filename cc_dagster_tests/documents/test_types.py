@@ -7,6 +7,7 @@ import pytest
 
 from cc_dagster import InputError
 from cc_dagster.documents.extractors import pdf
+from cc_dagster.documents.reading.page_reader import read_one_record
 from cc_dagster_tests.documents.helpers import converted, make_pdf, response, zipped
 
 PDF = "application/pdf"
@@ -88,3 +89,18 @@ def test_a_pdf_that_hangs_the_library_costs_only_itself(tmp_path, monkeypatch):
     rows, reasons = converted(tmp_path, zipped(*records), mime=PDF)
     assert ([row["text"] for row in rows], reasons) == ([REPORT_TEXT] * 2, {"pdf_failed": 1})
     assert psutil.Process().children() == before
+
+
+def test_a_hyphen_at_a_lines_end_stays_unless_the_text_has_the_word_without():
+    lines = ["A well-", "known harbour, see https://example.org/pier-", "plan for the har-", "bour today."]
+    pdf = make_pdf(")Tj 0 -14 Td(".join(lines))
+    text = read_one_record(response(1, pdf, PDF)).text
+    assert text == "A well-\nknown harbour, see https://example.org/pier-plan for the harbour today."
+
+
+def test_arabic_words_are_not_reversed(real_data):
+    pdf = (real_data / "text-cases/arabic.pdf").read_bytes()
+    assert read_one_record(response(1, pdf, PDF)).text.splitlines() == [
+        "قرر مجلس الميناء إصلاح الرصيف الشمالي قبل الشتاء.",
+        "لا يمكن للسفن الاقتراب خلال عام 2025 من الرصيف.",
+    ]

@@ -37,7 +37,7 @@ def test_rows_of_a_retired_extractor_are_refused_before_any_download(origin, old
     with pytest.raises(InputError, match=RETIRED):
         extract(lock_file(old.dest, old), tmp_path / "copy", dry_run=dry_run)
     for name in old.corpora:
-        with pytest.raises(InputError, match=RETIRED):
+        with pytest.raises(InputError, match=f"{RETIRED}|built with cc-dagster 0.2.0"):
             corpus(tmp_path / "copy", name, from_lock=old.folder / f"{name}.lock", dry_run=dry_run)
     with pytest.raises(InputError, match="main, markdown or fast"):
         extract(CRAWL, "warc", old.dest, extractor="html/2")

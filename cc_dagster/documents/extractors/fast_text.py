@@ -6,7 +6,7 @@ import unicodedata
 
 from resiliparse.extract.html2text import extract_plain_text
 
-from cc_dagster.documents.extractors.structure import parse_quickly_within_bounds
+from cc_dagster.documents.extractors.structure import parse_within_bounds
 
 # resiliparse takes most texts of exactly three bytes, such as a minus sign or "på", for an icon, and drops
 # them. So they are padded with a noncharacter, which is taken out again afterwards.
@@ -19,7 +19,7 @@ _PILCROW = "¶"
 
 def fast_text(page: str) -> tuple[str, list[tuple[str, str]]]:
     """The text, and the name and content of each <meta>."""
-    tree = parse_quickly_within_bounds(_SHORT_TEXT.sub(_padded, page))
+    tree = parse_within_bounds(_SHORT_TEXT.sub(_padded, page))
     text = extract_plain_text(tree, main_content=True, list_bullets=False, alt_texts=False)
     metas = tree.document.get_elements_by_tag_name("meta") if tree.document else ()
     fields = [

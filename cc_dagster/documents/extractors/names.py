@@ -6,6 +6,7 @@ A name is our own version, such as `main/1`, followed by the versions of the lib
 import contextlib
 import re
 from collections.abc import Sequence
+from functools import cache
 from importlib import metadata
 
 from cc_dagster.core.errors import InputError
@@ -29,11 +30,12 @@ READABLE_TYPES = (PDF, *HTML_TYPES, PLAIN_TEXT)
 _RENAMED = {"html": "main"}
 _LIBRARIES = {
     "wet": (),
-    "main": ("trafilatura", "lxml", "w3lib", "pycld2"),
-    "markdown": ("trafilatura", "lxml", "w3lib", "pycld2"),
-    "fast": ("resiliparse", "w3lib", "pycld2"),
+    "main": ("trafilatura", "lxml", "turbohtml", "w3lib"),
+    "markdown": ("trafilatura", "lxml", "turbohtml", "w3lib"),
+    "fast": ("resiliparse", "w3lib"),
 }
-_LIBRARIES_OF_DETAILS = ("trafilatura", "lxml", "htmldate")
+_LIBRARIES_OF_DETAILS = ("turbohtml", "babel")
+_ALWAYS_IMPORTED = ("babel", "brotli", "turbohtml")
 _LIBRARY_OF_PDFS = "pypdfium2"
 
 
@@ -61,6 +63,12 @@ def require_libraries(version: str, details: bool = False, types: Sequence[str] 
         raise InputError(
             f"Text from HTML needs the extra `html`. Run `pip install {' '.join(missing)}`, or extract wet."
         )
+
+
+@cache
+def detector() -> str:
+    """The library that detects languages here. The extra `html` installs the one that has a wheel."""
+    return "pycld2" if _is_installed("pycld2") else "py3langid"
 
 
 def require_current(name: str) -> None:
@@ -104,6 +112,8 @@ def _kind(name: str) -> str:
 
 def _libraries(version: str, details: bool, types: Sequence[str]) -> list[str]:
     libraries = list(_LIBRARIES[_kind(version)])
+    if version != WET:
+        libraries.append(detector())
     if details and version != WET:
         libraries += _LIBRARIES_OF_DETAILS
     if PDF in types:
@@ -112,7 +122,11 @@ def _libraries(version: str, details: bool, types: Sequence[str]) -> list[str]:
 
 
 def _missing(version: str, details: bool = False, types: Sequence[str] = ()) -> list[str]:
-    return [name for name in (*_libraries(version, details, types), "brotli") if not _is_installed(name)]
+    return [
+        name
+        for name in dict.fromkeys((*_libraries(version, details, types), *_ALWAYS_IMPORTED))
+        if not _is_installed(name)
+    ]
 
 
 def _is_installed(library: str) -> bool:

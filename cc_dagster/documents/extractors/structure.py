@@ -10,15 +10,14 @@ from typing import Any, NamedTuple
 
 from resiliparse.parse.html import HTMLTree
 
+from cc_dagster.documents.extractors.trees import MOST_ATTRIBUTES, MOST_TAGS
 from cc_dagster.documents.reading.text import NotADocument
 
-_MOST_TAGS = 500_000
 _MOST_PARSER_STEPS = 300_000_000
 _MOST_REOPENED = 3_000_000
 _MOST_TREE_STEPS = 15_000_000
 _STEPS_FOR_A_NODE = 20
 _LONG_TAG = 2000
-_MOST_ATTRIBUTES = 1000
 # Nearly all pages are within these, and cannot take long.
 _USUAL_TAGS = 15_000
 _USUAL_REOPENED = 500_000
@@ -34,7 +33,7 @@ _NOT_MARKUP = "|".join([_COMMENT, *_RAW_TEXTS])
 _TAG = re.compile(rf"<(?:{_NOT_MARKUP}|(/?)((?i:[a-z])[^\s/>]*+)((?:[^>=]++|{_QUOTED_VALUE}|=)*+))")
 _ATTRIBUTE = r"""[\s/]*+[^\s/>][^\s/>=]*+(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s>]*+))?+"""
 _USUAL_TAG = r"""/[a-z0-9]++>|[a-z][a-z0-9]*+(?: [-a-z]++="[^"]*+"){0,99}+>"""  # only to be quick
-_OTHER_TAG = rf"/?[^\s/>]++(?:{_ATTRIBUTE}){{0,{_MOST_ATTRIBUTES}}}+[\s/]*+(?:>|\Z)"
+_OTHER_TAG = rf"/?[^\s/>]++(?:{_ATTRIBUTE}){{0,{MOST_ATTRIBUTES}}}+[\s/]*+(?:>|\Z)"
 _UNTIL_A_CROWDED_TAG = re.compile(
     rf"(?:[^<]*+<(?:{_NOT_MARKUP}|{_USUAL_TAG}|(?!/?[a-zA-Z])|{_OTHER_TAG}))*+[^<]*+", re.ASCII
 )
@@ -53,26 +52,20 @@ class _Estimate(NamedTuple):
     reopened: int  # unclosed formatting elements, which the parser copies into each later block
 
 
-def refuse_crowded_tags(page: str) -> None:
-    """Every parser compares each attribute of a tag with those before it."""
-    if not _UNTIL_A_CROWDED_TAG.fullmatch(page):
+def parse_within_bounds(page: str) -> HTMLTree:
+    """Raises NotADocument("too_complex"). It spares a usual page the costly estimate."""
+    if not _UNTIL_A_CROWDED_TAG.fullmatch(page):  # the parser compares each attribute with those before it
         raise NotADocument("too_complex")
-
-
-def parse_quickly_within_bounds(page: str) -> HTMLTree:
-    """It spares a usual page the estimate, which costs as much as extracting its text."""
-    refuse_crowded_tags(page)
     tags = page.count("<")
     if tags <= _USUAL_TAGS and tags * len(set(_FORMATTING_TAG.findall(page))) <= _USUAL_REOPENED:
         tree = HTMLTree.parse(page)
         if tree.document is None or tree.document.query_selector(_UNUSUAL_DEPTH) is None:
             return tree
-    return parse_within_bounds(page)
+    return _parse_unusual(page)
 
 
-def parse_within_bounds(page: str) -> HTMLTree:
-    """Raises NotADocument("too_complex")."""
-    if page.count("<") > _MOST_TAGS:
+def _parse_unusual(page: str) -> HTMLTree:
+    if page.count("<") > MOST_TAGS:
         raise NotADocument("too_complex")
     estimate = _estimate(page)
     if estimate.depths + estimate.comparisons > _MOST_PARSER_STEPS or estimate.reopened > _MOST_REOPENED:

@@ -1,97 +1,64 @@
-"""The tree that trafilatura reads, and the limits that keep its work on one page to a few seconds.
+"""Parsing a page as a browser does, unless it was built to be slow.
 
 The limits are on the structure, and not on time, so every machine drops the same pages.
 """
 
-from lxml import etree
-from lxml.html import HtmlElement
-from trafilatura import load_html
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
 
-from cc_dagster.documents.extractors.structure import refuse_crowded_tags
+import turbohtml
+from turbohtml import Document, Element
+
 from cc_dagster.documents.reading.text import NotADocument
 
-# Past either of these, libxml2 drops the rest of the page without a word.
-_LONGEST_PAGE = 10_000_000  # bytes
-_DEEPEST = 255
+MOST_TAGS = 500_000
+_MOST_ELEMENTS = 250_000
+_MOST_UNCLOSED = 15_000
+MOST_ATTRIBUTES = 1000
 
-_MOST_TAGS = 500_000
-_MOST_ELEMENTS = 50_000
-_MOST_COPIED = 1_500_000_000  # characters, as the pieces of one paragraph are joined one by one
-_MOST_NESTED_TEXT = 150_000_000  # characters, each counted once for every element around it
-_WIDEST_SPAN = 100  # trafilatura's own limit on a span, and on the width to which it pads a row
-_PADDED_CELLS_FOR_AN_ELEMENT = 5
-
-_BLOCKS = frozenset(
-    "article aside blockquote body dd div dl dt h1 h2 h3 h4 h5 h6 head li main nav ol p pre script section "
-    "style table td th tr ul".split()
-)
-_IS_TOO_DEEP = etree.XPath(f"boolean({'/*' * _DEEPEST})")
-_COUNT_ELEMENTS = etree.XPath("count(/descendant::*)")
+# From this depth on the parser leaves elements empty, and their text, a script's too, lies beside them.
+_DEEPEST = 512
+_AT_THE_DEEPEST = "/*" * _DEEPEST
+_MOST_REPAIRS = 4
+_PHRASING = frozenset("b big code em font i nobr s small span strike strong tt u".split())
 
 
-def parse_page(page: str) -> HtmlElement:
-    """Raises NotADocument if the parser would take long, or finds nothing."""
-    if page.count("<") > _MOST_TAGS or (len(page) * 4 > _LONGEST_PAGE and len(page.encode()) > _LONGEST_PAGE):
+def parse_page(page: str) -> Document:
+    """The page's tree. Raises NotADocument("too_complex")."""
+    if page.count("<") > MOST_TAGS:
         raise NotADocument("too_complex")
-    refuse_crowded_tags(page)
-    page = page.replace("</html>", "").replace("</HTML>", "")  # a browser reads on, and libxml2 does not
-    tree = load_html(page)
-    if tree is None or tree.tag != "html":  # a browser shows a fragment as a page
-        tree = load_html(f"<html>{page}")
-    if tree is None:
-        raise NotADocument("empty")
-    return tree
+    for _ in range(_MOST_REPAIRS + 1):
+        tree = turbohtml.parse(page, positions=False, allow_declarative_shadow_roots=False)
+        deepest = tree.xpath_one(_AT_THE_DEEPEST)
+        if not isinstance(deepest, Element):
+            if tree.xpath(f"count(//*) > {_MOST_ELEMENTS} or //*[count(@*) > {MOST_ATTRIBUTES}]"):
+                break
+            return tree
+        page = _without_pile(page, tree, deepest)
+    raise NotADocument("too_complex")
 
 
-def is_too_complex(tree: HtmlElement) -> bool:
-    elements = _COUNT_ELEMENTS(tree)
-    if elements > _MOST_ELEMENTS or _IS_TOO_DEEP(tree):
-        return True
-    if elements + _padded_cells(tree) / _PADDED_CELLS_FOR_AN_ELEMENT > _MOST_ELEMENTS:
-        return True
-    characters = len(tree.text_content())
-    if elements * characters <= _MOST_COPIED and characters * _DEEPEST <= _MOST_NESTED_TEXT:
-        return False  # this spares most pages the walk
-    copied, nested = _work_on_text(tree)
-    return copied > _MOST_COPIED or nested > _MOST_NESTED_TEXT
+def meta_fields(tree: Document) -> Iterator[tuple[str, str]]:
+    """The name, in lower case, and the content of each <meta>."""
+    for meta in tree.iter_elements("meta"):
+        name = meta.attr("name") or meta.attr("http-equiv") or meta.attr("property") or ""
+        yield name.strip().lower(), meta.attr("content") or ""
 
 
-def _padded_cells(tree: HtmlElement) -> int:
-    """The cells that trafilatura adds, to fill spans and to make all rows of a table equally wide."""
-    added = 0
-    widths: dict[HtmlElement | None, list[int]] = {}  # of the rows, by table
-    for row in tree.iter("tr"):
-        width = 0
-        for cell in row:
-            columns = _span(cell, "colspan")
-            width += columns
-            added += columns * _span(cell, "rowspan") - 1
-        widths.setdefault(next(row.iterancestors("table"), None), []).append(width)
-    for rows in widths.values():
-        full = min(max(rows), _WIDEST_SPAN)
-        added += sum(full - width for width in rows if width < full)
-    return added
-
-
-def _span(cell: HtmlElement, name: str) -> int:
-    value = cell.get(name, "").strip()
-    return min(max(int(value[-9:]), 1), _WIDEST_SPAN) if value.isdecimal() else 1
-
-
-def _work_on_text(tree: HtmlElement) -> tuple[int, int]:
-    """The characters that are copied to join each block's pieces, and the sum of all elements' texts."""
-    copied = nested = depth = 0
-    lengths = [0]  # of the text so far, in each open block
-    for event, element in etree.iterwalk(tree, events=("start", "end")):
-        is_start = event == "start"
-        depth += 1 if is_start else -1
-        if element.tag in _BLOCKS and is_start:
-            lengths.append(0)
-        elif element.tag in _BLOCKS:
-            lengths.pop()
-        piece = element.text if is_start else element.tail
-        if piece:
-            lengths[-1] += len(piece)
-            copied += lengths[-1]
-            nested += len(piece) * depth
-    return copied, nested
+def _without_pile(page: str, tree: Document, deepest: Element) -> str:
+    """Rewrites the tag that is left open most often as one that cannot nest, from where it piles up."""
+    ancestors = [each for each in deepest.ancestors if isinstance(each, Element)]
+    tag = Counter(each.tag for each in ancestors).most_common(1)[0][0]
+    start_tag = re.compile(rf"<{re.escape(tag)}(?=[\s/>])", re.IGNORECASE)
+    end_tag = re.compile(rf"</{re.escape(tag)}(?=[\s/>])", re.IGNORECASE)
+    if len(start_tag.findall(page)) - len(end_tag.findall(page)) > _MOST_UNCLOSED:
+        raise NotADocument("too_complex")
+    pile = [each for each in ancestors if each.tag == tag]
+    first = pile[len(pile) * 7 // 8]  # the outer ones are the page's layout
+    earlier = next(number for number, each in enumerate(tree.iter_elements(tag)) if each == first)
+    found = next(islice(start_tag.finditer(page), earlier, None), None)
+    start = found.start() if found else 0
+    void = "<wbr" if tag in _PHRASING else "<hr"
+    return page[:start] + end_tag.sub(void, start_tag.sub(void, page[start:]))

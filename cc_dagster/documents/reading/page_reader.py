@@ -8,11 +8,14 @@ import io
 from dataclasses import replace
 from typing import Self
 
+from cc_dagster.core.gzips import GZIP_MAGIC
 from cc_dagster.documents.document import Document
 from cc_dagster.documents.extractors import names
+from cc_dagster.documents.extractors.details import with_details
 from cc_dagster.documents.extractors.languages import detect_languages
 from cc_dagster.documents.extractors.opt_outs import opt_outs
 from cc_dagster.documents.extractors.pdf import PdfReader
+from cc_dagster.documents.extractors.trees import meta_fields, parse_page
 from cc_dagster.documents.reading.payloads import body_of, decode
 from cc_dagster.documents.reading.responses import Response, responses_in, unwanted_type, with_languages
 from cc_dagster.documents.reading.text import BAD_RECORD_ERRORS, DocumentOrReason, NotADocument
@@ -46,6 +49,8 @@ class PageReader:
     def _with_text(self, response: Response) -> Document:
         document = replace(response.document, opt_out=opt_outs(response.headers))
         body = body_of(response.payload, response.headers, truncated=bool(document.truncated))
+        if body.startswith(GZIP_MAGIC):  # no page and no PDF starts so: the server left out its header
+            body = body_of(body, [("content-encoding", "gzip")])
         if not document.mime:
             document = replace(document, mime=self._sniffed_type(body))
         if document.mime == names.PDF:
@@ -84,23 +89,18 @@ class PageReader:
         text, fields = fast_text(page)
         document = replace(document, text=text, opt_out=opt_outs([*response.headers, *fields]))
         if self._details:
-            from cc_dagster.documents.extractors.details import with_details
-            from cc_dagster.documents.extractors.trees import parse_page
-
             with contextlib.suppress(NotADocument):
                 return with_details(document, parse_page(page))
         return document
 
     def _by_trafilatura(self, document: Document, page: str, response: Response) -> Document:
-        from cc_dagster.documents.extractors.details import meta_fields, with_details
         from cc_dagster.documents.extractors.main_text import main_text
-        from cc_dagster.documents.extractors.trees import parse_page
 
         tree = parse_page(page)
         document = replace(document, opt_out=opt_outs([*response.headers, *meta_fields(tree)]))
         if self._details:
             document = with_details(document, tree)
-        return replace(document, text=main_text(tree, as_markdown=names.family(self._version) == "markdown"))
+        return replace(document, text=main_text(tree, markdown=names.family(self._version) == "markdown"))
 
 
 def read_one_record(record: bytes, extractor: str | None = None) -> DocumentOrReason:

@@ -124,7 +124,3 @@ _DECODERS: dict[str, Callable[[bytes, int], tuple[bytes, bool]]] = {
     "br": _brotli,
     "zstd": _zstd,
 }
-
-
-def unwrap(payload: bytes, content_encoding: str) -> bytes:
-    return body_of(payload, [("content-encoding", content_encoding), ("transfer-encoding", "chunked")])
