@@ -37,16 +37,15 @@ class UnreadableFile(StorageError):
 
 
 def keep_outline(store: Store, name: str, version: str) -> None:
-    """Store a version's outline, unless that is there or the version is not whole."""
+    """Store a version's outline, unless that is there or the version is damaged."""
     versions = Versions(store, name)
     path = versions.outline_path(version)
     if store.size(path) or not versions.is_whole(version):
         return
-    with versions.temporary_file() as file:
+    outline = _outline_of_rows(store, _data_paths(versions, version))
+    with contextlib.suppress(UnreadableFile), versions.temporary_file() as file:
         with file.open("wb") as stream:
-            _FORMAT.write_parquet(
-                stream, _OUTLINE, _outline_of_rows(store, _data_paths(versions, version)), {}
-            )
+            _FORMAT.write_parquet(stream, _OUTLINE, outline, {})
         store.publish(file, path)
 
 

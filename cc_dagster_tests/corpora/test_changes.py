@@ -24,6 +24,7 @@ from cc_dagster_tests.corpora.helpers import (
     store_pages,
     urls,
 )
+from cc_dagster_tests.helpers import flipped
 
 
 def site(**texts):
@@ -87,6 +88,36 @@ def test_changes_are_found_across_files_row_groups_and_splits(dest, monkeypatch)
     assert sorted((row["url"], row["text"], row["change"]) for row in found) == sorted(
         (url, text, "changed") for url, text in edited.items()
     )
+
+
+def test_changes_reach_back_past_a_takedown_without_telling_its_url(dest, tmp_path):
+    store_pages(dest, site(same="same", edited="before", private="private", short="x"), OLD)
+    (blocklist := tmp_path / "blocklist.txt").write_text("b.example")
+    first = cc.corpus(dest, "web", exclude=blocklist)
+    cc.takedown(dest, "https://a.example/private")
+    with pytest.raises(cc.InputError, match=r"was deleted\. Build the corpus again"):
+        cc.open_corpus(dest, "web")
+    with pytest.raises(cc.InputError, match="add --reset"):
+        cc.corpus(dest, "web")
+    store_pages(dest, site(edited="after"), NEW)
+    assert counts(cc.corpus(dest, "web", exclude=blocklist, where="url NOT LIKE '%short'")) == (0, 1, 2)
+    corpus = cc.open_corpus(dest, "web")
+    assert told(corpus.changes(since=first.data_version)) == {
+        "edited": "changed",
+        "short": "removed",
+        None: "removed",
+    }
+    hashes = corpus.changes().read_all()["url_hash"].to_pylist()
+    assert hashlib.sha256(b"https://a.example/private").hexdigest() in hashes
+
+    Path(corpus.locations[0]).write_bytes(flipped(Path(corpus.locations[0]).read_bytes(), 40))
+    shutil.rmtree(dest / ".cc-dagster/corpora/web/outlines")
+    with pytest.raises(cc.IncompleteError, match="Run `cc-dagster verify`"):
+        corpus.changes(since="").read_all()
+    cc.takedown(dest, "https://a.example/same")
+    assert not Path(corpus.location).exists()
+    cc.remove(dest, corpus="web")
+    assert not [path for path in dest.rglob("*") if path.is_file() and "corpora" in path.parts]
 
 
 def test_what_cannot_be_opened_or_compared_says_why(dest):

@@ -126,7 +126,11 @@ def describe_corpus(spec: CorpusSpec) -> str:
         + (f"applies {', '.join(steps)}, and then " if steps else "")
         + f"removes {DEDUP_MODES[spec.steps.dedup]}. "
         + (f"{share * 100:g}% of the sites go to a validation split. " if share else "")
-        + "It downloads nothing."
+        + (
+            "It downloads only the robots.txt records that it lacks."
+            if spec.steps.opt_outs
+            else "It downloads nothing."
+        )
     )
 
 
