@@ -63,7 +63,10 @@ def lacking_extras() -> dict[str, str]:
 
 
 def _start_backfill(deployment: Deployment, more: list[str]) -> None:
-    assets = [{"path": ["common_crawl", name]} for name in ("wet", "documents", "example_pages", *more)]
+    assets = [
+        {"path": ["common_crawl", name]}
+        for name in ("wet", "documents", "sales_table", "example_pages", *more)
+    ]
     reply = deployment.graphql(_BACKFILL, params={"assetSelection": assets, "partitionNames": CRAWLS})
     if "LaunchBackfillSuccess" not in str(reply):
         raise CommonCrawlError(f"Dagster refused the demo's backfill: {reply}")

@@ -138,7 +138,9 @@ def build_definitions(request: _Arguments) -> dg.Definitions:
     for name in (*prefix, request.group_name):
         _require_name(name, "a key prefix or group")
     namespace = Namespace(prefix, request.group_name, request.cron_schedule)
+    corpora = {name: corpus_spec(corpus) for name, corpus in (request.corpora or {}).items()}
     options = AssetOptions(
+        corpus_exclusions=tuple(sorted({path for corpus in corpora.values() for path in corpus.exclude})),
         shards=request.shards,
         allow_missing=request.allow_missing,
         retry_policy=retry_policy_for(check_literal_settings(request.resource)),
@@ -158,11 +160,14 @@ def build_definitions(request: _Arguments) -> dg.Definitions:
         _add_table(wiring, table_spec(name, table, request.allow_missing), request)
     if not wiring.products:
         raise InputError("subsets is empty. Name at least one, such as wet, or add a query.")
-    for name, corpus in (request.corpora or {}).items():
-        wiring.add_corpus(name, corpus_spec(corpus))
+    for name, corpus in corpora.items():
+        wiring.add_corpus(name, corpus)
 
     lateness = LatenessCheck(namespace, wiring.subscriptions, request.warn_after_hours)
-    sensors = [discovery_sensor(namespace, wiring.products, wiring.corpora), lateness.sensor()]
+    sensors = [
+        discovery_sensor(namespace, wiring.products, [*wiring.documents.values(), *wiring.corpora]),
+        lateness.sensor(),
+    ]
     if wiring.followers or wiring.corpora:
         sensors.append(automation_sensor(namespace, wiring.followers, wiring.corpora, request.automation))
     if request.keep_last is not None:

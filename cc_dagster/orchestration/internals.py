@@ -76,6 +76,15 @@ def check_has_warned(instance: dg.DagsterInstance, check: dg.AssetCheckKey) -> b
     return latest is not None and latest.status.value == "FAILED"
 
 
+def check_shows_otherwise(instance: dg.DagsterInstance, check: dg.AssetCheckKey, passed: bool) -> bool:
+    """Whether the UI lacks this result of a check. A pass can wait for a run that includes the check."""
+    try:
+        latest = instance.get_latest_asset_check_evaluation_record(check)
+    except Exception:  # an instance that does not tell must not get the same event at every tick
+        return False
+    return latest is None or (latest.status.value == "FAILED") == passed
+
+
 def _latest_check_record(instance: dg.DagsterInstance, check: dg.AssetCheckKey) -> Any:
     with contextlib.suppress(Exception):
         return instance.get_latest_asset_check_evaluation_record(check)

@@ -80,3 +80,4 @@ class AssetOptions:
     shards: int = 1
     allow_missing: bool = False
     retry_policy: dg.RetryPolicy | None = None
+    corpus_exclusions: tuple[str, ...] = ()  # the files whose pages no preview shows

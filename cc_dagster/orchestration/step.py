@@ -31,10 +31,11 @@ from cc_dagster.orchestration.failures import (
 from cc_dagster.orchestration.metadata.chart import chart_markdown
 from cc_dagster.orchestration.metadata.presenter import Presenter
 from cc_dagster.orchestration.metadata.presenters import presenter_of
+from cc_dagster.orchestration.metadata.previews import HiddenPages
 from cc_dagster.orchestration.metadata.values import (
     Metadata,
     in_display_order,
-    summary_line,
+    run_line,
     warnings_metadata,
 )
 from cc_dagster.orchestration.monitor import StepMonitor
@@ -165,22 +166,27 @@ class Step:
         self.warnings[:0] = warnings
 
     def present(
-        self, report: Any, more: Metadata | None = None, tags: Mapping[str, str] | None = None
+        self,
+        report: Any,
+        more: Metadata | None = None,
+        tags: Mapping[str, str] | None = None,
+        exclusion_files: Sequence[str] = (),
     ) -> dg.MaterializeResult[Any]:
-        """The materialization of the complete job."""
+        """The materialization of the complete job. No preview shows a page of `exclusion_files`."""
         assert self._job and self._presenter
         totals = self._totals(report)
         with storage_errors(self._job.store):
+            previews = self._previews(report, exclusion_files)
             completed = self._presenter.completed(self._job, report)
         metadata = self._presenter.asked(self._job) | self._presenter.stats(report) | totals
-        metadata |= completed.metadata | (more or {}) | self._chart()
+        metadata |= completed.metadata | previews | (more or {}) | self._chart()
         metadata |= {"shards": len(self._shards)} if self._shards else {}
         if "unmatched" in completed.metadata:
             self.warn(metadata["unmatched"])
         if "missing" in metadata:
             self.warn(f"`allow_missing` left out the {len(report.missing):,} that `missing` names.")
         metadata |= warnings_metadata(self.warnings)
-        metadata["summary"] = summary_line(completed.summary, metadata)
+        metadata |= {"summary": completed.summary, "run_summary": run_line(totals)}
         self._show_trouble(None)
         return dg.MaterializeResult(
             asset_key=self.asset,
@@ -189,6 +195,17 @@ class Step:
             data_version=dg.DataVersion(report.data_version),
             tags=tags,
         )
+
+    def _previews(self, report: object, exclusion_files: Sequence[str]) -> Metadata:
+        assert self._job and self._presenter
+        if not self._presenter.previews:
+            return {}
+        try:
+            hidden = HiddenPages(self._job.store, exclusion_files)
+        except InputError as error:
+            self.warn(f"There is no preview, as it could show an excluded page. {error}")
+            return {}
+        return self._presenter.previews(self._job, report, hidden)
 
     def _add_partition_if_new(self) -> None:
         """A run from the command line can come before the sensor or the catalog asset has added its crawl."""

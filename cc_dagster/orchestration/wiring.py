@@ -20,7 +20,8 @@ from cc_dagster.mirror.news import follower_of_files
 from cc_dagster.mirror.options import OriginOptions
 from cc_dagster.orchestration.assets.catalog import catalog_asset
 from cc_dagster.orchestration.assets.corpus import corpus_assets
-from cc_dagster.orchestration.assets.corpus_inputs import CorpusInputs, DocumentsAsset
+from cc_dagster.orchestration.assets.corpus_checks import corpus_checks
+from cc_dagster.orchestration.assets.corpus_inputs import CorpusInputs
 from cc_dagster.orchestration.assets.corpus_spec import CorpusSpec
 from cc_dagster.orchestration.assets.documents import documents_asset
 from cc_dagster.orchestration.assets.downloads import download_asset
@@ -30,6 +31,7 @@ from cc_dagster.orchestration.assets.named_query import NamedQuery
 from cc_dagster.orchestration.assets.pages import PagesSpec, pages_assets
 from cc_dagster.orchestration.assets.progress_check import progress_check
 from cc_dagster.orchestration.assets.source_files import SourceFiles
+from cc_dagster.orchestration.assets.stale_documents import DocumentsAsset
 from cc_dagster.orchestration.assets.tables import TableSpec, table_of_files, table_of_pages
 from cc_dagster.orchestration.automation.chain import Follower
 from cc_dagster.orchestration.automation.survey import Subscription
@@ -55,7 +57,7 @@ class Wiring:
         self.subscriptions: list[Subscription] = []
         self.followers: list[Follower] = []
         self.corpora: list[CorpusInputs] = []
-        self._documents: dict[str, DocumentsAsset] = {}
+        self.documents: dict[str, DocumentsAsset] = {}
         self._queries: dict[str, NamedQuery] = {}
 
     def add_subset(self, spec: DownloadSpec, documents: DocumentOptions | None) -> None:
@@ -73,7 +75,7 @@ class Wiring:
         text = Product(namespace.key(spec.documents_name), spec.series, "extract", spec.subset)
         sources = SourceFiles(namespace, spec, documents.discard_sources)
         self._add(text, [job_asset(namespace, documents_asset(sources, documents), self._options)])
-        self._documents[text.name] = DocumentsAsset(text, documents)
+        self._add_documents(DocumentsAsset(text, documents))
         if documents.discard_sources:
             self._add_origin(sources, text)
             subscribe(
@@ -101,7 +103,7 @@ class Wiring:
         if spec.request.extract:
             text = Product(namespace.key(f"{name}_documents"), MAIN, "extract", PAGES_SUBSET)
             self._add(text, assets[1:])
-            self._documents[text.name] = DocumentsAsset(text, spec.documents, named)
+            self._add_documents(DocumentsAsset(text, spec.documents, named))
             self.followers.append(Follower(text, pages))
 
     def add_table_of_files(self, spec: TableSpec, download: DownloadSpec) -> None:
@@ -136,7 +138,7 @@ class Wiring:
         self.followers.append(Follower(table, Product(named.pages, MAIN, "pages", None)))
 
     def add_corpus(self, name: str, spec: CorpusSpec) -> None:
-        offered = self._documents
+        offered = self.documents
         for unknown in sorted({*spec.documents} - offered.keys()):
             raise InputError(
                 f"The corpus {name} reads '{printable(unknown)}', which is no documents asset here. Set its "
@@ -154,7 +156,12 @@ class Wiring:
         marked = {query.name for corpus in self.corpora for query in corpus.queries}
         self.assets += [query.marker_spec() for query in inputs.queries if query.name not in marked]
         self.assets += corpus_assets(self._namespace, inputs, self._options)
+        self.checks += corpus_checks(inputs.asset, spec.steps)
         self.corpora.append(inputs)
+
+    def _add_documents(self, documents: DocumentsAsset) -> None:
+        self.documents[documents.product.name] = documents
+        self.checks.append(documents.check(self._namespace))
 
     def _add_table(self, spec: TableSpec, asset: JobAsset, series: Series, subset: str) -> Product:
         table = Product(self._namespace.key(asset.name), series, "scan", subset, spec.options.name)
@@ -195,7 +202,10 @@ def _follower_of_table(spec: TableSpec, store: Store) -> NewsFollower:
 
 
 def _has_filters(wanted: DocumentOptions, subset: str, store: Store, made: Materialization) -> bool:
-    """Versions and exclusions are not compared: they must not download discarded sources again."""
+    """Whether a partition has these filters.
+
+    Versions and exclusions are not compared, since they must not download discarded sources again.
+    """
     try:
         # Dagster's history can lack them, and the snapshot has them.
         found = made.metadata.get("filter_values") or filter_values(

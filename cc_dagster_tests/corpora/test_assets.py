@@ -17,6 +17,7 @@ from cc_dagster_tests.orchestration.conftest import (  # noqa: F401
     instance,
     project,
     rows,
+    shown,
     values,
 )
 
@@ -59,15 +60,17 @@ def test_a_corpus_shows_its_steps_and_goes_stale_with_what_it_reads(origin, proj
     assert is_stale(built)
     found = built.materialize("web_corpus", None)
     assert (found["dropped/excluded"], len(rows(found["still_held"]))) == (1, 2)
-    assert list(found)[:4] == ["summary", "chart", "preview", "dropped_preview"]
-    shown = rows(found["preview"]) + rows(found["dropped_preview"])
-    assert all(text for _, text, _ in shown) and not any("old.example" in url for _, _, url in shown)
-    causes = {cause for cause, _, _ in rows(found["dropped_preview"])}
-    assert causes == {
+    leading = [name for name in found if name != "warnings"][:7]
+    assert leading == ["summary", "changes", "run_summary", "chart", "preview", "dropped_preview", "ledger"]
+    assert "old.example" not in found["preview"] + found["dropped_preview"]
+    assert [entry.partition(" http")[0] for entry in shown(found["dropped_preview"])] == [
+        "excluded (excluded pages are not shown)",
         "short: too_short",
         "exact_duplicates: the same text",
         "near_duplicates: nearly the same text",
-    }
+    ]
+    assert pq.read_table(found["ledger"]).num_rows == found["documents_dropped"]
+    assert all(column.description for column in found["dagster/column_schema"].columns)
     assert not is_stale(built)
 
     extract(built, NEWER)
@@ -142,4 +145,4 @@ def test_an_asset_fetches_its_robots_records_shows_its_changes_and_obeys_its_def
     assert not is_stale(built)
     found = project(corpora={"web": {}}).materialize("web_corpus", None)
     assert (found["pages_added"], found["pages_changed"], found["pages_removed"]) == (2, 0, 0)
-    assert "; 2 added, 0 changed, 0 removed" in found["summary"]
+    assert found["changes"] == "2 added, 0 changed, 0 removed"

@@ -50,6 +50,14 @@ def rows(table):
     return [tuple(record.data[column.name] for column in table.schema.columns) for record in table.records]
 
 
+def shown(block):
+    """The paragraphs of a value that is wrapped for the Overview tab. It must fit there without a click."""
+    lines = block.splitlines()
+    assert len(block) < 1000 and all(line.startswith("    ") for line in lines if line)
+    assert all(len(line) <= 4 + 42 or " " not in line.strip() for line in lines)
+    return [" ".join(paragraph.split()) for paragraph in block.split("\n\n") if paragraph]
+
+
 def observations(instance, key):
     """Their metadata, oldest first."""
     records = instance.fetch_observations(key, 100, ascending=True).records

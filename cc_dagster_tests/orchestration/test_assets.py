@@ -58,7 +58,8 @@ def test_a_materialization_carries_the_report(origin, project, dest, tmp_path, s
     speeds, retries, labels = read_chart(found["chart"])
     assert (max(speeds), len(speeds), labels[1]) == (50, 20, "retries: 5")
     assert 1 <= len(retries) <= 5 and set(retries) <= set(range(20))  # which columns depends on timing
-    assert re.fullmatch(r"5 files, [\d.]+ kB; took .+, 5 retries", found["summary"])
+    assert re.fullmatch(r"5 files, [\d.]+ kB", found["summary"])
+    assert re.fullmatch("took .+, 5 retries", found["run_summary"])
     assert next(iter(found)) == "summary"
     assert found["selection_values"] == {"sample": 5, "seed": 0}
     assert (

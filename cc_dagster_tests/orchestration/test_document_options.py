@@ -9,13 +9,14 @@ from cc_dagster.documents.options import DocumentOptions
 from cc_dagster.orchestration.recorded import Materialization
 from cc_dagster.orchestration.wiring import _has_filters
 from cc_dagster_tests.documents.helpers import response, zipped
-from cc_dagster_tests.orchestration.conftest import launchpad, rows
+from cc_dagster_tests.orchestration.conftest import launchpad, shown
 
 
 @pytest.mark.slow
 def test_news_of_some_sites_with_details(origin, project, tmp_path):
     (key,) = origin.add_crawl("CC-NEWS-2016-08", "warc", files=1)
-    page = b"<html><head><title>Rain at last</title></head><body><p>It rained.</p></body></html>"
+    head = b'<title>Rain at last</title><meta property="article:published_time" content="2016-08-01">'
+    page = b"<html><head>%b</head><body><p>It rained.</p></body></html>" % head
     origin.put(key, zipped(*(response(n, page, url=f"https://{n}.example/") for n in range(3))))
     (tmp_path / "out.txt").write_text("1.example\n")
     options = {
@@ -27,7 +28,9 @@ def test_news_of_some_sites_with_details(origin, project, tmp_path):
     built = project(subsets=["wet", "news"], **options)
     config = launchpad("news_documents", exclude=[str(tmp_path / "out.txt")])
     found = built.materialize("news_documents", "2016-08", config=config)
-    assert rows(found["preview"]) == [("eng", "Rain at last", "It rained.", "https://0.example/")]
+    assert shown(found["preview"]) == [
+        "https://0.example/ title: Rain at last published 2016-08-01, eng > It rained."
+    ]
     assert (
         found["extractor"].startswith("fast/2")
         and found["dagster/column_schema"].columns[-1].name == "opt_out"

@@ -8,7 +8,7 @@ from dagster._core.loader import LoadingContextForTest
 from cc_dagster import Snapshot, extract
 from cc_dagster.testing import make_wet
 from cc_dagster_tests.helpers import CRAWL, manifest
-from cc_dagster_tests.orchestration.conftest import DOCUMENTS, WET, failure, launchpad, rows
+from cc_dagster_tests.orchestration.conftest import DOCUMENTS, WET, failure, launchpad, rows, shown
 
 LATER = "CC-MAIN-2024-26"
 
@@ -40,7 +40,7 @@ def test_a_new_extractor_marks_documents_stale(project, monkeypatch):
     def code_version():
         return project(languages=["isl"]).defs.resolve_asset_graph().get(DOCUMENTS).code_version
 
-    assert code_version() == "1 isl 0"  # as in the first release, so that an upgrade marks nothing
+    assert code_version() == "1 isl 0"  # Dagster has stored this, so any other text marks partitions as stale
     monkeypatch.setattr("cc_dagster.documents.extractors.names.WET", "wet/2")
     assert code_version() == "1 isl 0 wet/2"
 
@@ -61,7 +61,8 @@ def test_documents_metadata(origin, project):
     assert found["summary"].startswith("6 documents, ") and found["filters"] == "first language isl"
     assert found["filter_values"]["languages"] == ["isl"]
     assert found["content_version"] == Snapshot(found["destination"], found["data_version"]).content_version
-    assert rows(found["preview"])[0][1].startswith("Generated page 3")
+    assert "isl > Generated page 3" in shown(found["preview"])[0]
+    assert all(column.description for column in found["dagster/column_schema"].columns)
     assert found["dagster/column_lineage"].deps_by_column["text"][0].asset_key == WET
 
 
@@ -101,8 +102,8 @@ def test_real_pages_are_previewed_as_stored_and_filtered_by_any_label(origin, pr
     built = project(discard_sources=True)
     found = built.materialize("documents", CRAWL)
     stored = pq.read_table(Snapshot(dest, found["data_version"]).locations[0]).to_pylist()
-    urls = [url for _, _, url in rows(found["preview"])]
-    assert urls == [row["url"] for row in stored[:5]] and any("?" in url for url in urls)
+    entries = [entry.replace(" ", "") for entry in shown(found["preview"])]
+    assert len(entries) >= 3 and all(map(str.startswith, entries, (row["url"] for row in stored)))
 
     wide = built.materialize(
         "documents", CRAWL, config=launchpad("documents", languages=["en"], any_language=True)

@@ -73,7 +73,7 @@ def test_the_totals_count_every_attempt(origin, project, monkeypatch, shards):
     found = project(shards=shards).materialize("wet", CRAWL)
     assert found["total_retries"] == 1 + 2 + 2 + 1  # for the list, and for the file in each attempt
     assert found["list_retries"] == 1 and found["total_seconds"] > 0.5
-    assert found["summary"].endswith("6 retries (1 for lists), after 2 failed attempts")
+    assert found["run_summary"].endswith("6 retries (1 for lists)") and found["failed_attempts"] == 2
 
 
 def test_the_last_retry_fails_with_our_message(origin, project, monkeypatch):
@@ -159,7 +159,7 @@ def test_retries_and_waits_for_the_list_count(origin, project, dest, shards, is_
     found = built.materialize("wet", CRAWL)
     of_files = 0 if is_raised else 1
     assert (found["retries"], found["list_retries"], found["total_retries"]) == (of_files, 2, 2 + of_files)
-    assert found["summary"].endswith(f"{2 + of_files} retries (2 for lists)")
+    assert found["run_summary"].endswith(f"{2 + of_files} retries (2 for lists)")
     assert found["total_seconds"] >= found["list_seconds"] >= 0.3
     reports = pyarrow.dataset.dataset(dest / "runs").to_table()["report"].to_pylist()
     assert sum(json.loads(report)["list_retries"] for report in reports) == 2

@@ -12,7 +12,7 @@ from cc_dagster.orchestration.recorded import recorded_selection
 from cc_dagster.testing import StandIn
 from cc_dagster.testing.archives import make_file
 from cc_dagster_tests.helpers import CRAWL
-from cc_dagster_tests.orchestration.conftest import WET, failure, launchpad, logged, values
+from cc_dagster_tests.orchestration.conftest import WET, failure, launchpad, logged, shown, values
 
 
 @pytest.fixture
@@ -27,8 +27,9 @@ def launch(built, name="wet", **config):
     assert result.success, failure(result)
     found = values(result.get_asset_materialization_events()[-1].materialization)
     files = found.get("sources_selected") or found["files_selected"]
-    assert found.get("warnings", "").splitlines() == logged(built.instance, result, logging.WARNING)
-    return files, found.get("warnings", "")
+    warnings = shown(found.get("warnings", ""))
+    assert warnings == logged(built.instance, result, logging.WARNING)
+    return files, " ".join(warnings)
 
 
 @pytest.mark.parametrize(
@@ -91,7 +92,7 @@ def test_warnings_come_first_from_every_step_and_name_keys(origin, project):
     assert "To finish without such files, add `allow_missing`." in refusal
     found = built.materialize("wet", CRAWL, config=launchpad("wet", allow_missing=True, seed=3))
     assert list(found)[:2] == ["summary", "warnings"]
-    assert found["warnings"].splitlines() == [
+    assert shown(found["warnings"]) == [
         "`seed` has no effect without a sample. Set `sample` to a number of files.",
         "`allow_missing` left out the 1 that `missing` names.",
     ]

@@ -32,7 +32,7 @@ def test_a_query_becomes_pages_and_documents_that_downstream_assets_get(origin, 
     built = site(mine)
     origin.script(f"cc-index/collections/{CRAWL}/indexes/cluster.idx", Fault.slow_down())
     pages = built.materialize("site_pages", CRAWL)
-    assert pages["summary"].startswith("21 pages on 3 hosts") and pages["summary"].endswith("1 retry")
+    assert pages["summary"].startswith("21 pages on 3 hosts") and pages["run_summary"].endswith("1 retry")
     assert rows(pages["top_hosts"]) == [("blog.example.org", 7), ("docs.example.org", 7), ("example.org", 7)]
     assert rows(pages["retries_by_reason"]) == [("http_503", 1)]
     assert pages["query"] == pages_spec({"domains": "example.org"}).query.hash

@@ -116,6 +116,7 @@ def test_the_manual_builds_a_project(origin, tmp_path, monkeypatch):
     assert "The crawl has 2 files here." in printed
     assert all(name in printed for name in ("web/documents", "web_wet_schedule", "icelandic_keep_last"))
     assert '"cc_dagster.CommonCrawlComponent"' in printed
+    assert "Ask in #web-data." in printed
     keys = list(manifest(root / "data"))
     assert len(keys) == 2
     assert_mirrored(origin, root / "data", keys)

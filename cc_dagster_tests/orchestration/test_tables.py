@@ -12,7 +12,7 @@ from cc_dagster.orchestration.partitions import add_crawls
 from cc_dagster.testing import Fault, Page
 from cc_dagster_tests.helpers import CRAWL
 from cc_dagster_tests.orchestration.automation.conftest import Sensor
-from cc_dagster_tests.orchestration.conftest import WET, Project, failure, launchpad, rows
+from cc_dagster_tests.orchestration.conftest import WET, Project, failure, launchpad, shown
 
 OLDER = "CC-MAIN-2024-18"
 NUMBERS = {"subset": "wet", "rows": "matches", "grep": r"page (?P<number>\d+)"}
@@ -35,7 +35,8 @@ def test_a_table_follows_its_source_and_feeds_a_users_asset(origin, project):
     assert [one.job_name for one in sensor.tick().run_requests] == ["common_crawl_automation_documents"]
     assert (made["dagster/partition_row_count"], made["summary"][:7]) == (16, "16 rows")
     assert (
-        made["dagster/column_schema"].columns[-1].name == "number" and rows(made["preview"])[0][0] == "page 0"
+        made["dagster/column_schema"].columns[-1].name == "number"
+        and ": page 0 " in shown(made["preview"])[0]
     )
     assert made["dagster/column_lineage"].deps_by_column["number"][0].asset_key == WET
     assert built.materialize("total", CRAWL)["total"] == 56

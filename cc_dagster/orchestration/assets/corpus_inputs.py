@@ -9,13 +9,15 @@ import dagster as dg
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.given_values import files_digest
 from cc_dagster.core.user_files import open_user_file
-from cc_dagster.core.wording import some_names
-from cc_dagster.documents.options import ExtractionOptions
+from cc_dagster.core.wording import grouped_by_reason, some_names
+from cc_dagster.crawls.ranges import among_held
+from cc_dagster.jobs.takedowns import read_takedowns
 from cc_dagster.orchestration.assets.corpus_spec import CorpusSpec, short_digest
-from cc_dagster.orchestration.assets.documents import documents_code_version
 from cc_dagster.orchestration.assets.named_query import NamedQuery
+from cc_dagster.orchestration.assets.stale_documents import UP_TO_DATE, DocumentsAsset
 from cc_dagster.orchestration.internals import materialized_partitions
 from cc_dagster.orchestration.namespace import Namespace
+from cc_dagster.orchestration.partitions import CRAWLS
 from cc_dagster.orchestration.products import Product
 from cc_dagster.orchestration.recorded import (
     Materialization,
@@ -25,20 +27,12 @@ from cc_dagster.orchestration.recorded import (
     removed_partition,
 )
 from cc_dagster.orchestration.removals import Removals
-from cc_dagster.store.base import Store
+from cc_dagster.store.base import Store, storage_errors
 
 InputVersions = Mapping[str, Any]  # JSON values that differ whenever a build would
 
 _DATA_VERSION_TAG = "dagster/data_version"
 _Partitions = Mapping[str, Materialization]
-
-
-class DocumentsAsset(NamedTuple):
-    """An asset that a corpus can read. It has a `query` if its documents are made from pages."""
-
-    product: Product
-    options: ExtractionOptions
-    query: NamedQuery | None = None
 
 
 class CorpusChoice(NamedTuple):
@@ -51,8 +45,9 @@ class CorpusChoice(NamedTuple):
 
 @dataclass(frozen=True)
 class CorpusInputs:
-    """Dagster sees no file change, and ignores a dependency on 100 partitions or more, as on all crawls.
+    """The inputs of one corpus asset.
 
+    Dagster sees no file change, and ignores a dependency on 100 partitions or more, as on all crawls.
     So the corpus also depends on markers: external assets whose data versions stand for its inputs.
     """
 
@@ -90,7 +85,8 @@ class CorpusInputs:
             partitions = held[source.product.name]
             self._require_partitions(instance, source.product, partitions)
             _require_destination(source, partitions, store)
-            self._allow_for_changes(instance, source, partitions, choice)
+            _allow_for_query(instance, source, partitions, choice)
+            _allow_for_options(store, source, partitions, choice)
         for path in choice.exclude:
             with open_user_file(path, "Put it where Dagster's processes can read it. It may be empty."):
                 pass
@@ -122,11 +118,9 @@ class CorpusInputs:
         changes = " ".join(_changes(built.metadata, versions))
         if changes or "input_values" in built.metadata:  # without them, a build names no marker's version
             yield from self.marks(instance, versions, changes)
-        said = latest_observation(instance, self.asset, None, "out_of_date", built.time).get(
-            "out_of_date", "No."
-        )
-        if said != (changes or "No."):
-            yield dg.AssetObservation(self.asset, changes or None, {"out_of_date": changes or "No."})
+        said = latest_observation(instance, self.asset, None, "out_of_date", built.time)
+        if said.get("out_of_date", UP_TO_DATE) != (changes or UP_TO_DATE):
+            yield dg.AssetObservation(self.asset, None, {"out_of_date": changes or UP_TO_DATE})
 
     def marker_versions(self, versions: InputVersions) -> dict[dg.AssetKey, str]:
         own = short_digest({name: value for name, value in versions.items() if name != "queries"})
@@ -168,18 +162,34 @@ class CorpusInputs:
     def _versions(
         self, instance: dg.DagsterInstance, held: Mapping[str, _Partitions], store: Store
     ) -> InputVersions:
-        crawl = self.spec.steps.opt_outs
-        robots = [latest_materialization(instance, one.asset, crawl) for one in self.with_robots if crawl]
         lists = [path for one in self.documents for path in one.options.lists]
+        with storage_errors(store):
+            takedowns = read_takedowns(store).version
+        outdated = (_why_unusable(store, one, held[one.product.name]) for one in self.documents)
+        if_any = {"takedowns": takedowns, "outdated": " ".join(filter(None, outdated))}
         return {
             "steps": self.spec.fingerprint(),
             "documents": {name: {key: each[key].version for key in each} for name, each in held.items()},
             "destination": store.root,
             "queries": {query.name: query.version() for query in self.queries},
-            "robots": sorted(made["data_version"] for made in robots if made),
+            "robots": self._robots_versions(instance),
             "filters": short_digest(self.spec.steps.fingerprint()),
             "lists": {path: files_digest([path]) for path in (*self.spec.exclude, *lists)},
+            **{name: value for name, value in if_any.items() if value},
         }
+
+    def _robots_versions(self, instance: dg.DagsterInstance) -> list[str]:
+        """What decides the robots.txt records of `opt_outs`: its crawls, and what the assets hold of them."""
+        if not self.spec.steps.opt_outs:
+            return []
+        terms = self.spec.steps.opt_outs.upper()
+        known = instance.get_dynamic_partitions(CRAWLS)
+        crawls = {crawl for term in terms.split(",") for crawl in among_held(term, known)}
+        held = (
+            latest_materialization(instance, one.asset, key) for one in self.with_robots for key in crawls
+        )
+        moving = [crawl for crawl in crawls if crawl not in terms]
+        return sorted([*moving, *(made["data_version"] for made in held if made)])
 
     def _require_partitions(self, instance: dg.DagsterInstance, source: Product, held: _Partitions) -> None:
         name = source.asset.to_user_string()
@@ -192,27 +202,54 @@ class CorpusInputs:
             among = f" of {self.spec.options.crawls}" if self.spec.options.crawls else ""
             raise InputError(f"{name} is not materialized for any crawl{among}. Materialize it first.")
 
-    def _allow_for_changes(
-        self, instance: dg.DagsterInstance, source: DocumentsAsset, held: _Partitions, choice: CorpusChoice
-    ) -> None:
-        """Documents can predate a change to their asset. Of such changes, a build can apply exclusions."""
-        name = source.product.name
-        present = documents_code_version(source.product.subset or "", source.options)
-        unsynced = [key for key, made in held.items() if made.code_version != present]
-        if unsynced:
-            choice.warnings.append(
-                f"{name} had other options or another extractor when it was materialized for "
-                f"{some_names(unsynced)}. The corpus takes those documents, less any that are now excluded."
-            )
-            choice.exclude.extend(source.options.exclude)
-        hashes = {key: made.metadata.get("query") for key, made in held.items()}
-        behind = source.query.behind_in_exclusions(instance, hashes) if source.query else []
-        if source.query and behind:
-            choice.warnings.append(
-                f"The exclusions of the query {source.query.name} have gained lines since {name} was "
-                f"materialized for {some_names(behind)}, so this build applies them to all of its documents."
-            )
-            choice.exclude.extend(source.query.query.exclude)
+
+def _allow_for_query(
+    instance: dg.DagsterInstance, source: DocumentsAsset, held: _Partitions, choice: CorpusChoice
+) -> None:
+    """Apply the exclusions that a query has gained. Raises InputError if it has changed in any other way."""
+    hashes = {key: made.metadata.get("query") for key, made in held.items()}
+    behind = source.query.behind_in_exclusions(instance, hashes) if source.query else []
+    if source.query and behind:
+        choice.warnings.append(
+            f"The exclusions of the query {source.query.name} have gained lines since {source.product.name} "
+            f"was materialized for {some_names(behind)}, so this build applies them to all of its documents."
+        )
+        choice.exclude.extend(source.query.query.exclude)
+
+
+def _allow_for_options(store: Store, source: DocumentsAsset, held: _Partitions, choice: CorpusChoice) -> None:
+    """Take documents that differ from their definition where that is harmless. Raises InputError if not."""
+    name = source.product.name
+    unusable = _why_unusable(store, source, held)
+    if unusable:
+        raise InputError(f"{unusable} Then materialize the corpus.")
+    reasons = {}
+    for key, made in held.items():
+        found = source.differences(store, made)
+        if found and source.is_of_this_definition(made):
+            reasons[key] = "Its options were set in the launchpad."
+        elif found:
+            reasons[key] = " ".join(f"{one.reason}." for one in found)
+    if reasons:
+        choice.warnings.append(
+            f"The corpus takes {name} as it is, less any excluded pages. {grouped_by_reason(reasons)}"
+        )
+        choice.exclude.extend(source.options.exclude)
+
+
+def _why_unusable(store: Store, source: DocumentsAsset, held: _Partitions) -> str:
+    """Which partitions predate a change that no build can make up for, or nothing."""
+    reasons = {
+        key: [one.reason for one in source.differences(store, made) if not one.is_usable]
+        for key, made in held.items()
+        if not source.is_of_this_definition(made)
+    }
+    keys = [key for key in reasons if reasons[key]]
+    if not keys:
+        return ""
+    why = "".join(f"{reason}. " for reason in dict.fromkeys(each for key in keys for each in reasons[key]))
+    name = source.product.name
+    return f"The options of {name} have changed. {why}Materialize {name} again for {', '.join(keys)}."
 
 
 def _require_destination(source: DocumentsAsset, held: _Partitions, store: Store) -> None:
@@ -228,7 +265,11 @@ def _require_destination(source: DocumentsAsset, held: _Partitions, store: Store
 
 def _changes(built: Mapping[str, Any], now: InputVersions) -> Iterator[str]:
     """A sentence for each input that the last build recorded, and that has changed since."""
-    then = {**now, **built, **built.get("input_values", {})}
+    then = {**now, "takedowns": None, **built, **built.get("input_values", {})}
+    if "outdated" in now:
+        yield now["outdated"]
+    if then["takedowns"] != now.get("takedowns"):
+        yield "The destination's takedowns have changed."
     for name, version in now["queries"].items():
         if then["queries"].get(name, version) != version:
             yield f"The query {name} has changed."
@@ -239,7 +280,7 @@ def _changes(built: Mapping[str, Any], now: InputVersions) -> Iterator[str]:
     elif then["steps"] != now["steps"] and not lists:
         yield "The corpus's steps or its exclusion files have changed."
     if then["robots"] != now["robots"]:
-        yield "The files that hold robots.txt records for the opt-outs have changed."
+        yield "There are new robots.txt records for the opt-outs."
     if then["destination"] != now["destination"]:
         yield f"The destination is now {now['destination']}."
     for name in sorted({*then["documents"], *now["documents"]}):

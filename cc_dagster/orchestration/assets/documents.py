@@ -13,6 +13,7 @@ from cc_dagster.orchestration.assets.job_assets import Arguments, JobAsset
 from cc_dagster.orchestration.assets.source_files import SourceFiles
 from cc_dagster.orchestration.config import configured, launchpad_schema, selection_schema
 from cc_dagster.orchestration.metadata.documents import column_lineage, documents_schema
+from cc_dagster.orchestration.metadata.domains import domains_in_words
 from cc_dagster.orchestration.namespace import (
     CODE_VERSION,
     EXTRACTION_POOL,
@@ -41,7 +42,8 @@ def documents_asset(files: SourceFiles, documents: DocumentOptions) -> JobAsset:
 
     return JobAsset(
         name=download.documents_name,
-        description=f"Text in Parquet ({documents.describe()}) from {files.describe()}",
+        description=f"Text in Parquet ({documents.describe()}) from {files.describe()}"
+        + domains_in_words(documents.domains, documents.domains_from),
         partitions=download.partitions,
         deps=[files.upstream],
         pool=POOL if files.are_discarded else EXTRACTION_POOL,

@@ -42,6 +42,7 @@ class JobAsset:
     code_version: str = CODE_VERSION
     kinds: frozenset[str] = frozenset()
     has_progress_check: bool = False
+    exclusion_files: Sequence[str] = ()  # which its rows can predate, so that its preview must apply them
     later_rounds: Sequence[Round] = ()
 
 
@@ -54,11 +55,7 @@ def job_asset(namespace: Namespace, asset: JobAsset, options: AssetOptions) -> d
             arguments = asset.decide(step)
             job = asset.make_job(step, arguments)
             report = step.carry_out(lambda caller: caller.run([job]))
-            return step.present(
-                report,
-                asset.more_metadata(arguments) | asset.metadata_of_job(job),
-                asset.event_tags(arguments),
-            )
+            return _present(step, asset, options, job, report, arguments)
 
     definition: dg.AssetsDefinition = dg.asset(
         **_asset_arguments(namespace, asset),
@@ -126,11 +123,7 @@ def sharded_asset(namespace: Namespace, asset: JobAsset, options: AssetOptions) 
             job = _take_on(step, asset, arguments)
             report, histories = step.run(lambda emit: run.gather(job, emit))
             step.join_shards(histories, run.seconds_before, run.warnings())
-            materialization = step.present(
-                report,
-                asset.more_metadata(arguments) | asset.metadata_of_job(job),
-                asset.event_tags(arguments),
-            )
+            materialization = _present(step, asset, options, job, report, arguments)
             run.clear()
             return materialization
 
@@ -191,6 +184,14 @@ def _early_step(
         run = _sharded_run(step)
         yield step, run
         run.keep_warnings(context.op_def.name, step.warnings)
+
+
+def _present(
+    step: Step, asset: JobAsset, options: AssetOptions, job: Job[Any], report: object, arguments: Arguments
+) -> dg.MaterializeResult[Any]:
+    more = asset.more_metadata(arguments) | asset.metadata_of_job(job)
+    exclusion_files = [*options.corpus_exclusions, *asset.exclusion_files]
+    return step.present(report, more, asset.event_tags(arguments), exclusion_files)
 
 
 def _take_on(step: Step, asset: JobAsset, arguments: Arguments) -> Job[Any]:

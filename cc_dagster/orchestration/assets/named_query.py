@@ -13,6 +13,7 @@ from cc_dagster.core.given_values import files_digest
 from cc_dagster.core.wording import some_names
 from cc_dagster.crawls.exclusions import Exclusions
 from cc_dagster.orchestration.internals import read_note, write_note
+from cc_dagster.orchestration.metadata.domains import domains_in_words
 from cc_dagster.orchestration.namespace import CODE_VERSION, Namespace
 from cc_dagster.orchestration.recorded import latest_materialization
 from cc_dagster.queries.query import FILE_FIELDS, Query, conditions_of, query_record
@@ -30,7 +31,7 @@ class NamedQuery:
 
     @property
     def marker(self) -> dg.AssetKey:
-        """Dagster names an upstream asset as the cause of a stale corpus, so the query needs one."""
+        """An asset that stands for the query, since Dagster can blame only an asset for a stale corpus."""
         return self.namespace.key(f"{self.name}_query")
 
     def marker_spec(self) -> dg.AssetSpec:
@@ -41,8 +42,11 @@ class NamedQuery:
             "here: a sensor notes when it changes, which marks its corpora as stale.",
         )
 
+    def domains_in_words(self) -> str:
+        return domains_in_words(self.query.domains, self.query.domains_from)
+
     def code_version(self) -> str:
-        """The files are not parsed here, since every step of every run loads the definitions."""
+        """A digest of the query and its files. It does not parse them, as every step computes it."""
         record = query_record(self.query)
         record |= {name: files_digest(record[name]) for name in FILE_FIELDS if name in record}
         digest = hashlib.sha256(json.dumps(record, ensure_ascii=False).encode()).hexdigest()
@@ -55,7 +59,7 @@ class NamedQuery:
             return "unreadable"
 
     def remember_exclusions(self, instance: dg.DagsterInstance) -> None:
-        """A hash alone cannot tell whether a later query has only gained exclusions."""
+        """Note the exclusions under the query's hash, to tell later whether they have only gained lines."""
         with contextlib.suppress(InputError):  # the run that needs the files says what is wrong with them
             conditions = conditions_of(self.query)
             if conditions.excluded and not read_note(instance, _note_key(conditions.hash)):
@@ -91,9 +95,9 @@ class NamedQuery:
     def _only_narrows(self, instance: dg.DagsterInstance, earlier: str) -> bool:
         """Whether this is the earlier query with more exclusions."""
         conditions = conditions_of(self.query)
-        family, _, excluded = (read_note(instance, _note_key(earlier)) or earlier).partition(" ")
-        is_same_family = family == conditions.hash_without_exclusions
-        return is_same_family and conditions.exclusions.includes(Exclusions.from_text(excluded))
+        without_exclusions, _, excluded = (read_note(instance, _note_key(earlier)) or earlier).partition(" ")
+        is_same_otherwise = without_exclusions == conditions.hash_without_exclusions
+        return is_same_otherwise and conditions.exclusions.includes(Exclusions.from_text(excluded))
 
 
 def _note_key(query_hash: str) -> str:

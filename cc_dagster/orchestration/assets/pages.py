@@ -77,7 +77,8 @@ def _pages(named: NamedQuery, request: PagesRequest) -> JobAsset:
     return JobAsset(
         name=f"{named.name}_pages",
         description="Single pages from the index, as WARC records. A partition takes up to one request a "
-        f"page, which is 18,000 pages an hour. The query is `{printable(written.replace('`', '%60'), 600)}`.",
+        f"page, which is 18,000 pages an hour.{named.domains_in_words()} "
+        f"The query is `{printable(written.replace('`', '%60'), 600)}`.",
         partitions=crawl_partitions,
         code_version=named.code_version(),
         config_schema=launchpad_schema(OriginOptions.taken_from(request)),
@@ -110,7 +111,7 @@ def _documents(named: NamedQuery, default: ExtractionOptions) -> JobAsset:
     return JobAsset(
         name=f"{named.name}_documents",
         description=f"Text in Parquet ({default.describe()}) from {named.name}_pages, with "
-        "the index's languages. It downloads nothing.",
+        f"the index's languages.{named.domains_in_words()} It downloads nothing.",
         partitions=crawl_partitions,
         deps=[pages],
         pool=EXTRACTION_POOL,
@@ -119,6 +120,7 @@ def _documents(named: NamedQuery, default: ExtractionOptions) -> JobAsset:
         kinds=frozenset({"parquet"}),
         decide=decide,
         make_job=make_job,
+        exclusion_files=named.query.exclude,
         more_metadata=lambda given: {"unmatched": given["unmatched"]} if given["unmatched"] else {},
     )
 

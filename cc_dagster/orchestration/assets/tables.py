@@ -21,6 +21,7 @@ from cc_dagster.orchestration.assets.named_query import NamedQuery
 from cc_dagster.orchestration.assets.source_files import SourceFiles
 from cc_dagster.orchestration.config import configured, launchpad_schema, selection_schema
 from cc_dagster.orchestration.metadata.documents import column_lineage
+from cc_dagster.orchestration.metadata.domains import domains_in_words
 from cc_dagster.orchestration.namespace import CODE_VERSION, EXTRACTION_POOL, POOL
 from cc_dagster.orchestration.partitions import crawl_partitions
 from cc_dagster.orchestration.recorded import latest_materializations, require_sound_files
@@ -96,7 +97,7 @@ def table_of_files(spec: TableSpec, files: SourceFiles) -> JobAsset:
 
     return JobAsset(
         name=spec.asset_name,
-        description=f"{_in_words(definition)} from {files.describe()}",
+        description=f"{_in_words(definition)} from {files.describe()}{_sites_of(spec)}",
         partitions=download.partitions,
         deps=[files.upstream],
         pool=POOL if files.are_discarded else EXTRACTION_POOL,
@@ -126,7 +127,8 @@ def table_of_pages(spec: TableSpec, named: NamedQuery) -> JobAsset:
 
     return JobAsset(
         name=spec.asset_name,
-        description=f"{_in_words(definition)} from {named.name}_pages. It downloads nothing.",
+        description=f"{_in_words(definition)} from {named.name}_pages. It downloads nothing."
+        + _sites_of(spec),
         partitions=crawl_partitions,
         deps=[named.pages],
         pool=EXTRACTION_POOL,
@@ -146,6 +148,10 @@ def _checked(spec: TableSpec, subset: str) -> Definition:
 
 def _in_words(definition: Definition) -> str:
     return f"A table in Parquet (`{definition.describe().replace('`', '%60')}`)"
+
+
+def _sites_of(spec: TableSpec) -> str:
+    return domains_in_words(spec.options.domains, spec.options.domains_from)
 
 
 def _code_version(spec: TableSpec, definition: Definition) -> str:

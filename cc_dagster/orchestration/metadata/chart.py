@@ -11,11 +11,11 @@ from itertools import pairwise
 
 from cc_dagster.core.wording import human_duration, human_size, printable
 from cc_dagster.jobs.history import Point
+from cc_dagster.orchestration.metadata.previews import LONGEST_SHOWN
 
-_LONGEST_SHOWN = 999
 _COLUMNS = 20
 _HEIGHT = 50
-_LONGEST_BAR = 130
+_LONGEST_BAR = 80
 _TEXT_STYLE = ' style="font:12px Arial;fill:#888"'
 
 
@@ -55,7 +55,7 @@ def outcomes_markdown(kept: int, dropped: Sequence[tuple[str, int]]) -> str:
     others = 0
     while True:
         markdown = _outcome_bars([("kept", kept), *shown, *([("other causes", others)] if others else [])])
-        if len(markdown) <= _LONGEST_SHOWN or not shown:
+        if len(markdown) <= LONGEST_SHOWN or not shown:
             return markdown
         smallest = min(shown, key=lambda row: row[1])
         shown.remove(smallest)
@@ -72,10 +72,10 @@ def _outcome_bars(rows: Sequence[tuple[str, int]]) -> str:
     body = (
         f'<g stroke-width="14"><path stroke="#3a7" d="{bars[0]}"/>'
         f'<path stroke="#c70" d="{"".join(bars[1:])}"/></g>'
-        '<foreignObject x="138" width="312" height="100%"><pre xmlns="http://www.w3.org/1999/xhtml" '
+        '<foreignObject x="88" width="272" height="100%"><pre xmlns="http://www.w3.org/1999/xhtml" '
         f'style="margin:0;font:13px/20px Arial;color:#888">{labels}</pre></foreignObject>'
     )
-    return _image("Kept and dropped", 450, 20 * len(rows), body, style="")
+    return _image("Kept and dropped", 360, 20 * len(rows), body, style="")
 
 
 def _image(name: str, width: int, height: int, body: str, style: str = _TEXT_STYLE) -> str:

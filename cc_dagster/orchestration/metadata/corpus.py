@@ -9,11 +9,11 @@ from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.core.wording import as_written, human_size, plural, printable
 from cc_dagster.jobs.job import Job
 from cc_dagster.orchestration.metadata.chart import outcomes_markdown
+from cc_dagster.orchestration.metadata.columns import OF_A_CORPUS, column_schema
 from cc_dagster.orchestration.metadata.corpus_previews import corpus_previews
 from cc_dagster.orchestration.metadata.presenter import Completed, Presenter
 from cc_dagster.orchestration.metadata.values import (
     Metadata,
-    column_schema,
     counts_table,
     numbers,
     table,
@@ -69,12 +69,19 @@ def _duplicate_sets(result: Corpus) -> Metadata:
     return {"largest_duplicate_sets": table(columns, rows)} if rows else {}
 
 
-def _changes(result: Corpus) -> str:
+def _changes(result: Corpus) -> Metadata:
+    """The pages that differ from the build before."""
     if result.pages_added is None:
-        return ""
-    return (
-        f"; {result.pages_added:,} added, {result.pages_changed:,} changed, {result.pages_removed:,} removed"
-    )
+        return {}
+    counts = {"added": result.pages_added, "changed": result.pages_changed, "removed": result.pages_removed}
+    return {"changes": ", ".join(f"{count:,} {verb}" for verb, count in counts.items())}
+
+
+def _ledger(result: Corpus) -> str | None:
+    """Its one file, or a pattern for them all."""
+    if len(result.ledger_files) > 1:
+        return f"{result.ledger_files[0].rpartition('-')[0]}-*.parquet"
+    return next(iter(result.ledger_files), None)
 
 
 def _completed(job: Job[Any], result: Corpus) -> Completed:
@@ -82,10 +89,11 @@ def _completed(job: Job[Any], result: Corpus) -> Completed:
     from cc_dagster.corpora.output.writer import corpus_schema
 
     paths = {name: getattr(result, name) for name in ("location", "lock_file", "sample_file")}
+    paths["ledger"] = _ledger(result)
     assert isinstance(job, CorpusJob)
     metadata: Metadata = {
         "chart": dg.MetadataValue.md(outcomes_markdown(result.documents_kept, list(_causes(result)))),
-        **corpus_previews(job.store, result, job.input_files),
+        **_changes(result),
     }
     if result.still_held:
         metadata["still_held"] = table(
@@ -99,14 +107,14 @@ def _completed(job: Job[Any], result: Corpus) -> Completed:
         "destination": dg.MetadataValue.path(job.store.root),
         "corpus": dg.MetadataValue.json(result.as_dict()),
         "dagster/row_count": result.documents_kept,
-        "dagster/column_schema": column_schema(corpus_schema(job.has_details)),
+        "dagster/column_schema": column_schema(corpus_schema(job.has_details), OF_A_CORPUS),
     }
     return Completed(
         summary=f"{result.documents_kept:,} of {plural(result.documents_read, 'document')} kept, "
-        f"{human_size(result.bytes_stored)} in {plural(len(result.locations), 'file')}{_changes(result)}",
+        f"{human_size(result.bytes_stored)}",
         value=result,
         metadata=metadata,
     )
 
 
-CORPUS = Presenter(stats=_stats, completed=_completed)
+CORPUS = Presenter(stats=_stats, completed=_completed, previews=corpus_previews)

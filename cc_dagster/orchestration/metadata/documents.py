@@ -17,29 +17,35 @@ from cc_dagster.documents.extractors import names
 from cc_dagster.documents.recipe import Recipe
 from cc_dagster.documents.schema import schema_of
 from cc_dagster.inventory.verification import verify_inventory
+from cc_dagster.orchestration.metadata.columns import OF_DOCUMENTS, column_schema
+from cc_dagster.orchestration.metadata.domains import unmatched_domains
 from cc_dagster.orchestration.metadata.downloads import (
     selection_in_words,
     transfer_metadata,
 )
 from cc_dagster.orchestration.metadata.presenter import Completed, Presenter
+from cc_dagster.orchestration.metadata.previews import (
+    ROWS_READ,
+    HiddenPages,
+    Row,
+    columns_to_read,
+    document_lines,
+    preview_of,
+)
 from cc_dagster.orchestration.metadata.values import (
     Metadata,
-    column_schema,
     counts_table,
     coverage,
     numbers,
     problem_tables,
     selection_metadata,
     stored_metadata,
-    table,
 )
 from cc_dagster.sources.downloaded import DownloadedSources
 from cc_dagster.sources.job import SourcesJob
 from cc_dagster.store.base import Store
 from cc_dagster.store.snapshot import Snapshot
-
-_PREVIEW_ROWS = 5
-_PREVIEW_CHARACTERS = 100
+from cc_dagster.store.snapshot_files import read_snapshot
 
 
 def sources_metadata(result: Extraction | ScanReport, sources_read: int, unit: str) -> Metadata:
@@ -100,8 +106,8 @@ def _completed(job: ExtractionJob, result: Extraction) -> Completed:
     size = human_size(result.bytes_stored)
     of_documents = {
         "content_version": result.content_version,
-        "preview": documents_preview(job.store, files, result.data_version),
-        "dagster/column_schema": column_schema(documents_schema(job.recipe)),
+        **unmatched_domains(job, job.recipe.required_sites().domains, files, result.documents_kept),
+        "dagster/column_schema": column_schema(documents_schema(job.recipe), OF_DOCUMENTS),
         "dagster/partition_row_count": result.documents_kept,
     }
     return Completed(
@@ -111,9 +117,38 @@ def _completed(job: ExtractionJob, result: Extraction) -> Completed:
     )
 
 
+def _previews(job: ExtractionJob, result: Extraction, hidden: HiddenPages) -> Metadata:
+    assert result.data_version
+    hidden.also(job.recipe.required_sites().exclusions)  # the files of discarded sources can predate them
+    rows = hidden.leave_out(_first_rows(job.store, result.data_version))
+    return preview_of(map(document_lines, rows), result.documents_kept)
+
+
+def _first_rows(store: Store, version: str) -> list[Row]:
+    """The first documents of a snapshot's largest file. If that is damaged, it is marked for repair."""
+    files = read_snapshot(store, "tree", version)[0]
+    for path in files.sort_by([("size", "descending")])["path"][:1].to_pylist():
+        try:
+            with (
+                store.local_copy(path) as file,
+                pq.ParquetFile(file, page_checksum_verification=True) as data,
+            ):
+                for batch in data.iter_batches(ROWS_READ, columns=columns_to_read(data.schema_arrow)):
+                    return list(batch.to_pylist())
+        except (OSError, ValueError, pa.ArrowException):
+            found = run_blocking(lambda emit: verify_inventory(take_inventory(store), version))
+            if path not in found.damaged:
+                raise
+            raise IncompleteError(
+                f"{store.location(path)} is damaged. Materialize this partition again to rebuild it."
+            ) from None
+    return []
+
+
 EXTRACTION = Presenter(
     stats=extraction_metadata,
     completed=_completed,
+    previews=_previews,
     asked=_asked,
     opening=opening_of_download,
     retries=lambda result: result.download and result.download.retries,
@@ -131,40 +166,3 @@ def column_lineage(source: dg.AssetKey, schema: pa.Schema) -> Metadata:
         for name in schema.names
     }
     return {"dagster/column_lineage": dg.TableColumnLineage(columns)}
-
-
-def documents_preview(store: Store, files: pa.Table, version: str) -> dg.TableMetadataValue:
-    """The first documents of a snapshot's largest file. If that is damaged, it is marked for repair."""
-    columns = ["language", "text", "url"]
-    rows: list[dict[str, Any]] = []
-    for path in files.sort_by([("size", "descending")])["path"][:1].to_pylist():
-        try:
-            with (
-                store.local_copy(path) as file,
-                pq.ParquetFile(file, page_checksum_verification=True) as data,
-            ):
-                if "title" in data.schema_arrow.names:
-                    columns.insert(1, "title")
-                batch = next(data.iter_batches(_PREVIEW_ROWS, columns=columns), None)
-                rows = batch.to_pylist() if batch else []
-        except (OSError, ValueError, pa.ArrowException):
-            if (
-                path
-                not in run_blocking(lambda emit: verify_inventory(take_inventory(store), version)).damaged
-            ):
-                raise
-            raise IncompleteError(
-                f"{store.location(path)} is damaged. Materialize this partition again to rebuild it."
-            ) from None
-    if not any(row.get("title") for row in rows):
-        columns = [name for name in columns if name != "title"]
-    shortened = [
-        row | {name: beginning_of(row.get(name) or "") for name in ("title", "text")} for row in rows
-    ]
-    return table(
-        dict.fromkeys(columns, "string"), [tuple(row[name] for name in columns) for row in shortened]
-    )
-
-
-def beginning_of(text: str) -> str:
-    return " ".join(text[:_PREVIEW_CHARACTERS].split()) + ("..." if len(text) > _PREVIEW_CHARACTERS else "")

@@ -11,10 +11,10 @@ from cc_dagster.crawls.selection import Selection, describe
 from cc_dagster.crawls.series import MEAN_SIZES
 from cc_dagster.jobs.job import Job
 from cc_dagster.mirror.job import DownloadJob
+from cc_dagster.orchestration.metadata.columns import OF_A_MANIFEST, column_schema
 from cc_dagster.orchestration.metadata.presenter import Completed, Presenter
 from cc_dagster.orchestration.metadata.values import (
     Metadata,
-    column_schema,
     counts_table,
     coverage,
     numbers,
@@ -62,7 +62,7 @@ def _completed(job: Job[Any], report: Report) -> Completed:
         manifest = job.store.location(Manifest(job.store, "tree", crawl_subset).path)
         stored |= {
             "manifest": dg.MetadataValue.path(manifest),
-            "dagster/column_schema": column_schema(SCHEMA),
+            "dagster/column_schema": column_schema(SCHEMA, OF_A_MANIFEST),
         }
     return Completed(
         summary=f"{plural(files.num_rows, 'file')}, {size}",

@@ -5,12 +5,12 @@ import dagster as dg
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.reports.pages import PagesReport
 from cc_dagster.core.wording import human_size, plural, some_names
-from cc_dagster.crawls.surt import host_key, host_name
+from cc_dagster.orchestration.metadata.columns import OF_PAGES, column_schema
+from cc_dagster.orchestration.metadata.domains import domains_without_pages
 from cc_dagster.orchestration.metadata.downloads import hits_coverage, transfer_metadata
 from cc_dagster.orchestration.metadata.presenter import Completed, Presenter
 from cc_dagster.orchestration.metadata.values import (
     Metadata,
-    column_schema,
     stored_metadata,
     table,
     unmatched_exclusions,
@@ -51,7 +51,7 @@ def _completed(job: QueryJob, result: PagesReport) -> Completed:
     of_pages = {
         "content_version": result.content_version,
         "truncated": result.truncated,
-        "dagster/column_schema": column_schema(ROWS),
+        "dagster/column_schema": column_schema(ROWS, OF_PAGES),
         "dagster/partition_row_count": result.pages,
     }
     return Completed(
@@ -78,15 +78,10 @@ def _domains_without_pages(job: QueryJob, result: PagesReport) -> list[str]:
         return []
     folder = QueryFolder(job.store, job.crawl, result.query)
     found = folder.found()
-    lacking = {*conditions.places.domains, *conditions.places.hosts}
-    if not (found and lacking) or conditions.hash != result.query or result.files_listed == conditions.limit:
+    if not found or conditions.hash != result.query or result.files_listed == conditions.limit:
         return []
-    for host in {hit.host for part in parts_of(folder, found) for hit in part.load()}:
-        key = host_key(host) if host else ""
-        while key:
-            lacking.discard(key)
-            key = key.rpartition(",")[0]
-    return sorted(map(host_name, lacking))
+    hosts = (host for part in parts_of(folder, found) for host in {hit.host for hit in part.load()})
+    return domains_without_pages(conditions.places, hosts)
 
 
 PAGES = Presenter(stats=_stats, completed=_completed, opening=_opening, retries=lambda result: result.retries)

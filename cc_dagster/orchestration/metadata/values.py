@@ -8,9 +8,10 @@ import pyarrow as pa
 
 from cc_dagster.core.wording import as_written, human_duration, plural, printable
 from cc_dagster.crawls.selection import Selection, describe, selection_record
+from cc_dagster.orchestration.metadata.previews import wrapped
 from cc_dagster.store.base import Store
 from cc_dagster.store.layout import read_layout
-from cc_dagster.store.snapshot_files import read_snapshot, snapshot_path
+from cc_dagster.store.snapshot_files import present_version, read_snapshot, snapshot_path
 
 Metadata = dict[str, Any]
 
@@ -19,35 +20,37 @@ _MOST_WARNINGS = 20
 _LEADING_KEYS = (
     "summary",
     "warnings",
-    "unmatched",
     "failure_kind",
     "error",
+    "changes",
     "coverage",
     "selection",
     "filters",
+    "run_summary",
     "chart",
     "preview",
     "dropped_preview",
+    "ledger",
 )
 
 
 def in_display_order(metadata: Metadata) -> Metadata:
     """The UI lists metadata in the order given, so words come first and values for programs last."""
-    ordered = {name: metadata[name] for name in _LEADING_KEYS if name in metadata} | metadata
-    return dict(sorted(ordered.items(), key=lambda item: item[0].endswith("_values")))
+
+    def rank(name: str) -> int:
+        stem = name.rstrip("0123456789").removesuffix("_")  # a long preview goes on under numbered keys
+        if stem in _LEADING_KEYS:
+            return _LEADING_KEYS.index(stem)
+        return len(_LEADING_KEYS) + name.endswith("_values")
+
+    return {name: metadata[name] for name in sorted(metadata, key=rank)}
 
 
-def summary_line(stored: str, metadata: Metadata) -> str:
-    if "unmatched" in metadata and not metadata["dagster/partition_row_count"]:
-        stored = f"{metadata['unmatched']} {stored}"
-    line = f"{stored}; took {human_duration(metadata['total_seconds'])}"
-    if "total_retries" in metadata:
-        line += ", 1 retry" if metadata["total_retries"] == 1 else f", {metadata['total_retries']:,} retries"
-    if metadata.get("list_retries"):
-        line += f" ({metadata['list_retries']:,} for lists)"
-    if "failed_attempts" in metadata:
-        line += f", after {plural(metadata['failed_attempts'], 'failed attempt')}"
-    return line
+def run_line(totals: Metadata) -> str:
+    line = f"took {human_duration(totals['total_seconds'])}"
+    if "total_retries" in totals:
+        line += ", 1 retry" if totals["total_retries"] == 1 else f", {totals['total_retries']:,} retries"
+    return line + (f" ({totals['list_retries']:,} for lists)" if totals.get("list_retries") else "")
 
 
 def warnings_metadata(warnings: Sequence[str]) -> Metadata:
@@ -56,7 +59,7 @@ def warnings_metadata(warnings: Sequence[str]) -> Metadata:
     if len(shown) > _MOST_WARNINGS:
         half = _MOST_WARNINGS // 2
         shown[half:-half] = [f"The run's log has {len(shown) - _MOST_WARNINGS:,} more."]
-    return {"warnings": "\n".join(shown)} if shown else {}
+    return {"warnings": wrapped(shown)} if shown else {}
 
 
 def table(columns: Mapping[str, str], rows: Sequence[tuple[Any, ...]]) -> dg.TableMetadataValue:
@@ -92,10 +95,6 @@ def unmatched_exclusions(lines: Sequence[str]) -> Metadata:
     return {"exclusions_unmatched": table({"matched nothing": "string"}, shown)} if lines else {}
 
 
-def column_schema(schema: pa.Schema) -> dg.TableSchema:
-    return dg.TableSchema([dg.TableColumn(item.name, str(item.type)) for item in schema])
-
-
 def numbers(report: Mapping[str, Any]) -> Metadata:
     """The values of a report's `as_dict()` that Dagster can plot."""
     return {name: value for name, value in report.items() if isinstance(value, int | float)}
@@ -126,6 +125,7 @@ def total_size(files: pa.Table) -> int:
 def stored_metadata(store: Store, version: str) -> tuple[pa.Table, Metadata]:
     """A snapshot's files, and the metadata from which downstream assets find it again."""
     layout = read_layout(store)
+    version = present_version(store, layout, version)
     files = read_snapshot(store, layout, version)[0]
     return files, {
         "size_gb": round(total_size(files) / 1e9, 6),

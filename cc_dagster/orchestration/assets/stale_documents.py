@@ -1,0 +1,201 @@
+"""Whether a documents asset's partitions are what its definition says now, and the check that shows it.
+
+Dagster tells that a partition is stale only once it is selected, and never why.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import dagster as dg
+
+from cc_dagster.core.errors import InputError, NewerFormat
+from cc_dagster.core.wording import grouped_by_reason, printable, some_names
+from cc_dagster.crawls.ids import SHIPPED_CRAWLS
+from cc_dagster.crawls.keys import CrawlSubset
+from cc_dagster.crawls.surt import host_name
+from cc_dagster.documents.extractors import names
+from cc_dagster.documents.options import ExtractionOptions
+from cc_dagster.documents.recipe import Recipe, make_recipe
+from cc_dagster.documents.stored_sites import with_sites_of_snapshot
+from cc_dagster.orchestration.advice import for_dagster
+from cc_dagster.orchestration.assets.documents import documents_code_version
+from cc_dagster.orchestration.assets.named_query import NamedQuery
+from cc_dagster.orchestration.failures import as_failure
+from cc_dagster.orchestration.internals import check_shows_otherwise, keep_in_view, materialized_partitions
+from cc_dagster.orchestration.namespace import Namespace
+from cc_dagster.orchestration.products import Product
+from cc_dagster.orchestration.recorded import Materialization, history_of, latest_observation
+from cc_dagster.orchestration.removals import Removals
+from cc_dagster.orchestration.resource import destination_of
+from cc_dagster.store.base import Store, storage_errors
+from cc_dagster.store.snapshot_files import present_version, read_snapshot
+
+UP_TO_DATE = "No."  # as the value of `out_of_date`
+
+_CHECK = "partitions_are_current"
+
+
+class Difference(NamedTuple):
+    """How a partition differs from its definition. `is_usable` says that a corpus may read it even so."""
+
+    reason: str
+    is_usable: bool = False
+
+
+@dataclass(frozen=True)
+class DocumentsAsset:
+    """An asset that a corpus can read. It has a `query` if its documents are made from pages."""
+
+    product: Product
+    options: ExtractionOptions
+    query: NamedQuery | None = None
+
+    def is_of_this_definition(self, made: Materialization) -> bool:
+        """Whether the options are unchanged since. Any difference then came from the launchpad."""
+        return made.code_version == documents_code_version(self.product.subset or "", self.options)
+
+    def differences(self, store: Store, made: Materialization) -> list[Difference]:
+        """What these options would do otherwise than those of the materialization did."""
+        crawl_subset = CrawlSubset(max(SHIPPED_CRAWLS), self.product.subset or "")
+        try:
+            wanted = make_recipe(crawl_subset, self.options, query=made.metadata.get("query"))
+        except InputError as error:
+            return [Difference(for_dagster(str(error)).removesuffix("."))]
+        if wanted.hash == made.metadata.get("recipe") or made.destination != store.root:
+            return []
+        with storage_errors(store):
+            stored = _stored_recipe(store, made.version)
+        return list(_differences(stored, wanted)) if stored else []
+
+    def stale_marks(
+        self, instance: dg.DagsterInstance, store: Store
+    ) -> Iterator[dg.AssetObservation | dg.AssetCheckEvaluation]:
+        """The events that the UI lacks in order to show which partitions are stale, and why."""
+        asset = self.product.asset
+        reasons = {}
+        has_news = False
+        for key, made in self._held(instance, store).items():
+            reasons[key] = reason = self._why_stale(store, made)
+            said = latest_observation(instance, asset, key, "out_of_date", made.time)
+            if said.get("out_of_date", UP_TO_DATE) != (reason or UP_TO_DATE):
+                has_news = True
+                yield dg.AssetObservation(asset, None, {"out_of_date": reason or UP_TO_DATE}, key)
+        result = _result(reasons)
+        key_of_check = dg.AssetCheckKey(asset, _CHECK)
+        if has_news or (reasons and check_shows_otherwise(instance, key_of_check, result["passed"])):
+            yield dg.AssetCheckEvaluation(asset, _CHECK, **result)
+
+    def check(self, namespace: Namespace) -> dg.AssetChecksDefinition:
+        @dg.asset_check(
+            asset=self.product.asset,
+            name=_CHECK,
+            description="Warns of partitions that predate a change to the options, the query or the "
+            "takedowns. A sensor evaluates it too.",
+            required_resource_keys={namespace.resource_key},
+        )
+        def check(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
+            with as_failure():
+                store = destination_of(namespace.resource(context))
+                held = self._held(context.instance, store)
+                result = _result({key: self._why_stale(store, made) for key, made in held.items()})
+            return keep_in_view(context, dg.AssetCheckResult(**result))
+
+        return check
+
+    def _held(self, instance: dg.DagsterInstance, store: Store) -> dict[str, Materialization]:
+        removed = Removals(store)
+        asset = self.product.asset
+        keys = sorted(materialized_partitions(instance, asset))
+        latest = {key: next(history_of(instance, asset, key), None) for key in keys}
+        return {
+            key: made
+            for key, made in latest.items()
+            if made and not self.product.is_among(removed, key, made)
+        }
+
+    def _why_stale(self, store: Store, made: Materialization) -> str:
+        """In sentences, or nothing if the partition is current."""
+        reasons = []
+        if self.query and made.metadata.get("query") != self.query.version():
+            reasons.append(f"The query {self.query.name} has changed, so {self.query.name}_pages comes first")
+        if not self.is_of_this_definition(made):
+            reasons += [one.reason for one in self.differences(store, made)]
+        with storage_errors(store):
+            if (
+                made.destination == store.root
+                and present_version(store, "tree", made.version) != made.version
+            ):
+                reasons.append("A takedown has taken pages out of it")
+        return "".join(f"{reason}. " for reason in reasons).strip()
+
+
+def _result(reasons: Mapping[str, str]) -> dict[str, Any]:
+    stale = {key: reason for key, reason in reasons.items() if reason}
+    summary = f"Materialize these again. {grouped_by_reason(stale)}" if stale else "No partition is stale."
+    return {
+        "passed": not stale,
+        "severity": dg.AssetCheckSeverity.WARN,
+        "metadata": {"summary": summary, "stale_partitions": len(stale)},
+    }
+
+
+_RECIPES: dict[tuple[str, str], Recipe | None] = {}
+
+
+def _stored_recipe(store: Store, version: str) -> Recipe | None:
+    """The recipe of a snapshot, with its lists. None if it has no files, or is gone.
+
+    A sensor asks at every tick, and a whole crawl's snapshot is large, so the answers are kept.
+    """
+    if (store.root, version) not in _RECIPES:
+        try:
+            files, about = read_snapshot(store, "tree", version)
+        except NewerFormat:
+            raise
+        except InputError:  # whatever reads the partition says so
+            return None
+        record = about.get("recipe") if files.num_rows else None
+        _RECIPES[store.root, version] = record and with_sites_of_snapshot(files, Recipe.from_record(record))
+    return _RECIPES[store.root, version]
+
+
+def _differences(stored: Recipe, wanted: Recipe) -> Iterator[Difference]:
+    before, now = stored.options.as_json(), wanted.options.as_json()
+    for name in now:
+        is_up_to_the_query = name == "mime" and wanted.query
+        if before[name] != now[name] and not is_up_to_the_query:
+            yield Difference(f"`{name}` is now {_in_words(now[name])}, and was {_in_words(before[name])}")
+    if stored.domains != wanted.domains:
+        yield Difference(_change_of_domains(stored, wanted))
+    if stored.extractor != wanted.extractor and before["extractor"] == now["extractor"]:
+        versions = [names.age_order(one.extractor) for one in (stored, wanted)]
+        is_newer = versions[0] < versions[1]
+        age = "a newer" if is_newer else "an older"
+        if (stored.details, stored.mime) == (wanted.details, wanted.mime):  # or other libraries take part
+            yield Difference(f"The extractor has {age} version, {wanted.extractor}", is_usable=is_newer)
+    if stored.exclusions != wanted.exclusions:
+        earlier = stored.sites and stored.sites.exclusions
+        present = wanted.required_sites().exclusions
+        if not stored.exclusions or (earlier and present and present.includes(earlier)):
+            yield Difference("`exclude` has gained lines", is_usable=True)
+        else:
+            yield Difference("`exclude` has lost lines")
+
+
+def _change_of_domains(stored: Recipe, wanted: Recipe) -> str:
+    before, now = (
+        {*one.sites.domains.domains, *one.sites.domains.hosts} if one.sites else set()
+        for one in (stored, wanted)
+    )
+    if not (before and now):
+        return "It now takes only some domains" if now else "It now takes every domain"
+    changes = {"lost": before - now, "gained": now - before}
+    words = [f"{verb} {some_names(sorted(map(host_name, keys)))}" for verb, keys in changes.items() if keys]
+    return printable(f"The domains have {' and '.join(words) or 'changed'}")
+
+
+def _in_words(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ",".join(value) or "unset"
+    return str(value).lower()
