@@ -13,6 +13,7 @@ from benchmarks import (
     pages,
     quality,
     scale,
+    scan,
     searches,
     simulation,
 )
@@ -29,6 +30,9 @@ WORK = {
     "extract": extraction.wet_to_parquet,
     "html": extraction.html_to_parquet,
     "quality": quality.beside_the_libraries,
+    "matches": scan.matches,
+    "links": scan.links,
+    "rows": scan.memory,
     "finished": large_destination.one_more_source,
     "pages": pages.beside_cdx_toolkit,
     "paced": pages.at_default_rates,
@@ -54,7 +58,7 @@ parser.add_argument(
     "--real-pages",
     type=Path,
     default=Path("../shared/data/real-pages"),
-    help="the folder of real pages for html, quality and boilerplate; see docs/benchmarks.md",
+    help="the folder of real pages for the benchmarks that need them; see docs/benchmarks.md",
 )
 arguments = parser.parse_args()
 unknown = set(arguments.work) - set(WORK)
