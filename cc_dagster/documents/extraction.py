@@ -1,11 +1,11 @@
 """The job that extracts documents: the loop over sources, with a recipe's reader."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import InputError
@@ -28,7 +28,6 @@ from cc_dagster.documents.options import ExtractionOptions
 from cc_dagster.documents.reading.reader import DocumentReader
 from cc_dagster.documents.recipe import Recipe, make_recipe
 from cc_dagster.documents.stored_sites import (
-    SITES_COLUMN,
     RecipeOutputs,
     store_sites,
     with_sites_column,
@@ -52,7 +51,7 @@ from cc_dagster.store.base import Store
 from cc_dagster.store.formats import decompress
 from cc_dagster.store.layout import claim_tree
 from cc_dagster.store.row_sets import decode_rows
-from cc_dagster.store.snapshot_files import DOCUMENTS_SCHEMA, recipes_metadata, write_sorted_snapshot
+from cc_dagster.store.snapshot_files import recipes_metadata
 from cc_dagster.store.targets import Target
 
 
@@ -132,31 +131,15 @@ class ExtractionJob(SourcesJob[Extraction]):
         self._watch.check_whole(self._totals)
 
     def finish(self, jobs: Sequence[Self]) -> None:
-        by_folder = {
-            f"{folder}/": pieces for job in jobs for folder, pieces in job._collected.compressed.items()
-        }
-        compressed = [piece for folder in sorted(by_folder) for piece in by_folder[folder]]
-        # A selection's shard can lie beyond the end of a short list, and every source can be missing.
-        if not (compressed or self.sources.is_result_when_empty):
-            return
         for job in jobs:
             job._check_all_rows()
-        about = {**jobs[0]._supplied.about, **self.about}
         used = [(job.crawl_subset, recipe) for job in jobs for recipe in job._recipes_used()]
-        if compressed:  # all empty snapshots are one file
-            about |= recipes_metadata([(*crawl_subset, recipe.record()) for crawl_subset, recipe in used])
+        recipes = [(*crawl_subset, recipe.record()) for crawl_subset, recipe in used]
+        about = {**self.about, **(recipes_metadata(recipes) if recipes else {})}
         with_lists = {recipe.hash: recipe for _, recipe in used if recipe.has_lists}
-        missing = {key: reason for job in jobs for key, reason in job._supplied.missing.items()}
-        if missing:
-            about["missing"] = missing
-
-        def tables() -> Iterable[pa.Table]:
-            if with_lists:
-                return with_sites_column(map(decompress, compressed), with_lists)
-            return map(decompress, compressed) if compressed else [DOCUMENTS_SCHEMA.empty_table()]
-
-        schema = DOCUMENTS_SCHEMA.append(SITES_COLUMN) if with_lists else DOCUMENTS_SCHEMA
-        self._versions = write_sorted_snapshot(self.store, "tree", schema, tables, about)
+        self._write_snapshot(
+            jobs, about, partial(with_sites_column, recipes=with_lists) if with_lists else iter
+        )
         for job in jobs if not self.expected else ():
             date_as_latest(self.store, job.crawl_subset, job._paths_by_folder())
 

@@ -2,9 +2,9 @@
 
 import time
 from abc import abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 
@@ -22,6 +22,8 @@ from cc_dagster.sources.manifest import Output
 from cc_dagster.sources.outputs import Outputs
 from cc_dagster.sources.reader import Reader
 from cc_dagster.store.base import Store
+from cc_dagster.store.formats import decompress
+from cc_dagster.store.snapshot_files import write_sorted_snapshot
 from cc_dagster.store.targets import Target
 from cc_dagster.transfer.failures import BadAtOrigin
 
@@ -128,6 +130,39 @@ class SourcesJob(Job[ReportType]):
             for key, cause in causes.items()
         )
         raise error
+
+    def _write_snapshot(
+        self,
+        jobs: Sequence[Self],
+        about: Mapping[str, Any],
+        extended: Callable[[Iterable[pa.Table]], Iterable[pa.Table]] = iter,
+    ) -> None:
+        """Write one snapshot of these jobs' outputs.
+
+        `about` is added to the sources' metadata, and `extended` can add columns. There is no snapshot of a
+        shard that lies beyond the end of a short list, nor where every source is missing.
+        """
+        missing = {key: reason for job in jobs for key, reason in job._supplied.missing.items()}
+        shared = {**jobs[0]._supplied.about, **({"missing": missing} if missing else {})}
+        first = next(iter(extended(self._snapshot_rows(jobs))), None)
+        if first:
+            self._versions = write_sorted_snapshot(
+                self.store,
+                "tree",
+                first.schema,
+                lambda: extended(self._snapshot_rows(jobs)),
+                {**shared, **about},
+            )
+        elif self.sources.is_result_when_empty:  # all empty snapshots are one file, which names no job
+            empty = self.outputs.snapshot_rows([])
+            self._versions = write_sorted_snapshot(self.store, "tree", empty.schema, lambda: [empty], shared)
+
+    def _snapshot_rows(self, jobs: Sequence[Self]) -> Iterator[pa.Table]:
+        """The rows of these jobs' outputs, sorted by path."""
+        folders = {
+            f"{folder}/": pieces for job in jobs for folder, pieces in job._collected.compressed.items()
+        }
+        return (decompress(piece) for folder in sorted(folders) for piece in folders[folder])
 
     @property
     def _bytes_to_read(self) -> int:

@@ -1,11 +1,9 @@
 """The job that scans: the loop over sources, with a reader that makes a table's rows."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
-
-import pyarrow as pa
 
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import CommonCrawlError, InputError
@@ -21,15 +19,13 @@ from cc_dagster.sources.job import SourcesJob
 from cc_dagster.sources.loop import Loop
 from cc_dagster.sources.manifest import Output
 from cc_dagster.sources.outputs import FolderItem, Outputs
-from cc_dagster.store.formats import decompress
 from cc_dagster.store.layout import claim_tree
-from cc_dagster.store.snapshot_files import TABLE_SCHEMA, write_sorted_snapshot
 from cc_dagster.tables.definition import EDITED, Definition
 from cc_dagster.tables.preview import first_rows
 from cc_dagster.tables.scan import Scan
 from cc_dagster.tables.supervision import Supervisor, check_function
 from cc_dagster.tables.table import Note, Table, TableOutputs
-from cc_dagster.tables.upkeep import bring_in_line, changes_to, drop_other_versions, empty
+from cc_dagster.tables.upkeep import bring_in_line, changes_to, drop_other_versions, drop_snapshots, empty
 
 Replacing = Literal["never", "if_changed", "always"]  # when the table is started afresh
 
@@ -54,7 +50,7 @@ class ScanJob(SourcesJob[ScanReport]):
         return TableOutputs(self.store, self.crawl_subset, self.scan.name)
 
     async def plan(self, run: Run) -> Plan:
-        """Nothing is deleted until the function has loaded and the sources are known."""
+        """Check and define the table. Nothing is deleted until the function and the sources are found."""
         is_replaced = await offload(self._must_be_replaced)
         if self.scan.function:
             await check_function(self.scan.function)
@@ -87,33 +83,21 @@ class ScanJob(SourcesJob[ScanReport]):
                 await offload(bring_in_line, self.table, self.scan)
             raise
         self._require_success()
-        self._watch.check_whole(self._totals)
+        if self._watch:
+            self._watch.check_whole(self._totals)
         self._warn_of_unknown_columns(run)
 
     def finish(self, jobs: Sequence[Self]) -> None:
         for job in jobs[:-1] if self.scan.function else ():  # a later crawl may have widened their files
             assert job._loop
             job._collect(job._loop)
-        ordered = sorted(jobs, key=lambda job: job.outputs.folder)
-        compressed = [
-            piece for job in ordered for pieces in job._collected.compressed.values() for piece in pieces
-        ]
-        if not (compressed or self.sources.is_result_when_empty):
-            return
-        about = {**self._supplied.about, "table": self.scan.name, "definition": self.scan.definition.record()}
+        about: dict[str, object] = {"table": self.scan.name, "definition": self.scan.definition.record()}
         if len(jobs) > 1:
-            about["crawl"] = ",".join(job.crawl_subset.crawl for job in ordered)
+            about["crawl"] = ",".join(sorted(job.crawl_subset.crawl for job in jobs))
             about["files_listed"] = sum(job.sources.files_listed for job in jobs)
             about["source_data_version"] = None
-        missing = {key: reason for job in jobs for key, reason in job._supplied.missing.items()}
-        if missing:
-            about["missing"] = missing
-
-        def tables() -> Iterable[pa.Table]:
-            return map(decompress, compressed) if compressed else [TABLE_SCHEMA.empty_table()]
-
-        self._versions = write_sorted_snapshot(self.store, "tree", TABLE_SCHEMA, tables, about)
-        self._preview = first_rows(self.store, tables())
+        self._write_snapshot(jobs, about)
+        self._preview = first_rows(self.store, self._snapshot_rows(jobs))
 
     def report(self) -> ScanReport:
         totals = self._totals
@@ -134,7 +118,7 @@ class ScanJob(SourcesJob[ScanReport]):
         )
 
     def _must_be_replaced(self) -> bool:
-        """Raises InputError if the table has other rows, and the user has not said what to do."""
+        """Whether to start afresh. Raises InputError for a change that the user has not allowed."""
         changes = changes_to(self.table, self.scan)
         if self.replacing == "always" or (changes and self.replacing == "if_changed"):
             return self.table.has_files()
@@ -154,6 +138,8 @@ class ScanJob(SourcesJob[ScanReport]):
         if is_replaced:
             empty(table, run_id)
         has_files = table.has_files()
+        if not has_files:
+            drop_snapshots(table, definition)
 
         def defined(old: Note | None) -> Note:
             is_kept = old and (has_files or (old.definition == definition and self.replacing != "always"))
@@ -165,11 +151,13 @@ class ScanJob(SourcesJob[ScanReport]):
     async def _scan(self, plan: Plan, run: Run) -> None:
         definition = self.scan.definition
         languages = LanguageFilter(definition.languages, definition.any_language)
-        self._watch = LanguageWatch(self.crawl_subset, languages, run.emit)
+        # The few records that a pattern lets through say nothing of a crawl's languages.
+        self._watch = None if definition.grep else LanguageWatch(self.crawl_subset, languages, run.emit)
         await self._read_sources(plan, run, Supervisor(self.scan, self.table, run.emit))
 
     def _check_new(self, output: Output) -> None:
-        self._watch.check_so_far(self._totals)
+        if self._watch:
+            self._watch.check_so_far(self._totals)
 
     def _collect(self, loop: Loop) -> None:
         if not loop.run.is_dry:

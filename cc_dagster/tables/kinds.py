@@ -21,6 +21,7 @@ SUBSETS = ("wet", "wat", *WARC_SUBSETS)
 CONTEXT_CHARACTERS = 80
 
 _LONGEST_LINK_TEXT = 128  # where WAT files cut it
+_LONGEST_SHARED = 4096  # characters of a base URL or a @context, which is copied into many rows
 _HOST = re.compile(r"https?://(?:[^/@]*@)?(\[[^\]]*\]|[^/:]*)")
 _CHARACTER_REFERENCE = re.compile(r"&#?\w+;")
 _APART_IN_A_LINK = "a :is(br, div, p, li, td, img, time, label, figcaption, h1, h2, h3, h4, h5, h6)"
@@ -118,7 +119,7 @@ def _character(reference: str) -> str:
 
 def _base(record: Record, stated: Iterable[str | None]) -> str:
     target = _target(record.url, next(iter(stated), None))
-    return str(target["target"]) if target else record.url
+    return str(target["target"]) if target and len(target["target"]) <= _LONGEST_SHARED else record.url
 
 
 def _target(base: str, address: str | None) -> dict[str, Any] | None:
@@ -164,7 +165,8 @@ def _items(value: Any, context: Any) -> Iterator[dict[str, Any]]:
         own = {name: one for name, one in value.items() if name != "@graph"}
         if own.keys() - {"@context", "@id"}:
             yield {"@context": context, **own} if context else own
-        yield from _items(value.get("@graph"), value.get("@context", context))
+        context = value.get("@context", context)
+        yield from _items(value.get("@graph"), context if len(str(context)) <= _LONGEST_SHARED else None)
 
 
 def _item_row(item: dict[str, Any]) -> Row:

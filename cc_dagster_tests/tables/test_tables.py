@@ -71,8 +71,16 @@ def test_a_table_never_mixes_two_patterns(origin, dest, numbers):
         scan("CC-MAIN-2023-50", "wet", dest, "matches", grep="page", replace=True)
     assert values(old, "count(*)") == [(32,)]
     assert values(numbers(grep="page", replace=True), "DISTINCT match, crawl") == [("page", CRAWL)]
+    with pytest.raises(InputError, match="has no snapshot"):  # its files' names now hold other rows
+        len(Snapshot(dest, old.data_version))
     command(f"{OLDER},{CRAWL}", "wet", dest, "matches", "--grep", "Generated", "--replace")
     assert values(old, "match, count(*)", "GROUP BY 1") == [("Generated", 32)]
+
+
+def test_a_match_without_a_label_is_no_sign_of_a_crawl_without_languages(origin, dest):
+    publish(origin, "wet", make_wet("a", [{"text": "x", "language": ""}, "y"]))
+    report = scan(CRAWL, "wet", dest, "matches", grep="x", languages="eng", selection=ALL)
+    assert report.dropped_by_reason == {"no_language": 1, "no_match": 1}
 
 
 def test_a_source_that_has_changed_has_only_its_new_rows(origin, dest, numbers):
@@ -89,7 +97,7 @@ def test_an_exclusion_also_hides_what_was_stored_and_costs_no_download(origin, d
     for crawl in (OLDER, CRAWL):
         publish(origin, "wet", make_wet("a", pages), crawl=crawl)
     run = partial(scan, subset="wet", destination=dest, rows="matches", grep="1", discard_sources=True)
-    run(OLDER)
+    older = run(OLDER)
     (tmp_path / "out.txt").write_text("b.example\n")
     report = run(CRAWL, exclude=tmp_path / "out.txt")
     assert values(report, "url, count(*)", "GROUP BY 1 ORDER BY 1") == [
@@ -97,6 +105,8 @@ def test_an_exclusion_also_hides_what_was_stored_and_costs_no_download(origin, d
         ("https://c.example/", 2),
     ]
     assert len(origin.data_requests) == 2 and cc.verify(dest).damaged == {}
+    assert Snapshot(dest, older.data_version).to_arrow()["rows"].to_pylist() == [2]
+    assert cc.verify(dest, snapshot=older.data_version).damaged == {}
     with pytest.raises(InputError, match="--exclude left out pages that it no longer names"):
         run(CRAWL)
 
