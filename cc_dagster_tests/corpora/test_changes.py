@@ -114,8 +114,10 @@ def test_changes_reach_back_past_a_takedown_without_telling_its_url(dest, tmp_pa
     shutil.rmtree(dest / ".cc-dagster/corpora/web/outlines")
     with pytest.raises(cc.IncompleteError, match="Run `cc-dagster verify`"):
         corpus.changes(since="").read_all()
-    cc.takedown(dest, "https://a.example/same")
-    assert not Path(corpus.location).exists()
+    with pytest.raises(cc.IncompleteError, match="not all is erased"):
+        cc.takedown(dest, "https://a.example/same")
+    with pytest.raises(cc.InputError, match="is unfinished, so a corpus may still hold its pages"):
+        cc.open_corpus(dest, "web")
     cc.remove(dest, corpus="web")
     assert not [path for path in dest.rglob("*") if path.is_file() and "corpora" in path.parts]
 
