@@ -26,7 +26,10 @@ _CLICKS = {
     r" \((\w+ in Python( and Dagster)?|CC_DAGSTER_\w+|--[a-z-]+)\)": "",
     r"Run `cc-dagster verify` on the destination": "Execute the check files_match_manifest, "
     "which `check_files: true` adds",
-    r"`cc-dagster status` says how to repair them": "Materialize their partition again to repair them",
+    r"run `cc-dagster [^`]* --days (\S+)`": r"materialize their month with `days: \1` in the launchpad",
+    r" With --dry-run, that tells their size\.": "",
+    r"Get some with `cc-dagster pages`": "Materialize a query's pages",
+    r"`cc-dagster status` lists those it has": "Materialize the partition that made it again",
     r"`cc-dagster status` shows each recipe with its rows": "The documents assets show what they dropped",
     r"`cc-dagster crawls` lists them": "The Partitions tab lists them",
     r", and `cc-dagster download` takes a file of keys": "",

@@ -234,22 +234,28 @@ def _allow_for_options(store: Store, source: DocumentsAsset, held: _Partitions, 
         choice.warnings.append(
             f"The corpus takes {name} as it is, less any excluded pages. {grouped_by_reason(reasons)}"
         )
+    if reasons or any(source.former_publishers(store, made) for made in held.values()):
         choice.exclude.extend(source.options.exclude)
 
 
 def _why_unusable(store: Store, source: DocumentsAsset, held: _Partitions) -> str:
     """Which partitions predate a change that no build can make up for, or nothing."""
+    name = source.product.name
     reasons = {
         key: [one.reason for one in source.differences(store, made) if not one.is_usable]
         for key, made in held.items()
         if not source.is_of_this_definition(made)
     }
     keys = [key for key in reasons if reasons[key]]
-    if not keys:
-        return ""
-    why = "".join(f"{reason}. " for reason in dict.fromkeys(each for key in keys for each in reasons[key]))
-    name = source.product.name
-    return f"The options of {name} have changed. {why}Materialize {name} again for {', '.join(keys)}."
+    if keys:
+        why = "".join(
+            f"{reason}. " for reason in dict.fromkeys(each for key in keys for each in reasons[key])
+        )
+        return f"The options of {name} have changed. {why}Materialize {name} again for {', '.join(keys)}."
+    former = {key: source.former_publishers(store, made) for key, made in held.items()}
+    return grouped_by_reason(
+        {f"{name} {key}": f"{one.reason}." for key, one in former.items() if one and not one.is_usable}
+    )
 
 
 def _require_destination(source: DocumentsAsset, held: _Partitions, store: Store) -> None:

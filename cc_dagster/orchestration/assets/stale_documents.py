@@ -5,20 +5,23 @@ Dagster tells that a partition is stale only once it is selected, and never why.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import dagster as dg
 
-from cc_dagster.core.errors import InputError, NewerFormat
-from cc_dagster.core.wording import grouped_by_reason, printable, some_names
+from cc_dagster.core.errors import InputError
+from cc_dagster.core.wording import grouped_by_reason
 from cc_dagster.crawls.ids import SHIPPED_CRAWLS
 from cc_dagster.crawls.keys import CrawlSubset
-from cc_dagster.crawls.surt import host_name
-from cc_dagster.documents.extractors import names
 from cc_dagster.documents.options import ExtractionOptions
 from cc_dagster.documents.recipe import Recipe, make_recipe
-from cc_dagster.documents.stored_sites import with_sites_of_snapshot
 from cc_dagster.orchestration.advice import for_dagster
+from cc_dagster.orchestration.assets.changed_options import (
+    Difference,
+    differences_between,
+    former_publishers_of,
+    stored_recipes,
+)
 from cc_dagster.orchestration.assets.documents import documents_code_version
 from cc_dagster.orchestration.assets.named_query import NamedQuery
 from cc_dagster.orchestration.failures import as_failure
@@ -29,18 +32,11 @@ from cc_dagster.orchestration.recorded import Materialization, history_of, lates
 from cc_dagster.orchestration.removals import Removals
 from cc_dagster.orchestration.resource import destination_of
 from cc_dagster.store.base import Store, storage_errors
-from cc_dagster.store.snapshot_files import present_version, read_snapshot
+from cc_dagster.store.snapshot_files import present_version
 
 UP_TO_DATE = "No."  # as the value of `out_of_date`
 
 _CHECK = "partitions_are_current"
-
-
-class Difference(NamedTuple):
-    """How a partition differs from its definition. `is_usable` says that a corpus may read it even so."""
-
-    reason: str
-    is_usable: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,16 +53,31 @@ class DocumentsAsset:
 
     def differences(self, store: Store, made: Materialization) -> list[Difference]:
         """What these options would do otherwise than those of the materialization did."""
-        crawl_subset = CrawlSubset(max(SHIPPED_CRAWLS), self.product.subset or "")
         try:
-            wanted = make_recipe(crawl_subset, self.options, query=made.metadata.get("query"))
+            wanted = self._recipe(made)
         except InputError as error:
             return [Difference(for_dagster(str(error)).removesuffix("."))]
         if wanted.hash == made.metadata.get("recipe") or made.destination != store.root:
             return []
-        with storage_errors(store):
-            stored = _stored_recipe(store, made.version)
-        return list(_differences(stored, wanted)) if stored else []
+        stored = stored_recipes(store, made.version)
+        latest = [one for one in stored if one.hash == made.metadata.get("recipe")] or stored
+        return list(differences_between(latest[0], wanted)) if latest else []
+
+    def former_publishers(self, store: Store, made: Materialization) -> Difference | None:
+        """Whether a month of news holds sites that the domains have lost since.
+
+        With `days: new`, a run keeps the documents of discarded files, so materializing does not mend that.
+        """
+        is_narrowed = self.product.series.lists_grow and (self.options.domains or self.options.domains_from)
+        if not (is_narrowed and made.destination == store.root and self.is_of_this_definition(made)):
+            return None
+        try:
+            wanted = self._recipe(made)
+        except InputError:  # then `differences` says what is wrong
+            return None
+        if wanted.hash != made.metadata.get("recipe"):  # the launchpad chose the sites
+            return None
+        return former_publishers_of(stored_recipes(store, made.version), wanted.required_sites())
 
     def stale_marks(
         self, instance: dg.DagsterInstance, store: Store
@@ -103,6 +114,10 @@ class DocumentsAsset:
 
         return check
 
+    def _recipe(self, made: Materialization) -> Recipe:
+        crawl_subset = CrawlSubset(max(SHIPPED_CRAWLS), self.product.subset or "")
+        return make_recipe(crawl_subset, self.options, query=made.metadata.get("query"))
+
     def _held(self, instance: dg.DagsterInstance, store: Store) -> dict[str, Materialization]:
         removed = Removals(store)
         asset = self.product.asset
@@ -121,6 +136,9 @@ class DocumentsAsset:
             reasons.append(f"The query {self.query.name} has changed, so {self.query.name}_pages comes first")
         if not self.is_of_this_definition(made):
             reasons += [one.reason for one in self.differences(store, made)]
+        former = self.former_publishers(store, made)
+        if former and not former.is_usable:
+            reasons.append(former.reason)
         with storage_errors(store):
             if (
                 made.destination == store.root
@@ -138,64 +156,3 @@ def _result(reasons: Mapping[str, str]) -> dict[str, Any]:
         "severity": dg.AssetCheckSeverity.WARN,
         "metadata": {"summary": summary, "stale_partitions": len(stale)},
     }
-
-
-_RECIPES: dict[tuple[str, str], Recipe | None] = {}
-
-
-def _stored_recipe(store: Store, version: str) -> Recipe | None:
-    """The recipe of a snapshot, with its lists. None if it has no files, or is gone.
-
-    A sensor asks at every tick, and a whole crawl's snapshot is large, so the answers are kept.
-    """
-    if (store.root, version) not in _RECIPES:
-        try:
-            files, about = read_snapshot(store, "tree", version)
-        except NewerFormat:
-            raise
-        except InputError:  # whatever reads the partition says so
-            return None
-        record = about.get("recipe") if files.num_rows else None
-        _RECIPES[store.root, version] = record and with_sites_of_snapshot(files, Recipe.from_record(record))
-    return _RECIPES[store.root, version]
-
-
-def _differences(stored: Recipe, wanted: Recipe) -> Iterator[Difference]:
-    before, now = stored.options.as_json(), wanted.options.as_json()
-    for name in now:
-        is_up_to_the_query = name == "mime" and wanted.query
-        if before[name] != now[name] and not is_up_to_the_query:
-            yield Difference(f"`{name}` is now {_in_words(now[name])}, and was {_in_words(before[name])}")
-    if stored.domains != wanted.domains:
-        yield Difference(_change_of_domains(stored, wanted))
-    if stored.extractor != wanted.extractor and before["extractor"] == now["extractor"]:
-        versions = [names.age_order(one.extractor) for one in (stored, wanted)]
-        is_newer = versions[0] < versions[1]
-        age = "a newer" if is_newer else "an older"
-        if (stored.details, stored.mime) == (wanted.details, wanted.mime):  # or other libraries take part
-            yield Difference(f"The extractor has {age} version, {wanted.extractor}", is_usable=is_newer)
-    if stored.exclusions != wanted.exclusions:
-        earlier = stored.sites and stored.sites.exclusions
-        present = wanted.required_sites().exclusions
-        if not stored.exclusions or (earlier and present and present.includes(earlier)):
-            yield Difference("`exclude` has gained lines", is_usable=True)
-        else:
-            yield Difference("`exclude` has lost lines")
-
-
-def _change_of_domains(stored: Recipe, wanted: Recipe) -> str:
-    before, now = (
-        {*one.sites.domains.domains, *one.sites.domains.hosts} if one.sites else set()
-        for one in (stored, wanted)
-    )
-    if not (before and now):
-        return "It now takes only some domains" if now else "It now takes every domain"
-    changes = {"lost": before - now, "gained": now - before}
-    words = [f"{verb} {some_names(sorted(map(host_name, keys)))}" for verb, keys in changes.items() if keys]
-    return printable(f"The domains have {' and '.join(words) or 'changed'}")
-
-
-def _in_words(value: object) -> str:
-    if isinstance(value, list | tuple):
-        return ",".join(value) or "unset"
-    return str(value).lower()

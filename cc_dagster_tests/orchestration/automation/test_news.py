@@ -8,6 +8,8 @@ from cc_dagster.orchestration.component import definitions_of
 from cc_dagster.orchestration.ready_made import read_config
 from cc_dagster_tests.news.conftest import news  # noqa: F401
 from cc_dagster_tests.orchestration.automation.conftest import MONTHS, skip_message, tick
+from cc_dagster_tests.orchestration.conftest import failure, launchpad, shown
+from cc_dagster_tests.orchestration.test_changed_inputs import hosts, staleness_of
 from cc_dagster_tests.test_docs import DOCS, blocks_of
 
 
@@ -53,3 +55,43 @@ def test_the_manuals_config_file(news, instance, tmp_path):  # noqa: F811
     (made,) = result.get_asset_materialization_events()
     assert made.materialization.metadata["dagster/partition_row_count"].value == 1
     assert len(news.downloaded()) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("remedy", ["exclude", "days"])
+def test_a_removed_publisher_reaches_no_corpus_though_its_files_are_discarded(
+    news,  # noqa: F811
+    project,
+    tmp_path,
+    remedy,
+):
+    (excluded := tmp_path / "not.txt").write_text("other.example\n")
+    month = MONTHS[-1]
+
+    def define(*domains):
+        options = {"discard_sources": True, "extractor": "fast", "domains": domains, "exclude": excluded}
+        corpora = {"web": {"documents": "news_documents", "dedup": "none"}}
+        return project(subsets=["news"], news_selection={"days": "new"}, corpora=corpora, **options)
+
+    news.publish(0, 1)
+    define("zeit.example", "spiegel.example").materialize("news_documents", month)
+    news.publish(0, 2)
+    built = define("zeit.example")
+    (warning,) = (
+        one for one in shown(built.materialize("news_documents", month)["warnings"]) if "days" in one
+    )
+    assert f"with `days: {month}-01..{month}-02` in the launchpad." in warning
+    assert "It still has spiegel.example" in staleness_of(built, "news_documents")
+    assert f"news_documents {month}: It still has spiegel.example" in failure(built.run("web_corpus"))
+
+    news.downloaded()
+    if remedy == "exclude":
+        excluded.write_text("other.example\nspiegel.example\n")
+        built = define("zeit.example")
+    else:
+        built.materialize(
+            "news_documents", month, config=launchpad("news_documents", days=f"{month}-01..{month}-02")
+        )
+    assert "spiegel" not in built.materialize("news_documents", month)["preview"]
+    assert len(news.downloaded()) == (remedy == "days")
+    assert hosts(built) == ["www.zeit.example"] and staleness_of(built, "news_documents") is None
