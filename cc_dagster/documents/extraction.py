@@ -171,7 +171,7 @@ class ExtractionJob(SourcesJob[Extraction]):
         if self.sources.spares_discarded:
             self._finished.earlier = list(map(Finished, earlier))
         await self._read_sources(plan, run, DocumentReader(self.recipe))
-        if not run.shard:
+        if not (run.shard or self.sources.follows_the_news):  # the days `new` are never downloaded again
             for notice in earlier_recipe_notices(
                 self.store, self.recipe, self._earlier, self._collected.files
             ):

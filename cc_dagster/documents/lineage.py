@@ -87,7 +87,7 @@ def earlier_recipe_notices(
     """Say which discarded sources kept their documents. `others` and `counts` are by folder."""
     for folder, other in others.items():
         removal = f"`cc-dagster remove DEST --recipe {other.hash}`"
-        if counts[folder] and other.lineage == recipe.lineage:
+        if counts[folder]:
             can_be_forced = recipe.reads_html and other.extractor != recipe.extractor
             redo = (
                 f"add `--extractor {names.family(recipe.extractor)}`"

@@ -68,7 +68,7 @@ def body_of(record: UnpackedRecord) -> tuple[dict[str, str], bytes]:
     if headers.get("content-encoding", "identity") != "identity" or "transfer-encoding" in headers:
         if not all(map(importlib.util.find_spec, ("brotli", "w3lib"))):
             raise InputError(
-                "This body is compressed, and unpacking it needs the extra `html`. Install that."
+                "This body is compressed, and decompressing it needs the extra `html`. Install that."
             )
         from cc_dagster.documents.reading import payloads
         from cc_dagster.documents.reading.text import NotADocument

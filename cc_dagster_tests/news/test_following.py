@@ -59,7 +59,10 @@ def test_no_file_is_missed_over_a_pause_of_months(news, dest):
     planned = follow(dest, said, dry_run=True)
     assert list(planned.download.would_fetch) == since and news.downloaded() == []
     assert re.match(r"There are 5 days to catch up on.*: 5 files, about 4\.\d GB", said[0])
-    assert follow(dest).documents_new == 15 and news.downloaded() == since
+    caught_up = follow(dest)
+    assert caught_up.documents_new == 15 and news.downloaded() == since
+    (snapshot,) = (one for one in cc.status(dest).snapshots if one.data_version == caught_up.data_version)
+    assert (snapshot.files, snapshot.files_lacking) == (6, 0)
 
     late = news.publish(2, 28, hour=23)
     assert follow(dest).documents_new == 3 and news.downloaded() == late

@@ -93,14 +93,14 @@ def sharded_asset(namespace: Namespace, asset: JobAsset, options: AssetOptions) 
             step.run(lambda emit: run.plan(job, emit, arguments))
             step.announce(job.report())
 
-    def shard_op(index: int, later_round: Round | None = None) -> dg.OpDefinition:
+    def shard_op(number: int, later_round: Round | None = None) -> dg.OpDefinition:
         stem = f"{name}_{later_round.name}" if later_round else name
 
-        @dg.op(name=f"{stem}_shard_{index}", ins=after, out=nothing, **shared)
+        @dg.op(name=f"{stem}_shard_{number}", ins=after, out=nothing, **shared)
         def shard(context: dg.OpExecutionContext) -> None:
             with _early_step(context, namespace, asset) as (step, run):
                 job = _take_on(step, asset, run.arguments())
-                step.run(lambda emit: run.run_shard(job, (index, options.shards), emit, later_round))
+                step.run(lambda emit: run.run_shard(job, (number, options.shards), emit, later_round))
 
         return shard
 
@@ -129,10 +129,10 @@ def sharded_asset(namespace: Namespace, asset: JobAsset, options: AssetOptions) 
 
     def compose(**upstream: Any) -> Any:
         planned = plan(**upstream)
-        ended = [shard_op(index)(planned) for index in range(options.shards)]
+        ended = [shard_op(number)(planned) for number in range(options.shards)]
         for later_round in asset.later_rounds:
             ready = preparing_op(later_round)(ended) if later_round.is_prepared else ended
-            ended = [shard_op(index, later_round)(ready) for index in range(options.shards)]
+            ended = [shard_op(number, later_round)(ready) for number in range(options.shards)]
         return gather(ended)
 
     definition: dg.AssetsDefinition = dg.graph_asset(
