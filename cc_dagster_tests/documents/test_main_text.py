@@ -81,6 +81,7 @@ KATEX = (
         ),
         ('A<span hidden> secret</span><span class="sr-only"> aside</span> word', "A word"),
         ("Super<wbr>market and ship&shy;yard", "Supermarket and shipyard"),
+        ("1<sup>1</sup>/<sub>2</sub> cups, log<sub>2</sub>8, x<sup>2</sup>y", "1 1/2 cups, log_2 8, x^2 y"),
         ("He said <q>no</q>.", "He said “no”."),
         ("<ruby>港<rp>(</rp><rt>みなと</rt><rp>)</rp></ruby>へ", "港(みなと)へ"),
         ("<span>Price</span><span>$20</span><span>In stock</span>", "Price $20 In stock"),
@@ -161,6 +162,12 @@ def test_no_character_of_a_page_becomes_markup():
         '<section id="comments"><h2>Comments</h2><p>They start with a hash.</p></section>'
         '<section id="sharing"><h2>Sharing data</h2><p>Threads can do that.</p></section>',
         '<div id="cookies"><h2>Cookies</h2><p>A session keeps them.</p></div>',
+        f'<section class="social-impact"><h2>What it means</h2>{paragraphs(9)}</section>',
+        f'<div id="share-capital"><h2>Capital</h2>{paragraphs(9)}</div>',
+        '<button class="accordion">Hours</button><div style="display: none"><p>Nine to five.</p></div>',
+        '<ul><li><label><input type="checkbox"> Two eggs</label></li></ul>',
+        '<dl><dt class="author">Author</dt><dd class="author">Jo Bloggs</dd></dl>',
+        "<figure><pre>print(1)</pre><figcaption>The first program</figcaption></figure>",
         "<details><summary>Is it free?</summary>Yes.</details>",
         '<h3><button aria-expanded="false">Dogs</button></h3><div role="region" hidden>Welcome.</div>',
         '<aside class="admonition note"><p>Note</p><p>Mind the gap.</p></aside>',
@@ -195,6 +202,15 @@ def test_an_article_in_several_containers_is_whole_from_its_headline_on():
     )
     text = text_of(f'<div class="top"><h1>The pier</h1><p class="intro">{sentence(0)}</p></div>{body}')
     assert text.splitlines() == ["The pier", *map(sentence, range(13)), "Later", sentence(13)]
+
+
+@pytest.mark.parametrize("name", ["entry-content", "more-text"])
+def test_a_further_container_is_kept_with_its_short_lines(name):
+    first = f'<div class="entry-content">{paragraphs(*range(20))}</div><div class="advert">Buy boats</div>'
+    text = text_of(
+        f'<div>{first}<div class="{name}">{paragraphs(20, 21)}<ul><li>Oars</ul>The end.</div></div>'
+    )
+    assert text.splitlines() == [*map(sentence, range(22)), "- Oars", "The end."]
 
 
 def test_content_that_react_streams_is_put_in_its_place():

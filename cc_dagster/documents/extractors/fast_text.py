@@ -17,19 +17,10 @@ _SHORT_TEXT = re.compile(
 _PILCROW = "¶"
 
 
-def fast_text(page: str) -> tuple[str, list[tuple[str, str]]]:
-    """The text, and the name and content of each <meta>."""
+def fast_text(page: str) -> str:
     tree = parse_within_bounds(_SHORT_TEXT.sub(_padded, page))
     text = extract_plain_text(tree, main_content=True, list_bullets=False, alt_texts=False)
-    metas = tree.document.get_elements_by_tag_name("meta") if tree.document else ()
-    fields = [
-        (
-            (meta.getattr("name") or meta.getattr("http-equiv") or "").strip().lower(),
-            meta.getattr("content") or "",
-        )
-        for meta in metas
-    ]
-    return text.replace(_PADDING, ""), fields
+    return text.replace(_PADDING, "")
 
 
 def _padded(found: re.Match[str]) -> str:

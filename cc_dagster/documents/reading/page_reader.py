@@ -3,10 +3,12 @@
 Each extractor is imported when it is first needed, so that a worker loads only its own libraries.
 """
 
-import contextlib
 import io
+import re
 from dataclasses import replace
 from typing import Self
+
+from turbohtml import Document as Tree
 
 from cc_dagster.core.gzips import GZIP_MAGIC
 from cc_dagster.documents.document import Document
@@ -21,9 +23,11 @@ from cc_dagster.documents.reading.responses import Response, responses_in, unwan
 from cc_dagster.documents.reading.text import BAD_RECORD_ERRORS, DocumentOrReason, NotADocument
 from cc_dagster.sources.records import records_in
 
+_META = re.compile(r"<meta\s[^<>]*+>", re.IGNORECASE)
+
 
 class PageReader:
-    """`version` is an extractor's own, such as `main/1`. Without `types` it reads only HTML."""
+    """`version` is an extractor's own, such as `main/2`. Without `types` it reads only HTML."""
 
     def __init__(self, version: str, types: tuple[str, ...] = (), *, details: bool = False) -> None:
         self._version = version
@@ -81,26 +85,27 @@ class PageReader:
             return replace(document, text=page.replace("\r\n", "\n"))
         if names.family(self._version) == "fast":
             return self._by_resiliparse(document, page, response)
-        return self._by_trafilatura(document, page, response)
+        from cc_dagster.documents.extractors.main_text import main_text
+
+        tree = parse_page(page)
+        document = self._described(document, tree, response)
+        return replace(document, text=main_text(tree, markdown=names.family(self._version) == "markdown"))
 
     def _by_resiliparse(self, document: Document, page: str, response: Response) -> Document:
         from cc_dagster.documents.extractors.fast_text import fast_text
 
-        text, fields = fast_text(page)
-        document = replace(document, text=text, opt_out=opt_outs([*response.headers, *fields]))
-        if self._details:
-            with contextlib.suppress(NotADocument):
-                return with_details(document, parse_page(page))
+        document = replace(document, text=fast_text(page))
+        metas = parse_page("".join(_META.findall(page)))  # it spares most pages a second parse
+        if self._details or opt_outs(meta_fields(metas)):
+            try:
+                return self._described(document, parse_page(page), response)
+            except NotADocument:
+                return replace(document, opt_out=opt_outs([*response.headers, *meta_fields(metas)]))
         return document
 
-    def _by_trafilatura(self, document: Document, page: str, response: Response) -> Document:
-        from cc_dagster.documents.extractors.main_text import main_text
-
-        tree = parse_page(page)
+    def _described(self, document: Document, tree: Tree, response: Response) -> Document:
         document = replace(document, opt_out=opt_outs([*response.headers, *meta_fields(tree)]))
-        if self._details:
-            document = with_details(document, tree)
-        return replace(document, text=main_text(tree, markdown=names.family(self._version) == "markdown"))
+        return with_details(document, tree) if self._details else document
 
 
 def read_one_record(record: bytes, extractor: str | None = None) -> DocumentOrReason:

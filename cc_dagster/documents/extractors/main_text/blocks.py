@@ -83,6 +83,10 @@ class Block:
             next(part for part in self.part.lineage() if part.tag == "table") if self.kind == "row" else None
         )
 
+    @property
+    def has_button(self) -> bool:
+        return bool(self.linked) and any(run.style & CONTROL for run in self.runs)
+
     def is_prose(self, least: int) -> bool:
         """Whether it has at least so many characters, is no heading, and is not mostly links."""
         return self.size >= least and self.linked <= self.unlinked and self.kind != "heading"

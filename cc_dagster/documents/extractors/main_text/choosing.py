@@ -9,12 +9,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from itertools import islice
 
-from cc_dagster.documents.extractors.main_text.blocks import CONTROL, Block, Page, Part, totals
+from cc_dagster.documents.extractors.main_text.blocks import Block, Page, Part, totals
 from cc_dagster.documents.extractors.main_text.furniture import Doubt, Furniture
 from cc_dagster.documents.extractors.main_text.outline import chosen_by_trafilatura
 
 # Sizes in characters.
 _PHRASE = 30
+_CLAUSE = 60
 _SENTENCE = 80
 _PARAGRAPH = 150
 _SHORT_TEXT = 1500
@@ -22,6 +23,8 @@ _SHORT_TEXT = 1500
 _SHARE_OF_THE_REGION = 0.85
 _SHARE_OF_A_SHAPE = 0.25
 _FEWEST_CARDS = 6
+_NEAREST_PARTS = 3
+_NEARBY = 6  # blocks
 _FARTHEST_HEADLINE = 40  # blocks before the text
 _VARYING_CLASS = re.compile(r"\d|^(?:odd|even|first|last|alt)$")
 
@@ -38,6 +41,7 @@ def main_content(page: Page) -> list[Block]:
     choice.fill_manual()
     choice.complete_tables()
     choice.complete_lists()
+    choice.add_captions()
     choice.drop_buttons_and_copies()
     choice.match_headings()
     return choice.blocks()
@@ -117,23 +121,41 @@ class _Choice:
         if not self._kept:
             return
         kept_size = self._kept_size()
-        least = _SHARE_OF_THE_REGION * kept_size(self._page.parts[0])
-        region = next(part for part in reversed(self._page.parts) if kept_size(part) >= least)
+        most = _SHARE_OF_THE_REGION * kept_size(self._page.parts[0])
+        region = next(part for part in reversed(self._page.parts) if kept_size(part) >= most)
         self._kept = {
             number
             for number in self._kept
             if number in region.numbers
             or (not self._doubts[number] and self._blocks[number].linked <= self._blocks[number].unlinked)
         }
+        around = next(filter(_is_main, region.lineage()), None)
+        self._add_further_containers(around or list(islice(region.lineage(), _NEAREST_PARTS))[-1])
         prose = [number for number in self._kept if self._is_sound_prose(number, _SENTENCE)]
         stretch = range(min([region.start, *prose]), max([region.end, *prose]))
         self._kept.update(number for number in stretch if self._reads_as_content(number))
-        around = next(filter(_is_main, region.lineage()), region)
         self._kept.update(
             number
-            for number in around.numbers
+            for number in (around or region).numbers
             if self._is_sound_prose(number, 1 if self._blocks[number].kind == "code" else _PARAGRAPH)
         )
+
+    def _add_further_containers(self, around: Part) -> None:
+        """A text also goes on in a neighbour of another name, if that is mostly paragraphs."""
+        paragraphs = defaultdict(list)
+        for number in around.numbers:
+            block = self._blocks[number]
+            if block.part.tag == "p" and block.part.parent and self._is_sound_prose(number, _CLAUSE):
+                paragraphs[block.part.parent].append(number)
+        for container, numbers in paragraphs.items():
+            if len(numbers) > 1 or container.tag == "section" or numbers[0] in self._kept:
+                own = [
+                    n
+                    for n in container.numbers
+                    if container in islice(self._blocks[n].part.lineage(), _NEAREST_PARTS)
+                ]
+                if 2 * self._size(numbers) > self._size(own):
+                    self._kept.update(filter(self._reads_as_content, own))
 
     def add_headline_and_lead(self) -> None:
         if not self._kept:
@@ -148,7 +170,7 @@ class _Choice:
                 return
 
     def fill_manual(self) -> None:
-        """In a text with listings of code, short lines, links and captions are content too."""
+        """In a text with listings of code, short lines and links are content too."""
         listings = [number for number in self._kept if self._blocks[number].kind == "code"]
         if not listings or self._page.is_forum:
             return
@@ -157,15 +179,18 @@ class _Choice:
         end = max(self._kept) + 1
         for number in range(min(self._kept), max(whole.end, end) if whole else end):
             block = self._blocks[number]
-            if block.part.tag == "figcaption" and block.part.parent:
-                if self._kept.intersection(block.part.parent.numbers):
-                    self._kept.add(number)
-            elif self._reads_as_content(number) or (
+            if self._reads_as_content(number) or (
                 not self._doubts[number]
                 and block.part.tag == "p"
                 and self._blocks[number - 1].kind == "heading"
             ):
                 self._kept.add(number)
+
+    def add_captions(self) -> None:
+        """Adds those of tables, listings and quotations. That of a picture means little without it."""
+        for part in self._page.parts:
+            if part.tag == "figcaption" and part.parent and not self._kept.isdisjoint(part.parent.numbers):
+                self._kept.update(n for n in part.numbers if self._doubts[n] <= Doubt.ASIDE)
 
     def complete_tables(self) -> None:
         tables = {self._blocks[number].table for number in self._kept} - {None}
@@ -202,9 +227,9 @@ class _Choice:
             elif block.kind != "text":
                 is_dropped = False
             elif block.size < _PHRASE and not block.unlinked:
-                is_dropped = counts[block.text] > 2 or any(run.style & CONTROL for run in block.runs)
+                is_dropped = counts[block.text] > 2 or block.has_button
             else:
-                is_dropped = block.size > 2 * _PHRASE and first is not block and _is_a_copy(block, first)
+                is_dropped = block.size > _CLAUSE and first is not block and _is_a_copy(block, first)
             if is_dropped:
                 self._kept.discard(number)
             previous = block
@@ -239,9 +264,7 @@ class _Choice:
 
     def _can_head_the_next(self, number: int) -> bool:
         """A heading that is a link must lie amid the text, as the site's logo does not."""
-        is_amid = self._blocks[number].unlinked or not self._kept.isdisjoint(
-            range(number - _FEWEST_CARDS, number)
-        )
+        is_amid = self._blocks[number].unlinked or not self._kept.isdisjoint(range(number - _NEARBY, number))
         return bool(is_amid) and self._doubts[number] <= min(self._doubts[number + 1], Doubt.ASIDE)
 
     def _reads_as_content(self, number: int) -> bool:
@@ -279,7 +302,7 @@ def _shape(block: Block) -> tuple[tuple[str, tuple[str, ...]], ...]:
     """The tags and classes of the nearest parts around a block."""
     return tuple(
         (part.tag, tuple(name for name in part.classes.split() if not _VARYING_CLASS.search(name)))
-        for part in islice(block.part.lineage(), 3)
+        for part in islice(block.part.lineage(), _NEAREST_PARTS)
     )
 
 

@@ -25,7 +25,7 @@ from cc_dagster.documents.extractors.main_text.blocks import (
 from cc_dagster.documents.extractors.main_text.code import code_of, language_of
 from cc_dagster.documents.extractors.main_text.formulas import formula, subscript, superscript
 from cc_dagster.documents.extractors.main_text.tables import Grid, holds_code, holds_data
-from cc_dagster.documents.extractors.main_text.unseen import drop_unseen, is_hidden
+from cc_dagster.documents.extractors.main_text.unseen import drop_unseen, is_hidden, opens_a_panel
 
 _BLOCK_TAGS = frozenset(
     """
@@ -176,10 +176,12 @@ class _Cutter:
             return self._open_block(element, tag)
         if tag == "a":
             self._style |= LINK * _leads_away(element, in_heading=bool(self._level))
-        elif tag == "button" and (self._level or element.text.rstrip().endswith("?")):
-            self._style &= ~CONTROL  # it opens a section, whose title it is
+        elif tag == "button" and (self._level or opens_a_panel(element)):
+            self._style &= ~CONTROL  # it is a section's title
+        elif tag == "label" and self._part.tag == "li" and element.closest("article"):
+            self._style &= ~CONTROL  # it is an item to tick off
         elif tag in ("sup", "sub"):
-            return partial(self._close_script, tag, self._runs, len(self._runs))
+            return partial(self._close_script, element, self._runs, len(self._runs))
         elif tag == "q":
             self._runs.append(Run("“", self._style))
             return lambda: self._runs.append(Run("”", self._style))
@@ -267,14 +269,18 @@ class _Cutter:
         self._runs = []
         self._close_part()
 
-    def _close_script(self, tag: str, runs: list[Run], start: int) -> None:
+    def _close_script(self, element: Element, runs: list[Run], start: int) -> None:
         whole = "".join(run.text for run in runs[start:])
         text = shown(whole)
         if runs is not self._runs or not text or len(text) > _LONGEST_SCRIPT:
             return
         before = runs[start - 1].text[-1:] if start else ""
         is_link = any(run.style & LINK for run in runs[start:]) and (len(text) < 4 or text.isdigit())
-        written = superscript(text, before, is_link=is_link) if tag == "sup" else subscript(text, before)
+        after = element.next_sibling.text[:1] if element.next_sibling else ""
+        if element.tag == "sup":
+            written = superscript(text, before, after, is_link=is_link)
+        else:
+            written = subscript(text, before, after)
         runs[start:] = [Run(written + " " * whole[-1].isspace(), self._style)]
 
     def _end_block(self) -> None:

@@ -14,25 +14,32 @@ _NOT_SHOWN = ("annotation", "annotation-xml", "mphantom")
 _SCRIPTS = {"msup": "^", "mover": "^", "msub": "_", "munder": "_", "msubsup": "_^", "munderover": "_^"}
 _SEPARATORS = {"mtable": "; ", "mtr": ", ", "mfenced": ", "}
 _RELATIONS = frozenset("=<>≤≥≠≈≡→")
+_FRACTION_BARS = ("/", "\u2044")
 _DEEPEST = 40
 
 
-def superscript(text: str, before: str, *, is_link: bool) -> str:
-    """`10^6` for an exponent, and `[3]` for a link to a note. `before` is the character that precedes it."""
+def superscript(text: str, before: str, after: str, *, is_link: bool) -> str:
+    """`10^6` for an exponent, and `[3]` for a link to a note. It stands between these two characters."""
     if _IS_CLEAR_AS_IT_IS.fullmatch(text) and not (text.startswith("(") and before.isdigit()):
         return text
     if is_link:
         return f"[{text}]"
     if (before.isdigit() and _ORDINAL_ENDING.fullmatch(text)) or (not before and text.isalpha()):
         return text
-    return f"^{_as_one(text)}"
+    if text.isdigit() and after in _FRACTION_BARS and not before.isalpha():
+        return " " * before.isdigit() + text
+    return f"^{_as_one(text)}" + " " * (after.isascii() and after.isalnum())
 
 
-def subscript(text: str, before: str) -> str:
+def subscript(text: str, before: str, after: str) -> str:
     """`x_i` and `101_2`, but `H2O`, as it is usually typed."""
-    if not before.strip() or (text.isdigit() and not before.isdigit()) or not re.search(r"\w", text):
+    if (
+        not before.strip()
+        or (text.isdigit() and not before.isdigit() and not after.isdigit())
+        or not re.search(r"\w", text)
+    ):
         return text
-    return f"_{_as_one(text)}"
+    return f"_{_as_one(text)}" + " " * (after.isascii() and after.isalnum())
 
 
 def formula(math: Element) -> tuple[str, str]:

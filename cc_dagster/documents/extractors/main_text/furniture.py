@@ -85,6 +85,8 @@ class Furniture:
     def __init__(self, page: Page) -> None:
         self._page = page
         self._prose = totals(block.unlinked for block in page.blocks)
+        self._linked = totals(block.linked for block in page.blocks)
+        self._buttons = totals(block.has_button for block in page.blocks)
         self._headlines = totals(block.level == 1 for block in page.blocks)
         self._first_paragraph = next(
             (n for n, block in enumerate(page.blocks) if block.is_prose(_PARAGRAPH)), 0
@@ -128,10 +130,19 @@ class Furniture:
         """A section about comments or navigation is named after its subject, and is none of those."""
         doubt = _doubt_in(name[:500]) if name else Doubt.NONE
         first = self._page.blocks[part.start]
-        if not doubt or (is_id and (part.tag == "dt" or (first.kind == "heading" and first.part is part))):
+        if not doubt or (doubt == Doubt.ASIDE and part.tag in ("dt", "dd")):
+            return Doubt.NONE
+        if is_id and (part.tag == "dt" or (first.kind == "heading" and first.part is part)):
             return Doubt.NONE
         if first.kind != "heading":
             return doubt
+        is_plain_text = 10 * self._linked(part) < self._prose(part) and not self._buttons(part)
+        if (
+            doubt <= Doubt.FURNITURE
+            and is_plain_text
+            and (is_id or (part.tag == "section" and doubt == Doubt.ASIDE))
+        ):
+            return Doubt.NONE
         if is_id and self._sections[self._kind_of_section(part)] > 1:
             is_document = part.tag == "section" or "sect" in part.classes
             if is_document and not any(_doubt_in(inner.classes) == doubt for inner in self._within(part)):

@@ -2,7 +2,7 @@
 
 import re
 
-from cc_dagster.documents.extractors.main_text.blocks import CONTROL, Block, Page, Part, totals
+from cc_dagster.documents.extractors.main_text.blocks import Block, Page, Part, totals
 
 _COOKIES = re.compile(r"cookie|çerez|ciastecz|eväste|kakor\b|куки\b|sütike?t")
 _OF_A_SITE = re.compile(
@@ -34,7 +34,7 @@ def notices_by_wording(page: Page) -> set[Part]:
     prose = totals(block.unlinked for block in blocks)
     of_notices = totals(block.size * is_so for block, is_so in zip(blocks, worded, strict=True))
     headlines = totals(block.level == 1 for block in blocks)
-    buttons = totals(any(run.style & CONTROL for run in block.runs) for block in blocks)
+    buttons = totals(block.has_button for block in blocks)
 
     def is_box(part: Part) -> bool:
         is_small = prose(part) <= _SMALL_BOX and part.tag not in ("body", "main")

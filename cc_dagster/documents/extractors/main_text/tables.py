@@ -13,7 +13,9 @@ _MOST_SPANNED = 30  # columns, in one row
 def holds_data(table: Element) -> bool:
     if table.attr("role") == "presentation" or table.select_one(_ONLY_IN_LAYOUTS):
         return False
-    if not table.select_one("tr + tr, thead + tbody") or not table.select_one(":is(td, th) + :is(td, th)"):
+    if not table.select_one(":is(td, th) + :is(td, th)"):
+        return False
+    if not table.select_one("tr + tr, thead + tbody") and table.find(["br", "div", "p", "ul"]):
         return False
     longest = _LONGEST_CELL if table.find("th") else _LONGEST_CELL_WITHOUT_HEADER
     return not any(

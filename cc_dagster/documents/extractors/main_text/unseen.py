@@ -18,6 +18,7 @@ _SIGN_OF_A_LINK = re.compile("[\\s¶#§🔗⚓\u200b\ue000-\uf8ff]+")
 _HIDING_STYLE = re.compile(r"display:\s*none|visibility:\s*hidden", re.IGNORECASE)
 
 _PANEL = re.compile(r"accordion|answer|faq|collaps|tab[-_s]*(?:pane|content)|toggle[-_]*content|spoiler")
+_OPENER = re.compile("accordion|collapsible|faq")
 _LONGEST_EMOJI = 8
 
 
@@ -52,9 +53,16 @@ def is_hidden(element: Element) -> bool:
     style = element.attr("style")
     if element.attr("hidden") in (None, "until-found") and not (style and _HIDING_STYLE.search(style)):
         return False
+    before = next((node for node in element.previous_siblings if isinstance(node, Element)), None)
+    if before and before.tag == "button" and opens_a_panel(before):
+        return False
     return element.attr("role") not in ("tabpanel", "region") and not _PANEL.search(
         element.attr("class") or ""
     )
+
+
+def opens_a_panel(button: Element) -> bool:
+    return button.text.rstrip().endswith("?") or bool(_OPENER.search(button.attr("class") or ""))
 
 
 def _place_streamed(body: Element) -> None:
