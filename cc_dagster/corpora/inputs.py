@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 
 from cc_dagster.core.disk_list import DiskList, in_groups
 from cc_dagster.core.errors import InputError
@@ -58,12 +59,9 @@ class Inputs:
         return spans
 
     @property
-    def detailed_recipes(self) -> set[str]:
-        return {recipe_hash for recipe_hash, recipe in self.recipes.items() if recipe.details}
-
-    @property
-    def has_details(self) -> bool:
-        return bool(self.detailed_recipes)
+    def schema(self) -> pa.Schema:
+        """The columns that any of the documents have."""
+        return max((recipe.schema for recipe in self.recipes.values()), key=len)
 
     def with_sites(self, store: Store, rebuilt: "Inputs | None") -> "Inputs":
         """With each recipe's domains and exclusions, which a lock file needs."""

@@ -33,6 +33,7 @@ from cc_dagster.corpora.work.tasks import TaskPool, open_pool
 from cc_dagster.corpora.work.workspace import Workspace
 from cc_dagster.crawls.exclusions import Exclusions
 from cc_dagster.documents.recipe import Recipe
+from cc_dagster.documents.schema import SCHEMA
 from cc_dagster.inventory.graph import Inventory
 from cc_dagster.jobs.job import Job, Plan, Run
 from cc_dagster.jobs.takedowns import read_takedowns
@@ -65,7 +66,7 @@ class CorpusJob(Job[Corpus]):
         check_name(self.name)
         if self.steps.where:
             check_where(self.steps.where)
-        self.has_details = False  # known once it has worked, as the files are
+        self.columns = SCHEMA  # known once it has worked, as the files are
         self.input_files: Sequence[Input] = ()
         self._report: Corpus | None = None
         self._exclusions: Exclusions | None = None
@@ -91,7 +92,7 @@ class CorpusJob(Job[Corpus]):
             "recipes": [recipe.record() for recipe in inputs.recipes.values()],
             "exclusions": exclusions.as_text(),
             "safeguards": safeguards,
-            "planned": {step.name: await step.plan(self.store, inputs.has_details, run) for step in steps},
+            "planned": {step.name: await step.plan(self.store, inputs.schema, run) for step in steps},
             "block_bytes": block_bytes(report.bytes_read, self.shards, workers),
             "token": uuid.uuid4().hex,
             "steps": self._outline(),
@@ -104,7 +105,7 @@ class CorpusJob(Job[Corpus]):
     async def work(self, plan: Plan, run: Run) -> None:
         recipes = {record["hash"]: Recipe.from_record(record) for record in plan.options["recipes"]}
         inputs = Inputs(await offload(_files_of, plan), recipes)
-        self.has_details = inputs.has_details
+        self.columns = inputs.schema
         self.input_files = inputs.files
         await offload(self.store.prepare)
         takedowns = await offload(read_takedowns, self.store)

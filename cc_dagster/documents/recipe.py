@@ -7,6 +7,8 @@ from dataclasses import MISSING, dataclass, field, fields, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
+import pyarrow as pa
+
 from cc_dagster.core.errors import InputError, NewerFormat
 from cc_dagster.core.events import OnEvent, ignore
 from cc_dagster.core.wording import printable
@@ -14,8 +16,10 @@ from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.documents.extractors import names
 from cc_dagster.documents.language_watch import require_language_data
 from cc_dagster.documents.options import ExtractionOptions
+from cc_dagster.documents.schema import schema_of
 from cc_dagster.documents.sites import Sites, describe_domains, read_sites
 
+_WITHOUT_OPT_OUT = ("html/1", "html/2", "main/1", "markdown/1", "fast/1")
 _HTML_SUBSETS = ("warc", "pages")
 
 
@@ -78,6 +82,13 @@ class Recipe:
     @property
     def reads_html(self) -> bool:
         return names.family(self.extractor) in names.CURRENT
+
+    @property
+    def schema(self) -> pa.Schema:
+        """The columns of its documents."""
+        return schema_of(
+            self.details, from_responses=self.reads_html and self.version not in _WITHOUT_OPT_OUT
+        )
 
     @property
     def has_lists(self) -> bool:

@@ -35,15 +35,3 @@ def schema_of(details: bool, *, from_responses: bool = False) -> pa.Schema:
     if details:
         return DETAILED_SCHEMA
     return SCHEMA.append(_OPT_OUT) if from_responses else SCHEMA
-
-
-def with_detail_columns(rows: pa.Table) -> pa.Table:
-    """Rows that were extracted without details get nulls."""
-    for column in DETAILS:
-        if column.name not in rows.column_names:
-            rows = rows.append_column(column, pa.nulls(rows.num_rows, column.type))
-    return rows
-
-
-def has_details(schema: pa.Schema) -> bool:
-    return set(DETAILS.names) <= set(schema.names)

@@ -18,6 +18,7 @@ from cc_dagster_tests.corpora.helpers import (
     ledger,
     prose,
     record_id,
+    rows,
     store_pages,
     urls,
     versions,
@@ -218,6 +219,10 @@ def test_headers_opt_out_without_details_and_other_documents_count_as_unchecked(
     assert result.dropped_by_reason["opted_out"] == {f"the page: {name}": 1 for name in list(headers)[:3]}
     assert "Kept unchecked for the page's own opt-out, such as noai: 1 document." in summarize(result)
     assert "For 1 of the corpus's documents, it is not known" in card(result)
+    marked = cc.corpus(
+        dest, "marked", recipes=recipes, where="list_contains(opt_out, 'noai') OR opt_out IS NULL"
+    )
+    assert sorted(str(row["opt_out"]) for row in rows(marked)) == ["None", "['noai']"]
 
 
 def captured(host, text="", status=200, redirect=None, scheme="https"):
@@ -226,8 +231,8 @@ def captured(host, text="", status=200, redirect=None, scheme="https"):
 
 def fetched(dest, crawl):
     files = dest.glob(f"pages/crawl={crawl}/*/*.parquet")
-    rows = (row for file in files for row in pq.ParquetFile(file).read().to_pylist())
-    return sorted((row["url"].removesuffix(".example/robots.txt"), row["fetch_status"]) for row in rows)
+    held = (row for file in files for row in pq.ParquetFile(file).read().to_pylist())
+    return sorted((row["url"].removesuffix(".example/robots.txt"), row["fetch_status"]) for row in held)
 
 
 @pytest.mark.parametrize(
@@ -313,10 +318,10 @@ def test_each_hosts_newest_usable_record_counts_among_several_crawls(origin, des
 
 def test_a_part_of_the_subset_is_completed_and_the_cost_of_many_records_is_said(origin, dest, monkeypatch):
     store_pages(dest, {f"https://{host}.example/": host for host in "abcd"})
-    rows = origin.add_indexed_crawl(
+    indexed = origin.add_indexed_crawl(
         NEWER, [captured(host, CLOSED * (host != "a")) for host in "abcd"], files=4
     )
-    origin.put_list(NEWER, "robotstxt", [row["warc_filename"] for row in rows])
+    origin.put_list(NEWER, "robotstxt", [row["warc_filename"] for row in indexed])
     cc.fetch(NEWER, "robotstxt", dest, selection=cc.Selection(limit=1), settings=origin.settings())
     monkeypatch.setattr("cc_dagster.queries.robots._REQUESTS_WORTH_A_NOTICE", 3)
     monkeypatch.setattr("cc_dagster.corpora.robots.finding._ADDRESSES_FOR_A_QUERY", 2)
@@ -328,10 +333,10 @@ def test_a_part_of_the_subset_is_completed_and_the_cost_of_many_records_is_said(
 
 def test_without_the_records_nothing_is_built(origin, dest):
     store_pages(dest, {f"https://{host}.example/": host for host in "ab"})
-    rows = origin.add_indexed_crawl(NEWER, [captured("a"), captured("b", CLOSED)], files=1)
+    indexed = origin.add_indexed_crawl(NEWER, [captured("a"), captured("b", CLOSED)], files=1)
     with pytest.raises(cc.InputError, match="There is no crawl 'CC-MAIN-2024-14'"):
         cc.corpus(dest, "web", opt_outs="CC-MAIN-2024-14", settings=origin.settings())
-    key = rows[0]["warc_filename"]
+    key = indexed[0]["warc_filename"]
     body = origin.get(key)
     origin.put(key, bytes(len(body)))
     with pytest.raises(cc.IncompleteError, match=f"The opt-outs need robots.txt records of {NEWER}"):

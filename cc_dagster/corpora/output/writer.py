@@ -19,7 +19,7 @@ from cc_dagster.corpora.work.row_reader import Edit, RowReader, StoredEdit, span
 from cc_dagster.corpora.work.share import Share
 from cc_dagster.corpora.work.table import DocumentTable
 from cc_dagster.corpora.work.tasks import Task
-from cc_dagster.documents.schema import DETAILS, SCHEMA as DOCUMENT_SCHEMA, schema_of
+from cc_dagster.documents.schema import SCHEMA as DOCUMENT_SCHEMA
 from cc_dagster.inventory.holding import StoredFile
 from cc_dagster.store.base import Store
 from cc_dagster.store.formats import Format
@@ -39,8 +39,8 @@ _NEW_TEXTS = pa.schema({"number": pa.int64(), "text_hash": pa.binary()})
 _REPEATING_COLUMNS = ["language", "languages.list.element", "file_path", "crawl", "duplicates"]
 
 
-def corpus_schema(details: bool) -> pa.Schema:
-    return pa.schema([*SCHEMA, *DETAILS]) if details else SCHEMA
+def corpus_schema(of_documents: pa.Schema) -> pa.Schema:
+    return pa.schema([*SCHEMA, *(column for column in of_documents if column.name not in SCHEMA.names)])
 
 
 class DataFile(NamedTuple):
@@ -124,18 +124,18 @@ async def write_data_files(
     present = await offload(share.store.list, staged)
     lacking = [file for file in share.own(planned) if f"{staged}/{file.name}" not in present]
     share.meter.begin("writing", len(lacking), "files")
-    shared = share.stored(edits), share.inputs.has_details, share.versions.name, staged
+    shared = share.stored(edits), share.inputs.schema, share.versions.name, staged
     await share.each(_write_data_file, [Task(1, file.size, (file, *shared)) for file in lacking])
 
 
 def _write_data_file(
-    store: Store, planned: DataFile, edits: Sequence[StoredEdit], details: bool, corpus: str, staged: str
+    store: Store, planned: DataFile, edits: Sequence[StoredEdit], columns: pa.Schema, corpus: str, staged: str
 ) -> None:
     """Write one file, which appears once it is whole. This runs in a worker."""
     numbers, duplicates, sizes = (column.to_numpy() for column in read_pack(store, planned.rows).columns)
     files = inputs_in(read_pack_in_pieces(store, planned.inputs))
-    reader = RowReader(store, files, schema_of(details).names, edits)
-    schema = corpus_schema(details)
+    reader = RowReader(store, files, columns.names, edits)
+    schema = corpus_schema(columns)
     with Versions(store, corpus).temporary_file() as temporary:
         with pq.ParquetWriter(
             temporary,

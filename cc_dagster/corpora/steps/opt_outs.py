@@ -46,7 +46,7 @@ class OptOuts(Step):
         """Those that were there when the run was planned."""
         return [records.RobotsFile(*file) for file in self.planned["files"]]
 
-    async def plan(self, store: Store, has_details: bool, run: Run) -> dict[str, Any]:
+    async def plan(self, store: Store, columns: pa.Schema, run: Run) -> dict[str, Any]:
         named = str(self.options.opt_outs)
         if self.locked:
             return {"crawls": self.locked.crawls or [named], "files": []}

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.events import OnEvent
 from cc_dagster.core.reports.corpus import Corpus
@@ -108,7 +110,7 @@ class Step:
         """Its class's name in snake case, under which plans and lock files know it."""
         return re.sub("(?<=.)(?=[A-Z])", "_", type(self).__name__).lower()
 
-    async def plan(self, store: Store, has_details: bool, run: Run) -> Any:
+    async def plan(self, store: Store, columns: pa.Schema, run: Run) -> Any:
         """Decide, as JSON values, what all shards must agree on. Raises InputError if it cannot work."""
 
     def reads(self) -> Collection[Target]:

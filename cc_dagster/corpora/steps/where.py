@@ -13,7 +13,7 @@ from cc_dagster.corpora.work.passes import Batch, Pass, run_pass
 from cc_dagster.corpora.work.row_reader import POSITION, with_hosts
 from cc_dagster.corpora.work.share import Share
 from cc_dagster.documents.conditions import check_condition, passes
-from cc_dagster.documents.schema import DETAILS, schema_of
+from cc_dagster.documents.schema import DETAILED_SCHEMA, DETAILS
 from cc_dagster.jobs.job import Round, Run
 from cc_dagster.store.base import Store
 
@@ -28,9 +28,8 @@ class Where(Step):
         self.is_on = bool(self.condition)
         self.meanings = {WHERE: f"Rows that fail {as_code(self.condition)}."}
 
-    async def plan(self, store: Store, has_details: bool, run: Run) -> None:
-        if not has_details:
-            await offload(partial(check_where, self.condition, details=False))
+    async def plan(self, store: Store, columns: pa.Schema, run: Run) -> None:
+        await offload(check_where, self.condition, columns)
 
     async def work(self, share: Share) -> None:
         await run_pass(share, self._pass())
@@ -46,10 +45,11 @@ class Where(Step):
         return Pass(self.name, "applying the condition", failing, POSITION, self.earlier_edits)
 
 
-def check_where(condition: str, details: bool = True) -> None:
-    """Raises InputError unless a corpus can use the condition."""
-    columns = pa.schema([*schema_of(details), ("crawl", pa.string()), ("host", pa.string())])
-    hint = "" if details else f"{', '.join(DETAILS.names)} need documents extracted with --details."
+def check_where(condition: str, of_documents: pa.Schema = DETAILED_SCHEMA) -> None:
+    """Raises InputError unless a corpus of documents with these columns can use the condition."""
+    columns = pa.schema([*of_documents, ("crawl", pa.string()), ("host", pa.string())])
+    lacking = [name for name in DETAILS.names if name not in columns.names]
+    hint = f"{', '.join(lacking)} need documents extracted with --details." if lacking else ""
     check_condition(condition, columns, hint)
 
 

@@ -21,7 +21,6 @@ from cc_dagster.corpora.work.cache import (
 from cc_dagster.corpora.work.row_reader import POSITION, Edit, RowReader, StoredEdit
 from cc_dagster.corpora.work.share import Share
 from cc_dagster.corpora.work.table import DocumentTable
-from cc_dagster.documents.schema import schema_of
 from cc_dagster.store.base import Store
 
 
@@ -81,7 +80,7 @@ async def run_pass(share: Share, reading: Pass) -> Shelf:
     handouts = _handouts(share, reading)
     results = share.work.shelf(reading.name)
     edits = share.stored(reading.edits)
-    columns = reading.columns or schema_of(share.inputs.has_details).names
+    columns = reading.columns or share.inputs.schema.names
     # Each run of a pass starts with new shelves, as one remembers the labels that it has seen.
     memories = {name: Shelf(shelf.folder_for) for name, shelf in reading.memories.items()}
 

@@ -9,7 +9,6 @@ from cc_dagster.core.workers import Workers
 from cc_dagster.documents.filters import Filter, RepeatedIdFilter, first_reason
 from cc_dagster.documents.reading.text import DocumentOrReason, wet_documents
 from cc_dagster.documents.recipe import Recipe
-from cc_dagster.documents.schema import schema_of
 from cc_dagster.documents.writer import DocumentWriter
 from cc_dagster.sources.reader import Archive, Reader
 
@@ -26,7 +25,7 @@ class DocumentReader(Reader):
         filters: list[Filter] = [*recipe.options.filters(), RepeatedIdFilter()]
         dropped: Counter[str] = Counter()
         labels: set[str] = set()
-        with DocumentWriter(output, schema_of(recipe.details, from_responses=recipe.reads_html)) as writer:
+        with DocumentWriter(output, recipe.schema) as writer:
             for found in self._from_html(archive) if recipe.reads_html else self._from_wet(archive):
                 if isinstance(found, str):
                     dropped[found] += 1

@@ -12,7 +12,7 @@ from cc_dagster.migration import open_destination
 from cc_dagster.orchestration.assets.job_assets import Arguments, JobAsset
 from cc_dagster.orchestration.assets.source_files import SourceFiles
 from cc_dagster.orchestration.config import configured, launchpad_schema, selection_schema
-from cc_dagster.orchestration.metadata.documents import column_lineage, documents_schema
+from cc_dagster.orchestration.metadata.documents import column_lineage
 from cc_dagster.orchestration.metadata.domains import domains_in_words
 from cc_dagster.orchestration.namespace import (
     CODE_VERSION,
@@ -53,7 +53,7 @@ def documents_asset(files: SourceFiles, documents: DocumentOptions) -> JobAsset:
         decide=decide,
         make_job=make_job,
         has_progress_check=files.are_discarded,
-        metadata_of_job=lambda job: column_lineage(files.upstream, documents_schema(job.recipe)),
+        metadata_of_job=lambda job: column_lineage(files.upstream, job.recipe.schema),
     )
 
 

@@ -107,7 +107,7 @@ def _completed(job: Job[Any], result: Corpus) -> Completed:
         "destination": dg.MetadataValue.path(job.store.root),
         "corpus": dg.MetadataValue.json(result.as_dict()),
         "dagster/row_count": result.documents_kept,
-        "dagster/column_schema": column_schema(corpus_schema(job.has_details), OF_A_CORPUS),
+        "dagster/column_schema": column_schema(corpus_schema(job.columns), OF_A_CORPUS),
     }
     return Completed(
         summary=f"{result.documents_kept:,} of {plural(result.documents_read, 'document')} kept, "

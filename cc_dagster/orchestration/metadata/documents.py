@@ -15,7 +15,6 @@ from cc_dagster.core.wording import human_size, plural
 from cc_dagster.documents.extraction import ExtractionJob
 from cc_dagster.documents.extractors import names
 from cc_dagster.documents.recipe import Recipe
-from cc_dagster.documents.schema import schema_of
 from cc_dagster.inventory.verification import verify_inventory
 from cc_dagster.orchestration.metadata.columns import OF_DOCUMENTS, column_schema
 from cc_dagster.orchestration.metadata.domains import unmatched_domains
@@ -107,7 +106,7 @@ def _completed(job: ExtractionJob, result: Extraction) -> Completed:
     of_documents = {
         "content_version": result.content_version,
         **unmatched_domains(job, job.recipe.required_sites().domains, files, result.documents_kept),
-        "dagster/column_schema": column_schema(documents_schema(job.recipe), OF_DOCUMENTS),
+        "dagster/column_schema": column_schema(job.recipe.schema, OF_DOCUMENTS),
         "dagster/partition_row_count": result.documents_kept,
     }
     return Completed(
@@ -153,10 +152,6 @@ EXTRACTION = Presenter(
     opening=opening_of_download,
     retries=lambda result: result.download and result.download.retries,
 )
-
-
-def documents_schema(recipe: Recipe) -> pa.Schema:
-    return schema_of(recipe.details, from_responses=recipe.reads_html)
 
 
 def column_lineage(source: dg.AssetKey, schema: pa.Schema) -> Metadata:
