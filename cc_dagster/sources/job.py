@@ -144,6 +144,10 @@ class SourcesJob(Job[ReportType]):
         """
         missing = {key: reason for job in jobs for key, reason in job._supplied.missing.items()}
         shared = {**jobs[0]._supplied.about, **({"missing": missing} if missing else {})}
+        if len(jobs) > 1 and shared["crawl"]:  # a user's list names no crawl
+            shared["crawl"] = ",".join(sorted({job.crawl_subset.crawl for job in jobs}))
+            shared["files_listed"] = sum(job.sources.files_listed for job in jobs)
+            shared["source_data_version"] = None
         first = next(iter(extended(self._snapshot_rows(jobs))), None)
         if first:
             self._versions = write_sorted_snapshot(

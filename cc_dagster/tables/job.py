@@ -91,12 +91,7 @@ class ScanJob(SourcesJob[ScanReport]):
         for job in jobs[:-1] if self.scan.function else ():  # a later crawl may have widened their files
             assert job._loop
             job._collect(job._loop)
-        about: dict[str, object] = {"table": self.scan.name, "definition": self.scan.definition.record()}
-        if len(jobs) > 1:
-            about["crawl"] = ",".join(sorted(job.crawl_subset.crawl for job in jobs))
-            about["files_listed"] = sum(job.sources.files_listed for job in jobs)
-            about["source_data_version"] = None
-        self._write_snapshot(jobs, about)
+        self._write_snapshot(jobs, {"table": self.scan.name, "definition": self.scan.definition.record()})
         self._preview = first_rows(self.store, self._snapshot_rows(jobs))
 
     def report(self) -> ScanReport:

@@ -63,6 +63,8 @@ def test_no_file_is_missed_over_a_pause_of_months(news, dest):
     assert caught_up.documents_new == 15 and news.downloaded() == since
     (snapshot,) = (one for one in cc.status(dest).snapshots if one.data_version == caught_up.data_version)
     assert (snapshot.files, snapshot.files_lacking) == (6, 0)
+    lock = dest / "snapshots" / f"{caught_up.data_version}.parquet"
+    assert cc.extract(lock, dest, discard_sources=True).content_version == caught_up.content_version
 
     late = news.publish(2, 28, hour=23)
     assert follow(dest).documents_new == 3 and news.downloaded() == late
