@@ -146,7 +146,7 @@ def test_what_cannot_be_opened_or_compared_says_why(dest):
     assert not [path for path in dest.rglob("*") if path.is_file() and "corpora" in path.parts]
 
 
-@pytest.mark.parametrize("index", ["cdx", "table"])
+@pytest.mark.parametrize("index", ["cdx", pytest.param("table", marks=pytest.mark.slow)])
 def test_a_page_is_gone_until_a_later_capture_brings_it_back(origin, dest, tmp_path, index):
     def page(name, status=200, scheme="https"):
         return Page(f"{scheme}://example.org/{name}", prose(name, 30), status=status)

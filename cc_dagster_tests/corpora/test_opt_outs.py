@@ -236,7 +236,7 @@ def fetched(dest, crawl):
 
 
 @pytest.mark.parametrize(
-    "crawl", [NEWER, "CC-MAIN-2018-13"]
+    "crawl", [NEWER, pytest.param("CC-MAIN-2018-13", marks=pytest.mark.slow)]
 )  # that index does not say where a redirect leads
 def test_a_build_fetches_the_newest_usable_record_of_each_address_once(origin, dest, tmp_path, crawl):
     hosts = ("often", "www", "far", "open", "blocked", "unvisited", "excluded")

@@ -70,3 +70,12 @@ def test_a_lock_file_with_older_rules_rebuilds_only_where_that_needs_no_download
         cc.corpus(dest, "copy", **options)
     assert cc.corpus(web.folder / "text", "copy", **options).data_version == web.text["corpus"]
     assert not origin.requests
+
+
+def test_the_last_build_opens_and_its_exclusions_and_opt_outs_are_still_required(web):
+    sites = web.folder / "sites"
+    assert cc.open_corpus(sites, "site").data_version in str(web.sites["corpora"])
+    with pytest.raises(cc.InputError, match="had an exclusion file and --opt-outs CC-MAIN-"):
+        cc.corpus(sites, "site")
+    news = cc.open_corpus(web.folder / "news", "news")
+    assert news.changes().read_all()["change"].to_pylist() == ["added"] * news.documents_kept
