@@ -3,7 +3,9 @@
 import base64
 import hashlib
 from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 from typing import Any
+from uuid import UUID
 
 import pyarrow as pa
 
@@ -89,7 +91,11 @@ def column_of(field: pa.Field, values: list[Any]) -> pa.Array:
 
 
 def storable(value: Any) -> Any:
-    """A copy that later changes do not reach, with None for an empty mapping, which Parquet cannot hold."""
+    """A copy that later changes do not reach, in types that Parquet holds. An empty mapping becomes None."""
+    if isinstance(value, datetime) and value.tzinfo:
+        return value.astimezone(UTC)
+    if isinstance(value, UUID):
+        return str(value)
     if isinstance(value, Mapping):
         return {name: storable(one) for name, one in value.items()} or None
     if isinstance(value, set | frozenset):
@@ -107,4 +113,5 @@ def schema_from_text(text: str) -> pa.Schema:
 
 def fingerprint(schema: pa.Schema) -> str:
     """What a file's row in the manifest holds of its schema."""
-    return hashlib.sha256(repr([(one.name, str(one.type)) for one in schema]).encode()).hexdigest()[:16]
+    types = [str(one).replace("<item: ", "<element: ") for one in schema.types]  # as Parquet renames them
+    return hashlib.sha256(repr([schema.names, types]).encode()).hexdigest()[:16]

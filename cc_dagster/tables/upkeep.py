@@ -19,7 +19,7 @@ from cc_dagster.sources.examining import DamagedOutput, describe_new, read_whole
 from cc_dagster.sources.manifest import Output, Source
 from cc_dagster.sources.outputs import Outputs
 from cc_dagster.store.snapshot_files import readable_snapshots, replace_snapshot, snapshot_path
-from cc_dagster.tables.columns import fingerprint
+from cc_dagster.tables.columns import Misfit, fingerprint
 from cc_dagster.tables.definition import Definition
 from cc_dagster.tables.holdings import holdings_of
 from cc_dagster.tables.scan import Scan
@@ -137,6 +137,11 @@ def _rewrite(
             store.publish(staged, output.path)
         except DamagedOutput as damage:
             new = output.amended(damage=str(damage))
+        except Misfit as misfit:
+            raise InputError(
+                f"The rows in {store.location(output.path)} do not fit the later ones, as {misfit}. Have the "
+                "function yield one type, and add --replace."
+            ) from None
         finally:
             staged.unlink(missing_ok=True)
         outputs.manifest.append([new], durable=True)

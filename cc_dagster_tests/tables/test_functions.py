@@ -81,6 +81,17 @@ def test_a_column_can_appear_late_in_a_large_source(origin, dest):
     assert report.rows_dropped == 9999
 
 
+def test_times_of_several_zones_share_a_column_and_no_digit_is_lost(origin, dest):
+    times = [
+        f"{{'at': datetime.datetime.fromisoformat('2024-01-01T0{n}:00+0{n}:00'), 'n': 2**60}}" for n in (1, 2)
+    ]
+    sources(origin, times, ["{'n': 0.5}"])
+    report = scan(CRAWL, "wet", dest, evaluate, selection=Selection(limit=1))
+    assert values(report, 'DISTINCT epoch("at"), n') == [(1704067200, 2**60)]
+    with pytest.raises(InputError, match=r"column 'n' cannot hold a value as double.*--replace"):
+        scan(CRAWL, "wet", dest, evaluate, selection=ALL)
+
+
 def test_a_condition_on_a_column_that_never_comes_is_named(origin, dest):
     sources(origin, ["{'price': 1}"])
     events = []

@@ -16,7 +16,7 @@ from cc_dagster_tests.tables.helpers import ALL, publish, scanned, values, wat_r
 PAGE = """<base href="/shop/">
 <a href=" ../a b?x=1&amp;copy=2 " rel="NoFollow  ugc">One<br>line <style>p{}</style></a>
 <a href="mailto:a@example.org">mail</a><a href="http://[broken">no</a><a name="top">none</a>
-<map><area href="//BÜCHER.example:443/"></map>
+<div><template shadowrootmode="open"><area href="//BÜCHER.example:443/"></template></div>
 <img src="é.png" alt=" A  cat "><img src="data:,x"><img src="">"""
 
 
