@@ -24,7 +24,7 @@ _CRAWL = "CC-MAIN-2099-01"
 _ONION = r"[a-z2-7]{56}\.onion"
 _WET_FILES = 24
 _WARC_FILES = 12
-_COPIES_IN_A_WARC = 6
+_COPIES_IN_A_WARC = 4
 _ON_ALL_CORES = """
 import json, multiprocessing, sys
 from pathlib import Path
@@ -93,7 +93,7 @@ def matches(lab: Lab) -> None:
 
 
 def links(lab: Lab) -> None:
-    """The links of 72 copies of the real pages `mixed`, on all cores"""
+    """The links of 48 copies of the real pages `mixed`, on all cores"""
     pages = (lab.real_pages / "mixed.warc.gz").read_bytes()
     folder = _with_sources(lab, "links", "warc", pages * _COPIES_IN_A_WARC, _WARC_FILES)
     peer = "warcio and BeautifulSoup"

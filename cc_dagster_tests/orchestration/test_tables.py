@@ -19,6 +19,7 @@ NUMBERS = {"subset": "wet", "rows": "matches", "grep": r"page (?P<number>\d+)"}
 TABLE = dg.AssetKey(["common_crawl", "numbers_table"])
 
 
+@pytest.mark.slow
 def test_a_table_follows_its_source_and_feeds_a_users_asset(origin, project):
     @dg.asset(partitions_def=cc.crawl_partitions, ins={"table": dg.AssetIn(TABLE)}, key_prefix="common_crawl")
     def total(table: cc.Snapshot):
@@ -66,6 +67,7 @@ def test_a_table_downloads_for_itself_in_shards_and_is_replaced_once(origin, pro
     assert [(one.crawl, one.rows) for one in cc.status(dest).tables] == [(OLDER, 16), (CRAWL, 16)]
 
 
+@pytest.mark.slow
 def test_a_table_of_a_query_keeps_up_with_its_sites_and_exclusions(origin, project, tmp_path):
     origin.add_indexed_crawl(CRAWL, [Page(f"https://{site}.example/") for site in "abc"])
     (tmp_path / "out.txt").write_text("z.example\n")

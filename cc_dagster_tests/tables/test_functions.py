@@ -196,6 +196,7 @@ def test_values_bound_to_a_function_count_as_its_state(origin, dest):
             scan(CRAWL, "wet", dest, make(3), name=name)
 
 
+@pytest.mark.slow
 def test_a_function_that_hangs_is_named(origin, dest, monkeypatch):
     monkeypatch.setattr(supervision, "SLOW_AFTER", 0.1)
     monkeypatch.setattr(supervision, "HUNG_AFTER", 1.0)

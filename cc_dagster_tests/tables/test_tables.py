@@ -134,6 +134,7 @@ def test_status_verify_and_remove(origin, dest, numbers):
     assert numbers(grep="page", discard_sources=True).rows == 24
 
 
+@pytest.mark.slow
 def test_the_pages_of_overlapping_queries_count_once(origin, dest, tmp_path):
     urls = ["https://a.example/1", "https://a.example/2", "https://b.example/1", "https://c.example/1"]
     origin.add_indexed_crawl(CRAWL, [Page(url) for url in urls])
