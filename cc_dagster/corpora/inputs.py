@@ -235,7 +235,8 @@ def _of_recipes(
         found = [
             each
             for each in holdings
-            if each.target.name == name or inventory.family(each.query() or "") == inventory.family(name)
+            if each.target.name == name
+            or inventory.query_lineage(each.query() or "") == inventory.query_lineage(name)
         ]
         if not (found and name):
             by_name = {str(each.target.name): each for each in holdings}

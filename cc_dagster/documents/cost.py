@@ -1,7 +1,7 @@
 """About how much CPU time an extraction takes, for a dry run."""
 
 from cc_dagster.core.wording import human_cpu_time
-from cc_dagster.documents.extractors.names import family
+from cc_dagster.documents.extractors.names import without_version
 from cc_dagster.documents.recipe import Recipe
 
 # Seconds for a megabyte of gzipped source, from the benchmarks `extract`, `html` and `quality`.
@@ -12,7 +12,7 @@ _WORTH_SAYING = 2 * 3600  # seconds saved
 
 def cpu_seconds(recipe: Recipe, source_bytes: int, extractor: str | None = None) -> float:
     """If every page is parsed. Filters by site, type and language spare the pages that they drop."""
-    rate = _SECONDS_FOR_A_MEGABYTE[extractor or family(recipe.extractor)]
+    rate = _SECONDS_FOR_A_MEGABYTE[extractor or without_version(recipe.extractor)]
     if recipe.details and recipe.reads_html:
         rate += _SECONDS_FOR_ITS_DETAILS
     return round(rate * source_bytes / 1e6, 1)

@@ -117,7 +117,7 @@ class Hidden:
     def _last(self, holding: DocumentsHolding) -> LastExclusions | None:
         """Single pages have the exclusions of their query, however they were extracted."""
         query = holding.query()
-        return self._note(self._inventory.family(query) if query else self.lineage(holding))
+        return self._note(self._inventory.query_lineage(query) if query else self.lineage(holding))
 
 
 def _rank(held: Held) -> _Rank:

@@ -21,7 +21,7 @@ def lineage_of(inventory: Inventory, holding: DocumentsHolding) -> str:
     recipe = readable_recipe(holding)
     if not recipe:
         return str(holding.target.name)
-    return replace(recipe, query=recipe.query and inventory.family(recipe.query)).lineage
+    return replace(recipe, query=recipe.query and inventory.query_lineage(recipe.query)).lineage
 
 
 def lineage_for_any_site(recipe: Recipe) -> str:
@@ -90,7 +90,7 @@ def earlier_recipe_notices(
         if counts[folder]:
             can_be_forced = recipe.reads_html and other.extractor != recipe.extractor
             redo = (
-                f"add `--extractor {names.family(recipe.extractor)}`"
+                f"add `--extractor {names.without_version(recipe.extractor)}`"
                 if can_be_forced
                 else f"first run {removal}"
             )

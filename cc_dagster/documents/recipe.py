@@ -81,7 +81,7 @@ class Recipe:
 
     @property
     def reads_html(self) -> bool:
-        return names.family(self.extractor) in names.CURRENT
+        return names.without_version(self.extractor) in names.CURRENT
 
     @property
     def schema(self) -> pa.Schema:
@@ -103,7 +103,7 @@ class Recipe:
     def lineage(self) -> str:
         """The same for recipes that differ only in their extractor's version and in their exclusions."""
         mime = () if self.query else self.mime  # a query decides the types
-        return replace(self, extractor=names.family(self.extractor), exclusions=None, mime=mime).hash
+        return replace(self, extractor=names.without_version(self.extractor), exclusions=None, mime=mime).hash
 
     def record(self) -> dict[str, Any]:
         return {"hash": self.hash, **self._set_fields()}
@@ -123,7 +123,9 @@ class Recipe:
     @property
     def options(self) -> ExtractionOptions:
         """The options that make this recipe, without its domains and exclusions."""
-        return replace(self._filters(), extractor=names.family(self.extractor) if self.reads_html else None)
+        return replace(
+            self._filters(), extractor=names.without_version(self.extractor) if self.reads_html else None
+        )
 
     def _filters(self) -> ExtractionOptions:
         return ExtractionOptions(

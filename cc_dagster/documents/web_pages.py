@@ -53,7 +53,7 @@ async def get_page(url: str, request: GetRequest, settings: Settings, emit: OnEv
 
 
 def _load_extractor(version: str) -> None:
-    module = "fast_text" if names.family(version) == "fast" else "main_text"
+    module = "fast_text" if names.without_version(version) == "fast" else "main_text"
     with contextlib.suppress(ImportError):  # it is raised again where the extractor is used
         importlib.import_module("cc_dagster.documents.reading.page_reader")
         importlib.import_module(f"cc_dagster.documents.extractors.{module}")

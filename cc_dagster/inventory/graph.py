@@ -46,9 +46,9 @@ class Inventory:
         corpora = (one for one in self.of_kind("corpus") if holding.target in one.made_from())
         return next((corpus.target.name for corpus in corpora), None)
 
-    def family(self, name: str) -> str:
+    def query_lineage(self, name: str) -> str:
         """What a query's hash would be without its exclusions, or the hash itself if that is not known."""
-        return self._families.get(name, name)
+        return self._lineages.get(name, name)
 
     def users(self) -> dict[Target, str]:
         """Each target that a live run reads or writes at this moment, with that run in words."""
@@ -88,12 +88,12 @@ class Inventory:
         return products
 
     @cached_property
-    def _families(self) -> dict[str, str]:
-        """A run on any crawl tells the family, also for the crawls that an earlier release stored."""
-        families = {}
+    def _lineages(self) -> dict[str, str]:
+        """The lineage of each name that has another. A run on any crawl tells it for all."""
+        lineages = {}
         for holding in [*self.of_kind("pages"), *self.of_kind("extract")]:
             if holding.last_run:
                 name = holding.query() or str(holding.target.name)
-                if name != holding.last_run.family:
-                    families[name] = holding.last_run.family
-        return families
+                if name != holding.last_run.lineage:
+                    lineages[name] = holding.last_run.lineage
+        return lineages

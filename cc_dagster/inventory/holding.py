@@ -56,9 +56,9 @@ class Inspected(NamedTuple):
 
 
 class LastRun(NamedTuple):
-    """`family` is the hash without exclusions, which edited queries share. `at` is in nanoseconds."""
+    """A query's last run. `lineage` is its hash without exclusions, and `at` is in nanoseconds."""
 
-    family: str
+    lineage: str
     at: int
 
 
@@ -178,15 +178,15 @@ def derived_files(store: Store, folder: str) -> list[str]:
 
 
 def read_last_run(store: Store, folder: str) -> LastRun | None:
-    """None for what an earlier release stored."""
+    """The note of the last run, or None if there is none or it is damaged."""
     path = f"{PRIVATE}/{folder}/{LAST_RUN}"
     values = _LAST_RUN_FORMAT.from_checked_json(store.read(path), store.location(path))
-    return LastRun(**values) if values else None
+    return LastRun(values["family"], values["at"]) if values else None
 
 
-def note_last_run(store: Store, folder: str, family: str, at: int | None = None) -> None:
-    last_run = LastRun(family, time.time_ns() if at is None else at)
-    store.write(f"{PRIVATE}/{folder}/{LAST_RUN}", _LAST_RUN_FORMAT.to_checked_json(last_run._asdict()))
+def note_last_run(store: Store, folder: str, lineage: str, at: int | None = None) -> None:
+    stored = {"family": lineage, "at": time.time_ns() if at is None else at}
+    store.write(f"{PRIVATE}/{folder}/{LAST_RUN}", _LAST_RUN_FORMAT.to_checked_json(stored))
 
 
 def size_problem(recorded: int | None, found: int | None) -> str | None:

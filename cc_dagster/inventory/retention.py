@@ -58,7 +58,7 @@ def _counted_together(inventory: Inventory, holdings: Sequence[Holding]) -> list
         crawl = holding.target.crawl
         if crawl and crawl != "other":
             query = holding.query()
-            what = inventory.family(query) if query else holding.target.subset
+            what = inventory.query_lineage(query) if query else holding.target.subset
             groups[series_of(crawl), what][crawl].append(holding)
     return list(groups.values())
 

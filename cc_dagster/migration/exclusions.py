@@ -43,13 +43,13 @@ def note_exclusions_of_queries(store: Store) -> None:
             folder = QueryFolder(store, str(holding.target.crawl), holding.query())
             # 0.2.0 did not note which queries differ only in their exclusions, but their words can show it.
             words = _EXCEPT.sub("", folder.description())
-            editions[run.family if _NAMES_ONLY_SOME.search(words) else words].append((run, folder))
+            editions[run.lineage if _NAMES_ONLY_SOME.search(words) else words].append((run, folder))
     for runs in editions.values():
         if len({folder.query for _, folder in runs}) < 2:
             continue
         runs.sort(key=lambda pair: pair[0].at)
         last = LastExclusions.of(runs[-1][1].query, Exclusions.joined(_excluded_last(runs)))
-        for lineage in {run.family for run, _ in runs}:
+        for lineage in {run.lineage for run, _ in runs}:
             with contextlib.suppress(InputError):  # the reader names a damaged note
                 if not last_exclusions(store, lineage):
                     note_exclusions(store, lineage, last)

@@ -17,7 +17,7 @@ def note_last_runs(store: Store) -> None:
     if all(runs.values()):
         return
     # What a query is without its exclusions is known only if it has run on some crawl since.
-    families = {folder.query: run.family for folder, run in runs.items() if run}
+    lineages = {folder.query: run.lineage for folder, run in runs.items() if run}
     extracted_at = defaultdict[tuple[str, str | None], int](lambda: 1)  # 0 would mean that it never ran
     for row in all_rows(store):
         key = row.path.split("/")[1], json.loads(row.counts).get("recipe", {}).get("query")
@@ -25,7 +25,7 @@ def note_last_runs(store: Store) -> None:
     for folder, run in runs.items():
         if not run:
             at = extracted_at[f"crawl={folder.crawl}", folder.query]
-            note_last_run(store, folder.path, families.get(folder.query, folder.query), at)
+            note_last_run(store, folder.path, lineages.get(folder.query, folder.query), at)
 
 
 def forget_doubtful_hits(store: Store) -> None:

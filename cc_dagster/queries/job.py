@@ -307,16 +307,16 @@ class ListedPagesJob(PagesJob):
     query: str
     found: Found
     parts: Sequence[Part]
-    family: str | None = None  # if it is an earlier state of another query
+    lineage: str | None = None  # if it is an earlier state of another query
 
     def writes(self) -> Target:
         return QueryFolder(self.store, self.crawl, self.query).target
 
     async def plan(self, run: Run) -> Plan:
-        if self.family and not run.is_dry:
+        if self.lineage and not run.is_dry:
             path = QueryFolder(self.store, self.crawl, self.query).path
             await offload(self.store.prepare)
-            await offload(note_last_run, self.store, path, self.family, 0)
+            await offload(note_last_run, self.store, path, self.lineage, 0)
         return Plan({"query": self.query})
 
     def _hits(self, folder: QueryFolder) -> tuple[Found, Sequence[Part]]:

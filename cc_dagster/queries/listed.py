@@ -161,4 +161,4 @@ def _move_beside(job: ListedPagesJob, folder: QueryFolder) -> None:
     contents = " ".join([folder.query, *(part.digest for part in job.parts)])
     job.query = query_name(hashlib.sha256(contents.encode()).hexdigest())
     last_run = read_last_run(folder.store, folder.path)
-    job.family = last_run.family if last_run else folder.query
+    job.lineage = last_run.lineage if last_run else folder.query

@@ -132,7 +132,7 @@ def _wanted_captures(store: Store, key: str, rows_path: str) -> dict[int, Captur
         raise InputError(f"{store.location(rows_path)} is damaged or gone. Run its query again to repair it.")
     rows = found[0]
     last_run = read_last_run(store, folder.path)
-    last = last_exclusions(store, last_run.family if last_run else folder.query)
+    last = last_exclusions(store, last_run.lineage if last_run else folder.query)
     if last and last.hashes:
         matches = Exclusions.from_text(last.hashes).match(places_of(rows))
         rows = rows.filter(~(matches.sites | matches.pages))

@@ -88,19 +88,19 @@ def require_current(name: str) -> None:
 
 def current_version(name: str) -> str:
     """Raises InputError for an extractor that this release has no version of."""
-    known = CURRENT | {family(WET): WET}
-    if family(name) not in known:
+    known = CURRENT | {without_version(WET): WET}
+    if without_version(name) not in known:
         raise InputError(f"This cc-dagster has no extractor like {printable(name)}. Upgrade cc-dagster.")
-    return known[family(name)]
+    return known[without_version(name)]
 
 
-def family(name: str) -> str:
+def without_version(name: str) -> str:
     """What all versions of an extractor have in common."""
     return _RENAMED.get(_kind(name), _kind(name))
 
 
 def age_order(name: str) -> tuple[bool, list[list[int]]]:
-    """Sorts the names of one family from the earliest version to the latest."""
+    """Sorts the names of one extractor from the earliest version to the latest."""
     versions = [word.partition("/")[2] for word in name.split()]
     numbers = [[int(number) for number in re.findall("[0-9]{1,9}", version)] for version in versions]
     return _kind(name) not in _RENAMED, numbers

@@ -83,13 +83,15 @@ class PageReader:
         page = decode(body, response.header("content-type"), document.url)
         if document.mime == names.PLAIN_TEXT:
             return replace(document, text=page.replace("\r\n", "\n"))
-        if names.family(self._version) == "fast":
+        if names.without_version(self._version) == "fast":
             return self._by_resiliparse(document, page, response)
         from cc_dagster.documents.extractors.main_text import main_text
 
         tree = parse_page(page)
         document = self._described(document, tree, response)
-        return replace(document, text=main_text(tree, markdown=names.family(self._version) == "markdown"))
+        return replace(
+            document, text=main_text(tree, markdown=names.without_version(self._version) == "markdown")
+        )
 
     def _by_resiliparse(self, document: Document, page: str, response: Response) -> Document:
         from cc_dagster.documents.extractors.fast_text import fast_text

@@ -71,7 +71,7 @@ def extraction_metadata(result: Extraction) -> Metadata:
 
 def filter_values(recipe: Recipe) -> dict[str, Any]:
     """All that makes it another recipe for good, which the extractor's version and exclusions do not."""
-    extractor = names.family(recipe.extractor)
+    extractor = names.without_version(recipe.extractor)
     values = {"any_language": False, **recipe.record()}
     values["extractor"] = extractor if extractor not in ("wet", names.DEFAULT) else None
     return {
