@@ -61,8 +61,8 @@ def causes(built):
     return {cause.asset_key.path[-1] for cause in resolver.get_stale_root_causes(CORPUS)}
 
 
-def said(built):
-    return observations(built.instance, CORPUS)[-1]["out_of_date"]
+def said(built, key=CORPUS):
+    return " ".join(observations(built.instance, key)[-1]["out_of_date"].split())
 
 
 @pytest.mark.slow
@@ -184,9 +184,7 @@ def test_a_removed_publisher_or_a_lost_exclusion_stops_the_corpus(publishers, pr
     listed.write_text("a.example\nc.example\nexmaple.org")
     changed = reload()
     assert causes(changed) == {"web_corpus_inputs"}
-    assert observations(changed.instance, DOCUMENTS)[-1] == {
-        "out_of_date": "The domains have lost b.example."
-    }
+    assert said(changed, DOCUMENTS) == "The domains have lost b.example."
     assert f"lost b.example. Materialize documents again for {CRAWL}." in failure(changed.run("web_corpus"))
     changed.materialize("documents", CRAWL)
     assert staleness_of(changed, "documents") is None

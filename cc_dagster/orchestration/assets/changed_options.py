@@ -75,11 +75,7 @@ def differences_between(stored: Recipe, wanted: Recipe) -> Iterator[Difference]:
     if stored.domains != wanted.domains:
         yield Difference(_change_of_domains(stored, wanted))
     if stored.extractor != wanted.extractor and before["extractor"] == now["extractor"]:
-        versions = [names.age_order(one.extractor) for one in (stored, wanted)]
-        is_newer = versions[0] < versions[1]
-        age = "a newer" if is_newer else "an older"
-        if (stored.details, stored.mime) == (wanted.details, wanted.mime):  # or other libraries take part
-            yield Difference(f"The extractor has {age} version, {wanted.extractor}", is_usable=is_newer)
+        yield from _change_of_version(stored.extractor, wanted.extractor)
     if stored.exclusions != wanted.exclusions:
         earlier = stored.sites and stored.sites.exclusions
         present = wanted.required_sites().exclusions
@@ -87,6 +83,21 @@ def differences_between(stored: Recipe, wanted: Recipe) -> Iterator[Difference]:
             yield Difference("`exclude` has gained lines", is_usable=True)
         else:
             yield Difference("`exclude` has lost lines")
+
+
+def _change_of_version(before: str, now: str) -> Iterator[Difference]:
+    """Our own version decides, and then the libraries that both name. The options decide which those are."""
+    (own_before, *earlier), (own_now, *present) = before.split(), now.split()
+    pairs = [(own_before, own_now)]
+    if own_before == own_now:
+        pairs = [(a, b) for a in earlier for b in present if a != b and a.split("/")[0] == b.split("/")[0]]
+    older = [b for a, b in pairs if names.age_order(b) < names.age_order(a)]
+    if older:
+        yield Difference(f"The extractor has an older version, {' '.join(older)}")
+    elif pairs:
+        yield Difference(
+            f"The extractor has a newer version, {' '.join(b for _, b in pairs)}", is_usable=True
+        )
 
 
 def _change_of_domains(stored: Recipe, wanted: Recipe) -> str:

@@ -14,7 +14,7 @@ from cc_dagster.crawls.ranges import among_held
 from cc_dagster.jobs.takedowns import read_takedowns
 from cc_dagster.orchestration.assets.corpus_spec import CorpusSpec, short_digest
 from cc_dagster.orchestration.assets.named_query import NamedQuery
-from cc_dagster.orchestration.assets.stale_documents import UP_TO_DATE, DocumentsAsset
+from cc_dagster.orchestration.assets.stale_documents import DocumentsAsset, noting_staleness
 from cc_dagster.orchestration.internals import materialized_partitions
 from cc_dagster.orchestration.namespace import Namespace
 from cc_dagster.orchestration.partitions import CRAWLS
@@ -118,9 +118,7 @@ class CorpusInputs:
         changes = " ".join(_changes(built.metadata, versions))
         if changes or "input_values" in built.metadata:  # without them, a build names no marker's version
             yield from self.marks(instance, versions, changes)
-        said = latest_observation(instance, self.asset, None, "out_of_date", built.time)
-        if said.get("out_of_date", UP_TO_DATE) != (changes or UP_TO_DATE):
-            yield dg.AssetObservation(self.asset, None, {"out_of_date": changes or UP_TO_DATE})
+        yield from noting_staleness(instance, self.asset, None, built, changes)
 
     def marker_versions(self, versions: InputVersions) -> dict[dg.AssetKey, str]:
         own = short_digest({name: value for name, value in versions.items() if name != "queries"})

@@ -26,6 +26,7 @@ from cc_dagster.orchestration.assets.documents import documents_code_version
 from cc_dagster.orchestration.assets.named_query import NamedQuery
 from cc_dagster.orchestration.failures import as_failure
 from cc_dagster.orchestration.internals import check_shows_otherwise, keep_in_view, materialized_partitions
+from cc_dagster.orchestration.metadata.values import out_of_date
 from cc_dagster.orchestration.namespace import Namespace
 from cc_dagster.orchestration.products import Product
 from cc_dagster.orchestration.recorded import Materialization, history_of, latest_observation
@@ -33,8 +34,6 @@ from cc_dagster.orchestration.removals import Removals
 from cc_dagster.orchestration.resource import destination_of
 from cc_dagster.store.base import Store, storage_errors
 from cc_dagster.store.snapshot_files import present_version
-
-UP_TO_DATE = "No."  # as the value of `out_of_date`
 
 _CHECK = "partitions_are_current"
 
@@ -88,10 +87,9 @@ class DocumentsAsset:
         has_news = False
         for key, made in self._held(instance, store).items():
             reasons[key] = reason = self._why_stale(store, made)
-            said = latest_observation(instance, asset, key, "out_of_date", made.time)
-            if said.get("out_of_date", UP_TO_DATE) != (reason or UP_TO_DATE):
+            for observation in noting_staleness(instance, asset, key, made, reason):
                 has_news = True
-                yield dg.AssetObservation(asset, None, {"out_of_date": reason or UP_TO_DATE}, key)
+                yield observation
         result = _result(reasons)
         key_of_check = dg.AssetCheckKey(asset, _CHECK)
         if has_news or (reasons and check_shows_otherwise(instance, key_of_check, result["passed"])):
@@ -146,6 +144,20 @@ class DocumentsAsset:
             ):
                 reasons.append("A takedown has taken pages out of it")
         return "".join(f"{reason}. " for reason in reasons).strip()
+
+
+def noting_staleness(
+    instance: dg.DagsterInstance,
+    asset: dg.AssetKey,
+    partition: str | None,
+    made: Materialization,
+    reason: str,
+) -> Iterator[dg.AssetObservation]:
+    """An observation with the reason, or that there is none, unless the asset says so already."""
+    observation = dg.AssetObservation(asset, None, out_of_date(reason), partition)
+    said = out_of_date() | {**latest_observation(instance, asset, partition, "out_of_date", made.time)}
+    if said["out_of_date"] != observation.metadata["out_of_date"].value:
+        yield observation
 
 
 def _result(reasons: Mapping[str, str]) -> dict[str, Any]:
