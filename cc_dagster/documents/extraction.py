@@ -14,6 +14,7 @@ from cc_dagster.core.reports.extraction import Extraction
 from cc_dagster.core.settings import Settings
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.crawls.selection import Selection
+from cc_dagster.crawls.series import NEWS, series_of
 from cc_dagster.documents.cost import advice_on_speed, cpu_seconds
 from cc_dagster.documents.filters import LanguageFilter
 from cc_dagster.documents.language_watch import LanguageWatch
@@ -200,12 +201,13 @@ class ExtractionJob(SourcesJob[Extraction]):
     def _find_earlier_recipes(self) -> list[Recipe]:
         if self.expected or self.recipe.query:
             return []
+        follower = self.sources.follower if self.sources.follows_the_news else None
         return earlier_recipes(
             self.store,
             self.crawl_subset,
             self.recipe,
-            any_version=self.accepts_earlier_versions,
-            any_site=self.sources.follows_the_news,
+            any_version=self.accepts_earlier_versions or bool(follower),
+            also=follower.names() if follower else (),
         )
 
     def _recipes_used(self) -> list[Recipe]:
@@ -242,7 +244,8 @@ def extraction_job(
 ) -> ExtractionJob:
     """The job for these options, whose files it reads. Raises InputError if they cannot work."""
     recipe = make_recipe(crawl_subset, options, emit)
-    sources.follower = follower_of_documents(store, recipe, [*options.as_flags(), *sources.flags])
+    if series_of(crawl_subset.crawl) is NEWS:
+        sources.follower = follower_of_documents(store, recipe, [*options.as_flags(), *sources.flags])
     return ExtractionJob(
         store=store,
         settings=settings,

@@ -24,11 +24,6 @@ def lineage_of(inventory: Inventory, holding: DocumentsHolding) -> str:
     return replace(recipe, query=recipe.query and inventory.query_lineage(recipe.query)).lineage
 
 
-def lineage_for_any_site(recipe: Recipe) -> str:
-    """What is left of a lineage without its domains."""
-    return replace(recipe, domains=None).lineage
-
-
 def note_last_exclusions(store: Store, recipe: Recipe) -> None:
     """Have every reader apply this recipe's exclusions to the documents of its whole lineage."""
     note_exclusions(store, recipe.lineage, LastExclusions.of(recipe.hash, recipe.required_sites().exclusions))
@@ -63,16 +58,24 @@ def readable_recipe(holding: DocumentsHolding) -> Recipe | None:
 
 
 def earlier_recipes(
-    store: Store, crawl_subset: CrawlSubset, recipe: Recipe, *, any_version: bool, any_site: bool
+    store: Store,
+    crawl_subset: CrawlSubset,
+    recipe: Recipe,
+    *,
+    any_version: bool,
+    also: Collection[str | None],
 ) -> list[Recipe]:
-    """The stored recipes whose documents can take the place of this one's, the newest first."""
+    """The stored recipes whose documents can take the place of this one's, the newest first.
+
+    They are those of its lineage, and `also` those with these hashes.
+    """
 
     def will_do(holding: DocumentsHolding) -> bool:
         if holding.crawl_subset != crawl_subset or holding.target.name == recipe.hash:
             return False
         other = readable_recipe(holding)
-        if other and any_site:
-            return lineage_for_any_site(other) == lineage_for_any_site(recipe)
+        if other and holding.target.name in also:
+            return True
         if not other or other.lineage != recipe.lineage:
             return False
         return any_version or other.extractor == recipe.extractor

@@ -11,7 +11,7 @@ from cc_dagster.store.targets import Target
 
 
 def follower_of_files(store: Store, options: OriginOptions) -> NewsFollower:
-    def held(month: CrawlSubset) -> Mapping[str, bool]:
+    def held(month: CrawlSubset, names: object) -> Mapping[str, bool]:
         rows = [row for row in rows_of(Manifest(store, "tree", month).read()) if row.status != "discarded"]
         sizes = store.sizes([row.local_path for row in rows])
         return {row.path: row.status == "complete" and sizes.get(row.local_path) == row.size for row in rows}

@@ -22,7 +22,7 @@ def follower_of_table(store: Store, scan: Scan, options: TableOptions) -> NewsFo
         group=f"tables/{scan.name}",
         variant=hashlib.sha256(definition.encode()).hexdigest()[:12],
         words=["scan", scan.definition.rows, *flags],
-        held=lambda month: sources_held(
-            one for one in find_tables(store, crawl=month.crawl) if one.target.name == scan.name
+        held=lambda month, names: sources_held(
+            one for one in find_tables(store, crawl=month.crawl) if one.target.name in names
         ),
     )

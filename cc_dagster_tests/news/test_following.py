@@ -48,6 +48,7 @@ def run_the_advice(message):
     return run(*shlex.split(re.search(r"`cc-dagster (.*?)`", message)[1]))
 
 
+@pytest.mark.slow
 def test_no_file_is_missed_over_a_pause_of_months(news, dest):
     *_, newest = news.publish(4, 1) + news.publish(2, 25, 26)
     said = []
@@ -134,6 +135,15 @@ def test_a_failed_run_is_no_problem_once_other_publishers_have_made_up_for_it(or
     assert cc.status(dest).problems == []
 
 
+@pytest.mark.slow
+def test_commands_for_other_publishers_do_not_take_each_others_files(news, dest):
+    for day in (1, 2):
+        news.publish(1, day)
+        counts = [follow(dest, domains=one).documents_new for one in ("spiegel.example", "zeit.example", ())]
+        assert counts == [1, 1, 3]
+
+
+@pytest.mark.slow
 def test_other_options_go_on_where_the_command_left_off(news, dest):
     news.publish(1, 1)
     follow(dest)

@@ -76,6 +76,7 @@ class Killed(BaseException):
     pass
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", OLD)
 def test_a_kill_before_any_change_loses_nothing(frozen, tmp_path, monkeypatch, name):
     whole = shutil.copytree(frozen / name, tmp_path / "whole")

@@ -79,3 +79,17 @@ def test_the_last_build_opens_and_its_exclusions_and_opt_outs_are_still_required
         cc.corpus(sites, "site")
     news = cc.open_corpus(web.folder / "news", "news")
     assert news.changes().read_all()["change"].to_pylist() == ["added"] * news.documents_kept
+
+
+def test_the_news_is_followed_from_what_an_earlier_extractor_made(origin, web):
+    dest, options = web.folder / "news", {"details": True, "discard_sources": True}
+    later = web.news["keys"][0].replace("20240501", "20240509")
+    assert (
+        cc.extract(NEWS, "warc", dest, selection=cc.Selection(days="last:1"), **options).sources_skipped == 4
+    )
+    assert cc.extract(NEWS, "warc", dest, selection=cc.Selection(days="new"), **options).sources_skipped == 4
+    origin.put(later, origin.get(web.news["keys"][0]))
+    origin.put_list(NEWS, "warc", [*web.news["keys"], later])
+    cc.extract(NEWS, "warc", dest, selection=cc.Selection(days="last:1"), **options)
+    assert [request.key for request in origin.data_requests] == [later]
+    assert cc.status(dest).problems == []

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import IncompleteError, InputError
@@ -27,15 +28,16 @@ _USUAL_DAYS = 2  # a daily run takes the rest of one day and the start of the ne
 
 @dataclass(frozen=True, kw_only=True)
 class NewsFollower:
-    """One command on the news, whatever its days. It stays the same when its list of publishers changes.
+    """One command on the news, whatever its days. It stays the same while it keeps one of its publishers.
 
     Attributes:
         writes: What it writes now, without the crawl.
         group: What it makes. A follower that is new in its group goes on where the others left off.
         variant: Tells it from the others of its group.
         words: The command's name, and then what follows the destination, without the selection.
-        held: For a month, the keys of which the destination records a result, and whether each is sound.
+        held: For a month and its `names`, the keys that have a recorded result, and whether each is sound.
         domains: The digest of its publishers.
+        publishers: A short hash of each or, of a long list, the lowest of those.
     """
 
     store: Store
@@ -43,16 +45,33 @@ class NewsFollower:
     group: str
     variant: str
     words: Sequence[str]
-    held: Callable[[CrawlSubset], Mapping[str, bool]]
+    held: Callable[[CrawlSubset, Collection[str | None]], Mapping[str, bool]]
     domains: str | None = None
+    publishers: frozenset[str] = frozenset()
 
-    @property
+    @cached_property
     def _name(self) -> str:
-        return f"{self.group}/{self.variant}"
+        """The name of its note. Commands with no publisher in common must not take each other's files."""
+        start = f"{self.group}/{self.variant}"
+        if not self.domains:
+            return start
+        shared = {
+            name: len(self.publishers.intersection(read_note(self.store, name).publishers))
+            for name in note_names(self.store, self.group)
+            if name.startswith(f"{start}-")
+        }
+        return max(filter(shared.get, shared), key=shared.__getitem__, default=f"{start}-{self.domains[:8]}")
+
+    def _note(self) -> Note:
+        return read_note(self.store, self._name)
+
+    def names(self) -> set[str | None]:
+        """The names of what it has written, with whichever publishers. It blocks."""
+        return {*self._note().names, self.writes.name}
 
     def start(self) -> str | None:
         """The day from which `--days new` takes the news, or None before its first run. It blocks."""
-        own = read_note(self.store, self._name).start
+        own = self._note().start
         others = (read_note(self.store, name).left_off_at() for name in note_names(self.store, self.group))
         return own or max(filter(None, others), default=None)
 
@@ -101,7 +120,7 @@ class NewsFollower:
         """After a run on any crawl, note what is done of the news, and name the holes that are left."""
         if series_of(month.crawl) is not NEWS or run.is_dry or run.shard:
             return
-        known = await offload(read_note, self.store, self._name)
+        known = await offload(self._note)
         takes_last_days = is_last_days(selection.days) and selection == Selection(days=selection.days)
         if not (takes_last_days or known.start or known.unbroken_from):
             return
@@ -109,10 +128,14 @@ class NewsFollower:
         is_over = any(crawl > month.crawl for crawl in known.months) or bool(
             is_watched and await _is_over(month, run)
         )
-        sound = {key for key, is_sound in (await offload(self.held, month)).items() if is_sound}
+        sound = {
+            key
+            for key, is_sound in (await offload(lambda: self.held(month, self.names()))).items()
+            if is_sound
+        }
 
         def change(note: Note) -> None:
-            note.words = list(self.words)
+            self._sign(note)
             note.months[month.crawl] = _as_seen(listed, sound, note.months.get(month.crawl), is_over)
             if takes_last_days:
                 first = sorted({*map(day_of, listed)})[-int(str(selection.days).partition(":")[2]) :][0]
@@ -132,9 +155,14 @@ class NewsFollower:
             for hole in describe_holes(self.store, note):
                 run.emit(Notice(hole))
 
+    def _sign(self, note: Note) -> None:
+        note.words = list(self.words)
+        note.names = list({*note.names, self.writes.name})
+        note.publishers = sorted(self.publishers)
+
     def _ended_runs(self) -> dict[str, CrawlSubset]:
         """The month of each of its runs that failed or died, under whichever publishers, by the heartbeat."""
-        names = read_note(self.store, self._name).names
+        names = self.names()
         return {
             name: CrawlSubset(str(target.crawl), str(target.subset))
             for name, beat in read_heartbeats(self.store).items()
@@ -144,8 +172,8 @@ class NewsFollower:
 
     def _wanted(self, month: CrawlSubset, listed: Sequence[str], start: str) -> dict[str, bool]:
         """The keys since the start, without those whose results were removed, and whether each is done."""
-        held = self.held(month)
-        noted = read_note(self.store, self._name).months.get(month.crawl)
+        held = self.held(month, self.names())
+        noted = self._note().months.get(month.crawl)
         done = set(noted.done if noted else ())
         keys = keep_since(listed, start)
         return {key: held.get(key, False) for key in keys if key in held or base_name(key) not in done}
@@ -154,26 +182,27 @@ class NewsFollower:
         """Note the start and the publishers, and return what the user should know of either."""
 
         def change(note: Note) -> None:
-            note.words = list(self.words)
+            self._sign(note)
             note.start = note.start or start
             note.domains = self.domains
-            note.names = list({*note.names, self.writes.name})
 
-        note = read_note(self.store, self._name)
+        note = self._note()
         left_off_at = note.left_off_at()
         messages = []
         if not left_off_at:
             why = "where a command with other options left off" if self.start() else "the newest day"
             messages.append(f"Following the news from {start}, which is {why}.")
         elif note.domains != self.domains:
-            note.words = list(self.words)
+            self._sign(note)
             last = max([newest, *(month.newest_day for month in note.months.values())])
             messages.append(
                 "The publishers have changed. One that you added counts from the next new file. To get its "
                 f"earlier days, which downloads them again, run `{note.command(self.store, start, last)}`. "
                 "With --dry-run, that tells their size."
             )
-        if not is_dry and (note.domains != self.domains or self.writes.name not in note.names):
+        if not is_dry and (
+            not left_off_at or note.domains != self.domains or self.writes.name not in note.names
+        ):
             claim_tree(self.store)
             change_note(self.store, self._name, change)
         return messages

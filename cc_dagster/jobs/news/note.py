@@ -32,7 +32,8 @@ class Note:
 
     words: list[str] = field(default_factory=list)  # the command's name, and then its flags
     start: str | None = None  # where `--days new` began
-    domains: str | None = None  # the digest of those that it last had
+    domains: str | None = None  # the digest of those that `--days new` last had
+    publishers: list[str] = field(default_factory=list)  # as `NewsFollower` has them
     names: list[str | None] = field(default_factory=list)  # of the recipes or the table that it has written
     unbroken_from: str | None = None  # where `--days last:N` began
     unbroken_until: str | None = None  # where its latest run began

@@ -61,8 +61,10 @@ def sources_metadata(result: Extraction | ScanReport, sources_read: int, unit: s
 
 
 def extraction_metadata(result: Extraction) -> Metadata:
+    new = result.new_by_domain
     return sources_metadata(result, result.sources_extracted, "documents") | {
         "languages": counts_table("language", "documents", result.languages),
+        **({"new_by_domain": counts_table("domain", "documents", new)} if new else {}),
         "filters": result.filters,
         "recipe": result.recipe,
         "extractor": result.extractor,

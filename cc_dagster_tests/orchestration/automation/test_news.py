@@ -54,6 +54,8 @@ def test_the_manuals_config_file(news, instance, tmp_path):  # noqa: F811
     )
     (made,) = result.get_asset_materialization_events()
     assert made.materialization.metadata["dagster/partition_row_count"].value == 1
+    (row,) = made.materialization.metadata["new_by_domain"].records
+    assert row.data == {"domain": "zeit.example", "documents": 1}
     assert len(news.downloaded()) == 1
 
 
