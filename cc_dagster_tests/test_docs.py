@@ -94,7 +94,7 @@ def test_the_common_jobs(origin, run_page, tmp_path):
 
     printed = run_page("common-jobs.md")
 
-    assert "120 rows from 121 records" in printed and "(120,)" in printed
+    assert "120 rows from 120 records. 1 other record dropped (no_match 1)" in printed and "(120,)" in printed
     articles = re.findall(r"https://(\S+)/CC-NEWS", printed)
     assert sorted(articles) == ["example.org", "www.example.net"]
     site = duckdb.read_parquet(f"{tmp_path}/site/corpora/retrieval/*/data/*.parquet")
