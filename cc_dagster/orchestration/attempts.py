@@ -1,22 +1,24 @@
 """The attempts of a run that failed and that Dagster retried, which count towards the run's totals."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import dagster as dg
 
 from cc_dagster.orchestration.internals import events_of_steps
 
-ATTEMPT = "attempt_values"  # in a failure's observation: the counts of that attempt alone
+ATTEMPT = "attempt_values"  # in a failure's observation: the counts and warnings of that attempt alone
 
 
 class FailedAttempts(NamedTuple):
-    """`run_started` is when the asset's first step began, and None if no attempt failed."""
+    """What they add to the run. `run_started` is when the asset's first step began, if any failed."""
 
     number: int = 0
     retries: int = 0
     list_retries: int = 0
     list_seconds: float = 0
     run_started: float | None = None
+    warnings: Sequence[str] = ()
 
 
 def failed_attempts(context: dg.OpExecutionContext) -> FailedAttempts:
@@ -34,4 +36,5 @@ def failed_attempts(context: dg.OpExecutionContext) -> FailedAttempts:
         list_retries=sum(each["list_retries"] for each in counts),
         list_seconds=sum(each["list_seconds"] for each in counts),
         run_started=min(entry.timestamp for entry in starts),
+        warnings=[warning for each in counts for warning in each["warnings"]],
     )

@@ -174,7 +174,8 @@ class Step:
     ) -> dg.MaterializeResult[Any]:
         """The materialization of the complete job. No preview shows a page of `exclusion_files`."""
         assert self._job and self._presenter
-        totals = self._totals(report)
+        failed = self._failed_attempts()
+        totals = self._totals(report, failed)
         with storage_errors(self._job.store):
             previews = self._previews(report, exclusion_files)
             completed = self._presenter.completed(self._job, report)
@@ -185,7 +186,7 @@ class Step:
             self.warn(metadata["unmatched"])
         if "missing" in metadata:
             self.warn(f"`allow_missing` left out the {len(report.missing):,} that `missing` names.")
-        metadata |= warnings_metadata(self.warnings)
+        metadata |= warnings_metadata([*failed.warnings, *self.warnings])
         metadata |= {"summary": completed.summary, "run_summary": run_line(totals)}
         self._show_trouble(None)
         return dg.MaterializeResult(
@@ -235,8 +236,8 @@ class Step:
         if self._job and self._presenter:
             report = report or self._job.report()
             stats |= self._presenter.asked(self._job) | (self._presenter.stats(report) if report else {})
-        own = {"retries": self._retries(report) or 0, **self.list_counts.as_dict()}
-        return stats | self._totals(report) | {ATTEMPT: dg.MetadataValue.json(own)}
+        own = {"retries": self._retries(report) or 0, "warnings": self.warnings, **self.list_counts.as_dict()}
+        return stats | self._totals(report, self._failed_attempts()) | {ATTEMPT: dg.MetadataValue.json(own)}
 
     def _retries(self, report: object) -> int | None:
         """The retries of this attempt's jobs, or None if they made no request."""
@@ -244,9 +245,11 @@ class Step:
         retries = count(report) if count and report else None
         return (retries or 0) + self._earlier_retries if self._earlier_retries else retries
 
-    def _totals(self, report: object) -> Metadata:
+    def _failed_attempts(self) -> FailedAttempts:
+        return failed_attempts(self.context) if self._is_in_a_run() else FailedAttempts()
+
+    def _totals(self, report: object, failed: FailedAttempts) -> Metadata:
         """The whole run's time and retries. A report leaves out the lists, and any attempt that failed."""
-        failed = failed_attempts(self.context) if self._is_in_a_run() else FailedAttempts()
         seconds = time.time() - failed.run_started if failed.run_started else time.monotonic() - self._started
         totals: Metadata = {"total_seconds": round(seconds, 3)}
         if failed.number:

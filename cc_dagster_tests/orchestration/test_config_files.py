@@ -137,3 +137,10 @@ def test_the_flags_of_a_query_add_its_pages_documents_and_corpus(config, monkeyp
     assert names(load(without_extra, monkeypatch)) - released == {"my_pages", "my_documents"}
     with pytest.raises(InputError, match=r"absent\.txt"):
         from_flags(Query(domains_from="absent.txt"))
+
+
+def test_the_ui_says_that_it_leaves_out_a_projects_post_processing(config):
+    config.write_text(
+        "type: cc_dagster.CommonCrawlComponent\nattributes: {}\npost_processing: {assets: []}\n"
+    )
+    assert "`post_processing` has no effect here" in from_config(str(config)).notes[0]

@@ -74,6 +74,7 @@ def test_the_totals_count_every_attempt(origin, project, monkeypatch, shards):
     assert found["total_retries"] == 1 + 2 + 2 + 1  # for the list, and for the file in each attempt
     assert found["list_retries"] == 1 and found["total_seconds"] > 0.5
     assert found["run_summary"].endswith("6 retries (1 for lists)") and found["failed_attempts"] == 2
+    assert "Retrying the list" in found["warnings"]  # which only the first attempt, or the plan, did
 
 
 def test_the_last_retry_fails_with_our_message(origin, project, monkeypatch):

@@ -8,7 +8,9 @@ from cc_dagster import Report
 from cc_dagster.jobs.history import History, Point
 from cc_dagster.orchestration.metadata.chart import chart_markdown, outcomes_markdown
 from cc_dagster.orchestration.metadata.values import counts_table
-from cc_dagster_tests.orchestration.conftest import DOCUMENTS, WET, rows
+from cc_dagster.testing import make_wet
+from cc_dagster_tests.helpers import CRAWL
+from cc_dagster_tests.orchestration.conftest import DOCUMENTS, WET, rows, shown
 
 
 def read_chart(markdown):
@@ -63,3 +65,25 @@ def test_each_asset_is_described_with_its_size(project):
     assert "takes a whole crawl: about 6.5 TB in 100,000 files" in description(WET)
     capped = description(DOCUMENTS, selection={"sample": 10}, languages=["isl"])
     assert "up to 10 files, about 650.0 MB. A whole crawl is about 6.5 TB" in capped and "isl" in capped
+
+
+def by_its_number(document):
+    return f"reason_{document.text[0]}" if document.text[0].isdigit() else None
+
+
+def test_previews_fit_stay_text_and_have_an_example_of_each_reason(origin, project):
+    texts = ["```\n\n![x](y) " + "several words " * 20, "港" * 200]
+    texts += [f"{number} " + "and a long text " * 9 for number in range(10)]
+    (key,) = origin.add_crawl(CRAWL, files=1)
+    origin.put(
+        key, make_wet(key, [{"url": f"https://a.example/{n}", "text": t} for n, t in enumerate(texts)])
+    )
+    built = project(corpora={"web": {"filters": {"mine": by_its_number}, "dedup": "none"}})
+    assert built.run("wet", "documents", partition=CRAWL).success
+    found = built.materialize("web_corpus", None)
+    marked_up, _ = sorted(shown(found["preview"]))
+    assert "> ``` ![x](y) several" in marked_up and marked_up.endswith(("several ...", "words ..."))
+    assert max(line.count("港") for line in found["preview"].splitlines()) <= 22
+    examples = shown(found["dropped_preview"]) + shown(found["dropped_preview_2"])
+    assert [entry.split()[1] for entry in examples] == [f"reason_{number}" for number in range(10)]
+    assert len(found["summary"]) <= 44

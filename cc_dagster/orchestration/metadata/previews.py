@@ -11,6 +11,7 @@ from typing import Any
 
 import dagster as dg
 import pyarrow as pa
+from rich.cells import cell_len
 
 from cc_dagster.core.wording import as_written
 from cc_dagster.crawls.exclusions import Exclusions, places_of
@@ -81,7 +82,8 @@ def beginning_of(text: str, label: str = "") -> list[str]:
         start = line[:_TEXT_CHARACTERS]
         words = start.rpartition(" ")[0]
         line = f"{words if len(words) > _TEXT_CHARACTERS // 2 else start} ..."
-    return textwrap.wrap(line and label + line, _WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+    width = _WIDTH * len(line) // max(cell_len(line), len(line)) if line else _WIDTH  # some scripts are wide
+    return textwrap.wrap(line and label + line, width, subsequent_indent="  ", break_on_hyphens=False)
 
 
 def preview_of(entries: Iterable[list[str]], rows_held: int) -> dict[str, Any]:
