@@ -10,7 +10,6 @@ from cc_dagster.core.options import ONE_OR_MORE_TEXTS, Option, Options, options_
 from cc_dagster.core.settings import SPECS, Settings
 from cc_dagster.crawls.selection import Selection
 from cc_dagster.crawls.series import SUBSETS
-from cc_dagster.origin.catalog import CachedCatalog
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -27,6 +26,8 @@ def _all_of(*decorators: Callable[[F], F]) -> Callable[[F], F]:
 
 
 def complete_crawl(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
+    from cc_dagster.origin.catalog import CachedCatalog  # `--help` does not need it
+
     crawls = ["latest", *CachedCatalog(SPECS["catalog_url"].from_environment()).read().crawls]
     return [crawl for crawl in crawls if crawl.upper().startswith(start.upper())]
 
