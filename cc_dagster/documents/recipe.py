@@ -76,7 +76,7 @@ class Recipe:
 
     @property
     def version(self) -> str:
-        """Our own part of the extractor's name, such as main/1. Its libraries' versions follow that."""
+        """Our own part of the extractor's name, such as main/2. Its libraries' versions follow that."""
         return self.extractor.split()[0]
 
     @property

@@ -84,8 +84,8 @@ KATEX = (
         ("1<sup>1</sup>/<sub>2</sub> cups, log<sub>2</sub>8, x<sup>2</sup>y", "1 1/2 cups, log_2 8, x^2 y"),
         ("He said <q>no</q>.", "He said “no”."),
         ("<ruby>港<rp>(</rp><rt>みなと</rt><rp>)</rp></ruby>へ", "港(みなと)へ"),
-        ("<span>Price</span><span>$20</span><span>In stock</span>", "Price $20 In stock"),
-        ("<span>T</span><span>he</span> <b>un</b><i>glued</i>", "The unglued"),
+        ("<b>Price</b><span class=a>$20</span><span class=b>In stock</span>", "Price $20 In stock"),
+        ("<span>T</span><span>he</span> <b>Java</b><span>Script</span>", "The JavaScript"),
         ('<span style="display:block">one</span><span style="display:block">two</span>', "one\ntwo"),
         ("Roses are red,<br>\n&nbsp;&nbsp;violets blue", "Roses are red,\n  violets blue"),
     ],
@@ -252,6 +252,23 @@ def test_a_notice_gives_way_to_the_content_or_to_nothing(notice):
         text_of(f"{notice}<div><h1>Oars</h1><div>A pair, made of ash.</div></div>")
         == "Oars\nA pair, made of ash."
     )
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        '<h1>Cart</h1><p>Your cart is currently empty.</p><a href="/shop">Go on shopping</a>',
+        "<h1>Your cart is empty</h1>",
+        "<h1>We value your privacy</h1><p>We and our partners use cookies to show you adverts.</p>",
+    ],
+)
+def test_a_page_that_is_a_notice_gives_no_document(page):
+    assert text_of(f"<main>{page}</main><aside><nav>{paragraphs(1, 2, 3)}</nav></aside>") == "empty"
+
+
+def test_a_heading_that_was_left_open_glues_nothing():
+    text = written(f"<div><h2>Tides<div>{paragraphs(7, 8, 9, 10, 11)}<pre>{CODE}</pre></div></div>")
+    assert text == "\n".join(["Tides", *map(sentence, range(7, 12)), CODE])
 
 
 def test_a_page_about_cookies_keeps_its_text():

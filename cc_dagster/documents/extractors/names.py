@@ -1,6 +1,6 @@
 """Which extractors there are, and the names under which recipes record them.
 
-A name is our own version, such as `main/1`, followed by the versions of the libraries that decide its rows.
+A name is our own version, such as `main/2`, followed by the versions of the libraries that decide its rows.
 """
 
 import contextlib
@@ -40,7 +40,7 @@ _LIBRARY_OF_PDFS = "pypdfium2"
 
 
 def own_version(chosen: str | None) -> str:
-    """Such as `main/1`, for what a user chose."""
+    """Such as `main/2`, for what a user chose."""
     if chosen is not None and chosen not in list(CURRENT):
         raise InputError(f"extractor must be main, markdown or fast, not '{printable(chosen)}'.")
     return CURRENT[chosen or DEFAULT]

@@ -11,6 +11,7 @@ from itertools import islice
 
 from cc_dagster.documents.extractors.main_text.blocks import Block, Page, Part, totals
 from cc_dagster.documents.extractors.main_text.furniture import Doubt, Furniture
+from cc_dagster.documents.extractors.main_text.notices import is_a_notice
 from cc_dagster.documents.extractors.main_text.outline import chosen_by_trafilatura
 
 # Sizes in characters.
@@ -64,10 +65,10 @@ class _Choice:
         self._kept = {number for number in self._kept if self._doubts[number] <= Doubt.ASIDE}
 
     def blocks(self) -> list[Block]:
-        """A title or some links are no content where the page has only a notice besides."""
+        """The kept blocks. A notice is no content, nor is a title or a link beside one."""
         blocks = [self._blocks[number] for number in sorted(self._kept)]
         is_bare = sum(block.size for block in blocks) < _SENTENCE and not any(b.is_prose(1) for b in blocks)
-        return [] if is_bare and Doubt.NOTICE in self._doubts else blocks
+        return [] if is_a_notice(blocks) or (is_bare and Doubt.NOTICE in self._doubts) else blocks
 
     def add_thread(self) -> None:
         """Where a page has only a title and comments, it is a discussion."""

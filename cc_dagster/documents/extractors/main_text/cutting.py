@@ -116,18 +116,15 @@ class _Cutter:
 
     def _keep_apart(self, element: Element) -> None:
         """Style sheets set neighbours apart that have no space between them, such as a label and a price."""
-        if not self._runs or (self._runs[-1].style | self._style) & CODE or element.tag in ("sup", "sub"):
-            return
-        last = self._runs[-1].text
-        edge = last[-1:] + next(element.strings, "")[:1]
-        is_beside_a_link = self._runs[-1].style & ~self._style & LINK and (
-            element.tag == "a" or element.attr("class")
+        is_styled = element.tag in ("a", "button", "label", "time") or (
+            element.tag == "span" and element.attr("class")
         )
-        if (
-            len(last) > 1
-            and len(edge) == 2
-            and (_starts_a_word(*edge) or (is_beside_a_link and edge.isalnum() and edge.isascii()))
-        ):
+        if not is_styled or not self._runs or (self._runs[-1].style | self._style) & CODE:
+            return
+        last, first = self._runs[-1], next(element.strings, "")[:1]
+        edge = last.text[-1:] + first
+        ends_a_link = last.style & ~self._style & LINK and edge.isalnum() and edge.isascii()
+        if len(last.text) > 1 and first and (ends_a_link or _starts_a_word(last.text[-1], first)):
             self._runs.append(Run(" ", self._style))
 
     def _add_whole(self, element: Element) -> bool:
@@ -207,7 +204,8 @@ class _Cutter:
         if tag == "table" and holds_data(element):
             self._grid = Grid()
             return self._close_table
-        if tag in HEADINGS or self._part.role == "heading":
+        is_heading = tag in HEADINGS or self._part.role == "heading"
+        if is_heading and size_of(element.text) <= _LONGEST_HEADING:  # a longer one was left open
             level = tag[1] if tag in HEADINGS else element.attr("aria-level") or ""
             self._level = int(level) if level in list("123456") else 2
             return self._close_heading
@@ -291,8 +289,7 @@ class _Cutter:
             self._runs = []
             text = shown("".join([run.text for run in runs]))
             if text.strip(_JOINERS):
-                is_heading = self._level and len(text) <= _LONGEST_HEADING  # a longer one was left open
-                block = Block("heading" if is_heading else "text", self._part, text, runs, level=self._level)
+                block = Block("heading" if self._level else "text", self._part, text, runs, level=self._level)
                 block.size, block.linked = size_of(text), _linked(runs)
                 self.page.blocks.append(block)
 

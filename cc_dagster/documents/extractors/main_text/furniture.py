@@ -75,6 +75,7 @@ _HIDDEN = re.compile(r"(?<!\S)(?:hidden|hide|d-none|is-hidden)(?!\S)")
 _SHOWN_ON_WIDE_SCREENS = re.compile(r"\b(?:sm|md|lg|xl)[:-](?:block|flex|grid|inline|table)")
 _WORD_EDGE = re.compile(r"(?<=[a-z])(?=[A-Z])|[-_]+")
 _PARAGRAPH = 100  # characters
+_SMALLEST_WRAPPER = 1000
 _LONGEST_FOOTER = 3000
 _NOT_A_LETTER = re.compile(r"[\W_]+")
 
@@ -160,6 +161,8 @@ class Furniture:
         """A wrapper can be named after its sidebar, be hidden until a script has run, or be left open."""
         prose = self._prose(part)
         share = prose / (self._prose(self._page.parts[0]) or 1)
+        if doubt == Doubt.NOTICE and prose < _SMALLEST_WRAPPER:
+            return False
         if self._headlines(part) and (share > 0.25 or (doubt == Doubt.ASIDE and prose > _PARAGRAPH)):
             return True
         if doubt == Doubt.HIDDEN:
@@ -173,7 +176,7 @@ class Furniture:
         return (
             part.tag == "nav"
             and share > 0.5
-            and (part.end == len(self._page.blocks) or prose > 10 * _PARAGRAPH)
+            and (part.end == len(self._page.blocks) or prose > _SMALLEST_WRAPPER)
         )
 
 

@@ -1,6 +1,8 @@
 """Finding by their wording the notices that no name gives away: of cookies, an empty cart, and scripts."""
 
 import re
+from collections.abc import Sequence
+from itertools import compress
 
 from cc_dagster.documents.extractors.main_text.blocks import Block, Page, Part, totals
 
@@ -17,7 +19,7 @@ _SHORT_NOTICE = re.compile(
     r"|carrello è vuoto|winkel(?:wagen|mand)\w* is (?:\w+ )?leeg|koszyk jest pusty|корзина пуста"
     r"|(?:please|need to|must) enable javascript|^javascript is (?:disabled|required)"
 )
-_SUBJECT = re.compile(r"cookie|privacy|datenschutz|confidentialité|privacidad")
+_SUBJECT = re.compile(r"(?!we |wir |your |this ).*(?:cookie|privacy|datenschutz|confidentialité|privacidad)")
 _LONGEST_COOKIE_NOTICE = 1000
 _LONGEST_SHORT_NOTICE = 150
 _LARGEST_BOX = 2500
@@ -27,8 +29,7 @@ _SMALL_BOX = 200
 def notices_by_wording(page: Page) -> set[Part]:
     """The boxes that hold little but such a notice. A paragraph amid the page's other text is no box."""
     blocks = page.blocks
-    is_about_cookies = any(block.level == 1 and _SUBJECT.search(block.text.lower()) for block in blocks)
-    worded = [_is_worded_so(block, is_about_cookies) for block in blocks]
+    worded = _worded_so(blocks)
     if not any(worded):
         return set()
     prose = totals(block.unlinked for block in blocks)
@@ -51,6 +52,20 @@ def notices_by_wording(page: Page) -> set[Part]:
         if box and (buttons(box) or prose(page.parts[0]) <= prose(box) + _SMALL_BOX or _stands_apart(box)):
             boxes.add(box)
     return boxes
+
+
+def is_a_notice(blocks: Sequence[Block]) -> bool:
+    """Whether a text is mostly such a notice, as that of a page which asks for consent is."""
+    if sum(block.unlinked for block in blocks) > _LONGEST_COOKIE_NOTICE:
+        return False
+    worded = _worded_so(blocks)
+    others = (block for block, is_so in zip(blocks, worded, strict=True) if not (is_so or block.level))
+    return sum(block.unlinked for block in compress(blocks, worded)) > sum(block.unlinked for block in others)
+
+
+def _worded_so(blocks: Sequence[Block]) -> list[bool]:
+    is_about_cookies = any(block.level == 1 and _SUBJECT.match(block.text.lower()) for block in blocks)
+    return [_is_worded_so(block, is_about_cookies) for block in blocks]
 
 
 def _stands_apart(box: Part) -> bool:
