@@ -68,7 +68,7 @@ async def extract_crawl(
     options = ExtractionOptions.taken_from(request)
 
     def follower_for(month: CrawlSubset) -> NewsFollower:
-        return follower_of_documents(caller.store, make_recipe(month, options))
+        return follower_of_documents(caller.store, make_recipe(month, options), options)
 
     def job_for(crawl_subset: CrawlSubset, emit: OnEvent) -> ExtractionJob:
         sources = sources_of_crawl(

@@ -245,7 +245,7 @@ def extraction_job(
     """The job for these options, whose files it reads. Raises InputError if they cannot work."""
     recipe = make_recipe(crawl_subset, options, emit)
     if series_of(crawl_subset.crawl) is NEWS:
-        sources.follower = follower_of_documents(store, recipe, [*options.as_flags(), *sources.flags])
+        sources.follower = follower_of_documents(store, recipe, options, sources.flags)
     return ExtractionJob(
         store=store,
         settings=settings,

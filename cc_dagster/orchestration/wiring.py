@@ -194,7 +194,8 @@ def _follower_of_files(store: Store) -> NewsFollower:
 
 
 def _follower_of_documents(options: DocumentOptions, store: Store) -> NewsFollower:
-    return follower_of_documents(store, make_recipe(CrawlSubset(NEWS.crawls(())[-1], "warc"), options))
+    recipe = make_recipe(CrawlSubset(NEWS.crawls(())[-1], "warc"), options)
+    return follower_of_documents(store, recipe, options)
 
 
 def _follower_of_table(spec: TableSpec, store: Store) -> NewsFollower:

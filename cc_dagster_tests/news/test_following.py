@@ -143,6 +143,49 @@ def test_commands_for_other_publishers_do_not_take_each_others_files(news, dest)
         assert counts == [1, 1, 3]
 
 
+def test_two_files_that_share_a_publisher_are_two_commands(news, dest, tmp_path):
+    (one := tmp_path / "one.txt").write_text("spiegel.example\n")
+    (two := tmp_path / "two.txt").write_text("spiegel.example\nzeit.example\n")
+    news.publish(1, 1)
+    assert [follow(dest, domains_from=file).documents_new for file in (one, two)] == [1, 2]
+    news.publish(1, 2, 3)
+    counts = [follow(dest, domains_from=file, min_length=1).documents_new for file in (one, two)]
+    assert counts == [3, 6], "with a new option, each goes on where it left off itself"
+
+
+@pytest.mark.slow
+def test_a_copy_of_a_list_takes_no_file_from_the_edited_original(news, dest, tmp_path):
+    copy, original = files = [tmp_path / "copy.txt", tmp_path / "original.txt"]
+    copy.write_text("spiegel.example\n")
+    for day, added, counts in [(1, "", [1, 0]), (2, "zeit.example\n", [1, 2])]:
+        original.write_text(copy.read_text() + added)
+        keys = news.publish(1, day)
+        assert [follow(dest, domains_from=file).documents_new for file in files] == counts
+        assert set(news.downloaded()) == set(keys)
+
+
+@pytest.mark.slow
+def test_lists_that_take_turns_make_up_for_what_they_left_to_each_other(news, dest):
+    lists = ["spiegel.example", "spiegel.example,zeit.example", "spiegel.example,other.example"]
+    counts = []
+    for day, domains in enumerate(lists * 3, 1):
+        news.publish(1, day)
+        counts.append(follow(dest, domains=domains).documents_new)
+    assert counts == [1, 2, 2, 1, 8, 10, 5, 6, 6]  # four seem edits, and then each takes all that it lacks
+
+
+@pytest.mark.slow
+def test_an_edit_can_be_undone_and_a_single_run_is_no_edit(news, dest):
+    both = "spiegel.example,zeit.example"
+    for day, domains in enumerate([both, "spiegel.example", both], 1):
+        added = news.publish(1, day)
+        follow(dest, domains=domains)
+        assert news.downloaded() == added
+    news.publish(1, 4)
+    follow(dest, crawl=news.month(1), days="last:1", domains="zeit.example")
+    assert follow(dest, domains=both).documents_new == 2
+
+
 @pytest.mark.slow
 def test_other_options_go_on_where_the_command_left_off(news, dest):
     news.publish(1, 1)
@@ -152,7 +195,7 @@ def test_other_options_go_on_where_the_command_left_off(news, dest):
     news.downloaded()
     since, said = news.publish(1, 4, 5), []
     follow(dest, said, details=True)
-    assert news.downloaded() == [last, *since] and "where a command with other options left off" in said[1]
+    assert news.downloaded() == [last, *since] and "where a command with other options" in said[1]
     follow(dest, details=True, discard_sources=False)
     assert news.downloaded() == []
 

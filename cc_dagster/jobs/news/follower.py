@@ -15,7 +15,8 @@ from cc_dagster.crawls.selection import Selection
 from cc_dagster.crawls.series import MEAN_SIZES, NEWS, NoListYet, series_of
 from cc_dagster.jobs.heartbeats import delete_heartbeats, read_heartbeats
 from cc_dagster.jobs.job import Run
-from cc_dagster.jobs.news.note import Month, Note, change_note, describe_holes, note_names, read_note
+from cc_dagster.jobs.news.commands import first_day, note_of_list
+from cc_dagster.jobs.news.note import Month, Note, change_note, describe_holes, read_note, read_notes
 from cc_dagster.origin.listing import fetch_list_with_progress
 from cc_dagster.store.base import Store
 from cc_dagster.store.layout import claim_tree
@@ -28,7 +29,7 @@ _USUAL_DAYS = 2  # a daily run takes the rest of one day and the start of the ne
 
 @dataclass(frozen=True, kw_only=True)
 class NewsFollower:
-    """One command on the news, whatever its days. It stays the same while it keeps one of its publishers.
+    """One command on the news, whatever its days, and however its list of publishers is edited.
 
     Attributes:
         writes: What it writes now, without the crawl.
@@ -51,29 +52,27 @@ class NewsFollower:
 
     @cached_property
     def _name(self) -> str:
-        """The name of its note. Commands with no publisher in common must not take each other's files."""
-        start = f"{self.group}/{self.variant}"
+        """The name of its note."""
+        name = f"{self.group}/{self.variant}"
         if not self.domains:
-            return start
-        shared = {
-            name: len(self.publishers.intersection(read_note(self.store, name).publishers))
-            for name in note_names(self.store, self.group)
-            if name.startswith(f"{start}-")
-        }
-        return max(filter(shared.get, shared), key=shared.__getitem__, default=f"{start}-{self.domains[:8]}")
+            return name
+        return note_of_list(read_notes(self.store, self.group), name, self.domains, self.publishers)
 
     def _note(self) -> Note:
         return read_note(self.store, self._name)
 
     def names(self) -> set[str | None]:
-        """The names of what it has written, with whichever publishers. It blocks."""
-        return {*self._note().names, self.writes.name}
+        """The names of what it has written, but for those that another command now writes. It blocks."""
+        notes = read_notes(self.store, self.group)
+        own = notes.pop(self._name, Note()).names
+        return set(own).difference(note.names[-1] for note in notes.values() if note.start) | {
+            self.writes.name
+        }
 
     def start(self) -> str | None:
         """The day from which `--days new` takes the news, or None before its first run. It blocks."""
-        own = self._note().start
-        others = (read_note(self.store, name).left_off_at() for name in note_names(self.store, self.group))
-        return own or max(filter(None, others), default=None)
+        notes = read_notes(self.store, self.group)
+        return self._note().start or first_day(notes, self._name, self.domains, self.publishers)
 
     async def months_to_take(self, origin: Origin, emit: OnEvent) -> list[CrawlSubset]:
         """The months that have a file to take, or else the newest month. It says if that is a lot."""
@@ -121,6 +120,8 @@ class NewsFollower:
         if series_of(month.crawl) is not NEWS or run.is_dry or run.shard:
             return
         known = await offload(self._note)
+        if known.start and known.domains != self.domains:
+            return  # what a single run took for other publishers is not done for these
         takes_last_days = is_last_days(selection.days) and selection == Selection(days=selection.days)
         if not (takes_last_days or known.start or known.unbroken_from):
             return
@@ -157,7 +158,7 @@ class NewsFollower:
 
     def _sign(self, note: Note) -> None:
         note.words = list(self.words)
-        note.names = list({*note.names, self.writes.name})
+        note.names = [*(name for name in note.names if name != self.writes.name), self.writes.name]
         note.publishers = sorted(self.publishers)
 
     def _ended_runs(self) -> dict[str, CrawlSubset]:
@@ -183,6 +184,8 @@ class NewsFollower:
 
         def change(note: Note) -> None:
             self._sign(note)
+            if note.domains != self.domains and (day := note.left_off_at()):
+                note.edits[f"{note.domains} {self.domains}"] = day
             note.start = note.start or start
             note.domains = self.domains
 
@@ -190,7 +193,11 @@ class NewsFollower:
         left_off_at = note.left_off_at()
         messages = []
         if not left_off_at:
-            why = "where a command with other options left off" if self.start() else "the newest day"
+            why = (
+                "where a command with other options or publishers left off"
+                if self.start()
+                else "the newest day"
+            )
             messages.append(f"Following the news from {start}, which is {why}.")
         elif note.domains != self.domains:
             self._sign(note)

@@ -34,7 +34,10 @@ class Note:
     start: str | None = None  # where `--days new` began
     domains: str | None = None  # the digest of those that `--days new` last had
     publishers: list[str] = field(default_factory=list)  # as `NewsFollower` has them
-    names: list[str | None] = field(default_factory=list)  # of the recipes or the table that it has written
+    edits: dict[str, str] = field(default_factory=dict)  # the day of each, by "OLD NEW" of those digests
+    names: list[str | None] = field(
+        default_factory=list
+    )  # of its table or recipes, with the current one last
     unbroken_from: str | None = None  # where `--days last:N` began
     unbroken_until: str | None = None  # where its latest run began
     months: dict[str, Month] = field(default_factory=dict)
@@ -74,6 +77,10 @@ class Note:
 def read_note(store: Store, name: str) -> Note:
     """The note of this name, which is empty if there is none. Raises InputError if it is damaged."""
     return _parse(store, name, store.read(_path(name)))
+
+
+def read_notes(store: Store, group: str) -> dict[str, Note]:
+    return {name: read_note(store, name) for name in note_names(store, group)}
 
 
 def change_note(store: Store, name: str, change: Callable[[Note], None]) -> Note:
