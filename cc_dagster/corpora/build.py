@@ -13,6 +13,7 @@ from cc_dagster.core.events import Notice
 from cc_dagster.core.reports.corpus import Corpus
 from cc_dagster.corpora.output.accounts import write_accounts
 from cc_dagster.corpora.output.choice import CHOSEN, Choice
+from cc_dagster.corpora.output.lock import needed_pages
 from cc_dagster.corpora.output.publishing import Publisher
 from cc_dagster.corpora.output.sample import make_sample
 from cc_dagster.corpora.output.writer import plan_data_files, write_data_files
@@ -119,6 +120,8 @@ class Build:
     def _conclude(self, draft: Draft, sample: bytes) -> Choice:
         for step in self._steps:
             step.conclude(draft)
+        needs = needed_pages(draft.table, has_exclusions=bool(self._instructions.exclusions))
+        draft.notes["needs"] = needs.as_text()
         report = replace(write_accounts(draft, self._steps, sample), **draft.facts)
         files, picks = plan_data_files(draft.table, list(report.by_split), self._share.work.folder(CHOSEN))
         return Choice(files=files, picks=picks, report=report, warnings=draft.warnings, notes=draft.notes)

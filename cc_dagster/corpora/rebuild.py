@@ -26,6 +26,7 @@ from cc_dagster.documents.holdings import DocumentsHolding
 from cc_dagster.documents.lists import ListExtraction
 from cc_dagster.jobs.caller import Caller
 from cc_dagster.jobs.runner import run_jobs
+from cc_dagster.jobs.takedowns import NEEDS_A_TAKEN_DOWN_PAGE, read_takedowns
 from cc_dagster.queries.folder import QueryFolder
 from cc_dagster.queries.listed import jobs_for_snapshot
 from cc_dagster.store.base import Store, storage_errors
@@ -40,6 +41,8 @@ async def rebuild(
     lock = await offload(read_lock, lock_file)
     job = replace(job, steps=_steps_of(lock, job.steps.filters), lock=lock)
     with storage_errors(job.store):
+        if (await offload(read_takedowns, job.store)).hashes.overlaps(lock.needs):
+            raise InputError(NEEDS_A_TAKEN_DOWN_PAGE.format("The lock file"))
         await offload(_require_same_algorithms, job, lock)
         await offload(job.check_safeguards, lock.exclusions, ignore)  # before anything is downloaded
     if caller.dry_run:

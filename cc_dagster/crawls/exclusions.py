@@ -134,6 +134,9 @@ class Exclusions:
     def includes(self, other: "Exclusions") -> bool:
         return bool(self.has(other._hashes).all())
 
+    def overlaps(self, other: "Exclusions") -> bool:
+        return bool(self.has(other._hashes).any())
+
     def __reduce__(self) -> tuple[type["Exclusions"], tuple[HashArray]]:
         """Workers need only the hashes."""
         return Exclusions, (self._hashes,)
@@ -229,6 +232,22 @@ def places_of(rows: pa.Table) -> pa.Table:
         ids = rows[name].to_pylist() if name in rows.column_names else [None] * len(urls)
         columns[f"{name}_hash"] = pa.array(map(id_hash, ids), pa.uint64())
     return pa.table(columns)
+
+
+def hashes_naming(places: pa.Table, *, by_every_entry: bool) -> HashArray:
+    """The hashes of the entries that would name these rows by their URL or their domain.
+
+    `by_every_entry` adds those of ids, of looser spellings and of folders, which are several times as many.
+    """
+    hosts = pc.unique(places["host"]).drop_null().to_pylist()
+    hashes = [each for host in hosts for each in _hashes_covering(host)]
+    if by_every_entry:
+        for url in places["url"].filter(places["url_hash"].to_numpy() != 0).to_pylist():
+            key = loose_key(stored_key(url))
+            folders = (key[: end + 1] for end, letter in enumerate(key) if letter == "/")
+            hashes += [hash_of("url", key), *(hash_of("prefix", folder) for folder in folders)]
+    stored = (places[name].to_numpy() for name in (_PAGE_COLUMNS if by_every_entry else ["url_hash"]))
+    return np.concatenate([np.array(hashes, np.uint64), *stored])
 
 
 def hosts_of(urls: Iterable[str | None]) -> pa.Array:

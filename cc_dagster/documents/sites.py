@@ -26,7 +26,7 @@ T = TypeVar("T")
 _MOST_NAMED = 3
 _PAGES_AT_ONCE = 500
 _BYTES_AT_ONCE = 16 << 20
-_NAMING_COLUMNS = pa.schema({"url": pa.string(), "id": pa.string(), "refers_to": pa.string()})
+NAMING_COLUMNS = pa.schema({"url": pa.string(), "id": pa.string(), "refers_to": pa.string()})
 
 
 class Named(Protocol):
@@ -78,21 +78,24 @@ class Sites:
         self, pages: Iterable[T | str], names_of: Callable[[T], Named], size_of: Callable[[T], int]
     ) -> Iterator[T | str]:
         """The pages in their order, with a reason in place of each that is not wanted."""
-        batch: list[T | str] = []
-        size = 0
-        for page in pages:
-            if self.domains and not isinstance(page, str) and not self._takes_site_of(names_of(page).url):
-                page = "other_site"
-            if not self.exclusions:
-                yield page
-                continue
-            batch.append(page)  # exclusions are quick to match only for many pages at once
-            size += 0 if isinstance(page, str) else size_of(page)
-            if len(batch) >= _PAGES_AT_ONCE or size >= _BYTES_AT_ONCE:
-                yield from self._without_excluded(batch, names_of)
-                batch = []
-                size = 0
-        yield from self._without_excluded(batch, names_of)
+        on_sites = (
+            "other_site"
+            if self.domains and not isinstance(page, str) and not self._takes_site_of(names_of(page).url)
+            else page
+            for page in pages
+        )
+        if not self.exclusions:
+            return on_sites
+        return replace_with_reason(
+            on_sites, "excluded", lambda batch: self.excludes(table_of_names(map(names_of, batch))), size_of
+        )
+
+    def excludes(self, rows: pa.Table) -> Iterable[bool]:
+        """Which rows the exclusions name, by their `url`, `id` or `refers_to`."""
+        from cc_dagster.crawls.exclusions import Exclusions, places_of
+
+        matches = (self.exclusions or Exclusions()).match(places_of(rows))
+        return list(matches.sites | matches.pages)
 
     def _takes_site_of(self, url: str) -> bool:
         try:
@@ -100,18 +103,35 @@ class Sites:
         except ValueError:
             return False
 
-    def _without_excluded(
-        self, batch: Sequence[T | str], names_of: Callable[[T], Named]
-    ) -> Iterable[T | str]:
-        named = [names_of(page) for page in batch if not isinstance(page, str)]
-        if not named or not self.exclusions:
-            return batch
-        from cc_dagster.crawls.exclusions import places_of
 
-        columns = [[getattr(one, name) for one in named] for name in _NAMING_COLUMNS.names]
-        matches = self.exclusions.match(places_of(pa.table(columns, schema=_NAMING_COLUMNS)))
-        is_excluded = iter(matches.sites | matches.pages)
-        return ["excluded" if not isinstance(page, str) and next(is_excluded) else page for page in batch]
+def table_of_names(pages: Iterable[Named]) -> pa.Table:
+    rows = [{name: getattr(page, name) for name in NAMING_COLUMNS.names} for page in pages]
+    return pa.Table.from_pylist(rows, NAMING_COLUMNS)
+
+
+def replace_with_reason(
+    pages: Iterable[T | str],
+    reason: str,
+    unwanted: Callable[[Sequence[T]], Iterable[bool]],
+    size_of: Callable[[T], int],
+) -> Iterator[T | str]:
+    """Put the reason in place of each unwanted page. Hashes are quick to match only for many at once."""
+    for batch in _in_batches(pages, size_of):
+        verdicts = iter(unwanted([page for page in batch if not isinstance(page, str)]))
+        yield from (reason if not isinstance(page, str) and next(verdicts) else page for page in batch)
+
+
+def _in_batches(pages: Iterable[T | str], size_of: Callable[[T], int]) -> Iterator[list[T | str]]:
+    batch: list[T | str] = []
+    size = 0
+    for page in pages:
+        batch.append(page)
+        size += 0 if isinstance(page, str) else size_of(page)
+        if len(batch) >= _PAGES_AT_ONCE or size >= _BYTES_AT_ONCE:
+            yield batch
+            batch = []
+            size = 0
+    yield batch
 
 
 def describe_domains(summary: Mapping[str, Any]) -> str:

@@ -34,7 +34,7 @@ class Archive(NamedTuple):
     source: Source
     file: Path
     captures: Captures
-    takedowns: Takedowns  # the loop takes their rows out, so a reader need mind only what those cannot show
+    takedowns: Takedowns  # for a reader that must not see their records. The loop takes their rows out
 
     def records(self, sieve: Sieve | None = None) -> Iterator[LocatedRecord]:
         """Its records in order. Raises DamagedSource, perhaps only after the last."""

@@ -2,25 +2,25 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import IO
 
-import numpy as np
 import pyarrow as pa
 
 from cc_dagster.documents.filters import LanguageFilter
 from cc_dagster.documents.reading.text import NotADocument
-from cc_dagster.jobs.takedowns import TAKEN_DOWN, Takedowns, text_hash
+from cc_dagster.documents.sites import replace_with_reason, table_of_names
+from cc_dagster.jobs.takedowns import TAKEN_DOWN, Takedowns
 from cc_dagster.sources.reader import Archive
 from cc_dagster.sources.withholding import facts_of_skipping
 from cc_dagster.tables.archives import NO_MATCH, pages_in
 from cc_dagster.tables.columns import Misfit
 from cc_dagster.tables.functions import Function, FunctionFailed, name_page
 from cc_dagster.tables.kinds import MATCHES, Kind, Row, searched
-from cc_dagster.tables.record import Record, names_of, size_of
+from cc_dagster.tables.record import Record, names_of, payload_digest_of, size_of
 from cc_dagster.tables.scan import Scan
 from cc_dagster.tables.writer import RowWriter, TableFile
 
@@ -49,9 +49,8 @@ class ScanReader:
         with TableFile(output, self.schema) as file, contextlib.ExitStack() as stack:
             writer = RowWriter(file, self._condition(), finds_types=not kind)
             mark = stack.enter_context(self.mark.open("r+b", buffering=0)) if self.mark else None
-            for record in self._of_wanted_sites(pages_in(archive, definition.subset, scan.pattern)):
+            for record in self._wanted_records(archive):
                 try:
-                    self._refuse_a_copy(record, archive.takedowns)
                     self._filter(record)
                     if kind:
                         writer.add(record, self._rows_of(kind, record))
@@ -74,20 +73,27 @@ class ScanReader:
                 }
             )
 
-    def _of_wanted_sites(self, found: Iterable[Record | str]) -> Iterator[Record]:
-        for record in self.scan.sites.screen(found, names_of, size_of):
+    def _wanted_records(self, archive: Archive) -> Iterator[Record]:
+        scan = self.scan
+        found = scan.sites.screen(pages_in(archive, scan.definition.subset, scan.pattern), names_of, size_of)
+        if archive.takedowns:
+            is_taken_down = partial(self._taken_down, archive.takedowns)
+            found = replace_with_reason(found, TAKEN_DOWN, is_taken_down, size_of)
+        for record in found:
             if isinstance(record, str):
                 self._dropped[record] += 1
             else:
                 yield record
 
-    def _refuse_a_copy(self, record: Record, takedowns: Takedowns) -> None:
-        """A WET record can have a taken-down text under another URL, which its rows would not show."""
+    def _taken_down(self, takedowns: Takedowns, records: Sequence[Record]) -> Iterable[bool]:
+        """A copy under another URL is known by its text in WET, and otherwise by its payload's digest."""
+        rows = table_of_names(map(names_of, records))
         if takedowns.prints and self.scan.definition.subset == "wet":
-            found = text_hash(record.text or "")
-            if takedowns.hashes.has(np.array([found], np.uint64))[0]:
-                self._withheld_by.add(found)
-                raise NotADocument(TAKEN_DOWN)
+            rows = rows.append_column("text", pa.array([one.text for one in records], pa.string()))
+        rows = rows.append_column("content_digest", pa.array(map(payload_digest_of, records), pa.string()))
+        covered = takedowns.match(rows)
+        self._withheld_by.update(covered.by.tolist())
+        return list(covered.rows)
 
     def _filter(self, record: Record) -> None:
         """Raises NotADocument with the reason of the first filter that drops the record."""

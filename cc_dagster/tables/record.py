@@ -251,6 +251,10 @@ def names_of(record: Record) -> Names:
     return Names(record.url, record._warc_headers.get("WARC-Record-ID"), record.id)
 
 
+def payload_digest_of(record: Record) -> str | None:
+    return record._warc_headers.get("WARC-Payload-Digest")
+
+
 def size_of(record: Record) -> int:
     return len(record._payload)
 

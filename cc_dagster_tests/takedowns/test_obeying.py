@@ -100,6 +100,42 @@ def test_a_snapshot_and_a_lock_file_of_pages_do_not_bring_the_page_back(origin, 
     assert origin.data_requests == [] and traces(dest) == []
 
 
+@pytest.mark.parametrize("source", ["wet", "pages"])
+def test_a_lock_file_is_refused_before_any_download_where_the_page_never_was(origin, dest, tmp_path, source):
+    texts = {"https://example.org/forum/1": SECRET, COPY: "It is excluded.", **OTHERS}
+    entries = ["http://www.example.org/forum/1", "example.org"]
+    if source == "wet":
+        add_documents(origin, dest, NEW, texts)
+    else:
+        publish_pages(origin, NEW, texts)
+        cc.pages(NEW, dest, QUERY, extract=True)
+        entries.append("example.org/forum/*")
+    (tmp_path / "excluded.txt").write_text(COPY)
+    built = cc.corpus(dest, "web", exclude=tmp_path / "excluded.txt")
+    other = tmp_path / "other"
+    make_snapshot(other, ["Something else."])
+    cc.takedown(other, COPY)
+    origin.requests.clear()
+    for entry in entries:
+        cc.takedown(other, entry)
+        with pytest.raises(cc.InputError, match="lock file needs a page that is taken down"):
+            cc.corpus(other, "web", from_lock=built.lock_file)
+        cc.takedown(other, entry, undo=True)
+    assert origin.data_requests == []
+    assert cc.corpus(other, "web", from_lock=built.lock_file).data_version == built.data_version
+
+
+def test_the_function_of_a_scan_never_sees_the_page(origin, dest, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("seeing.py").write_text(
+        "def rows(record):\n    print(record.url, file=open('seen', 'a'))\n    yield {'one': 1}\n"
+    )
+    add_documents(origin, dest, NEW, site())
+    cc.takedown(dest, PRIVATE)
+    assert cc.scan(NEW, "wet", dest, "seeing:rows").dropped_by_reason == {"taken_down": 2}
+    assert Path("seen").read_text().split() == list(OTHERS)
+
+
 @pytest.mark.slow
 def test_after_undo_the_next_run_restores_the_page_and_a_feed_repeats_nothing(origin, dest):
     keys = publish(origin, OLD, site(), {"https://other.example/": "Another page."})

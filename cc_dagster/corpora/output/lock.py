@@ -2,7 +2,7 @@
 
 It is a zip archive. corpus.json has the version, the recipes and the steps, and documents.parquet a row for
 each source. Documents made from single pages add the list of those pages, under their folder's name
-and without their URLs.
+and without their URLs. Only hashes tell which pages a rebuild needs.
 With opt-outs, closed.parquet has the hashes of the URLs that a robots.txt closed.
 """
 
@@ -25,7 +25,9 @@ from cc_dagster.core.wording import printable
 from cc_dagster.corpora.inputs import Inputs
 from cc_dagster.corpora.reading import INPUT_SCHEMA, inputs_as_tables, inputs_in
 from cc_dagster.corpora.versions import LOCK
-from cc_dagster.crawls.exclusions import Exclusions
+from cc_dagster.corpora.work.signatures import PLACES
+from cc_dagster.corpora.work.table import DocumentTable
+from cc_dagster.crawls.exclusions import Exclusions, hashes_naming
 from cc_dagster.documents.recipe import Recipe
 from cc_dagster.inventory.graph import Inventory
 from cc_dagster.queries.snapshots import SUBSET, rows_for, stored_snapshots_of_pages, without_urls
@@ -38,6 +40,7 @@ _ABOUT = "corpus.json"
 _DOCUMENTS = "documents.parquet"
 _CLOSED = "closed.parquet"
 _STEPS_OF_FORMAT_2 = "steps.parquet"
+_MOST_DOCUMENTS_NAMED = 200_000  # their hashes take some megabytes
 _REMEDY = "Use an unchanged corpus.lock from the folder of a corpus's version."
 
 
@@ -64,6 +67,7 @@ class Lock:
     optional_steps: Mapping[str, Any] = field(default_factory=dict)
     rules: Mapping[str, str] = field(default_factory=dict)  # the algorithms, by their steps
     exclusions: Exclusions = field(default_factory=Exclusions)  # only those that matched a document
+    needs: Exclusions = field(default_factory=Exclusions)  # a takedown with one of these stops a rebuild
     copies: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the ids that takedowns took, by step
     gone: Mapping[str, int] = field(default_factory=dict)  # the status that each such id has since had
     robots: RobotsVerdicts | None = None
@@ -74,6 +78,7 @@ class Lock:
             "recipes": [recipe.portable_record() for recipe in self.inputs.recipes.values()],
             "gone": self.gone,
             "exclusions": self.exclusions.as_text(),
+            "needs": self.needs.as_text(),
         }
         with zipfile.ZipFile(path, "w") as archive:
             with _new_member(archive, _ABOUT) as member:
@@ -106,6 +111,20 @@ def read_lock(given: str | os.PathLike[str]) -> Lock:
         raise InputError(f"Cannot read {name}: {error.strerror}. Name a local copy of the {LOCK}.") from None
     except (zipfile.BadZipFile, EOFError, RuntimeError, ValueError, LookupError, TypeError) as error:
         raise InputError(f"{name} is no lock file of a corpus ({printable(error)}). {_REMEDY}") from None
+
+
+def needed_pages(table: DocumentTable, *, has_exclusions: bool) -> Exclusions:
+    """The hashes by which a destination can tell, before any download, that it has taken down such a page.
+
+    A dropped document can decide what is kept, so it is needed too, unless it may have been excluded.
+    """
+    if table.count > _MOST_DOCUMENTS_NAMED:
+        return Exclusions()
+    of_pages = any(file.subset == SUBSET for file in table.files)
+    query = f"SELECT {', '.join(PLACES.names)} FROM {'kept' if has_exclusions else 'documents'}"
+    return Exclusions.joined(
+        Exclusions(hashes_naming(rows, by_every_entry=of_pages)) for rows in table.stream(query, PLACES)
+    )
 
 
 def lists_of_pages(inventory: Inventory, inputs: Inputs, rebuilt: Lock | None) -> dict[str, pa.Table]:
@@ -149,7 +168,8 @@ def _parse(members: dict[str, bytes], name: str) -> Lock:
     pages = {file.folder: tables[f"{file.folder}.parquet"] for file in files if file.subset == SUBSET}
     recipes = {record["hash"]: Recipe.from_record(record) for record in about.pop("recipes")}
     exclusions = Exclusions.from_text(about.pop("exclusions"))
-    return Lock(inputs=Inputs(files, recipes), pages=pages, exclusions=exclusions, **about)
+    needs = Exclusions.from_text(about.pop("needs", ""))
+    return Lock(inputs=Inputs(files, recipes), pages=pages, exclusions=exclusions, needs=needs, **about)
 
 
 def _parse_closed(data: bytes, name: str) -> dict[str, Any]:

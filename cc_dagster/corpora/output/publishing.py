@@ -25,6 +25,7 @@ from cc_dagster.corpora.steps.step import Instructions, Step
 from cc_dagster.corpora.versions import CARD, LOCK, NOTHING, Latest, VersionRecord
 from cc_dagster.corpora.work.cache import DamagedPack
 from cc_dagster.corpora.work.share import Share
+from cc_dagster.crawls.exclusions import Exclusions
 from cc_dagster.inventory.graph import Inventory
 from cc_dagster.inventory.holding import StoredFile
 from cc_dagster.jobs.takedowns import read_takedowns
@@ -158,6 +159,7 @@ class Publisher:
             optional_steps=options.optional(),
             rules=rules_of(self._steps),
             written_by=deciding_libraries(self._steps, inputs),
+            needs=Exclusions.from_text(self._choice.notes["needs"]),
             **self._of_steps,
         )
 
