@@ -18,6 +18,7 @@ from cc_dagster.core.wording import printable
 from cc_dagster.crawls.exclusions import Exclusions, Mask, places_of
 from cc_dagster.documents.holdings import DocumentsFile, DocumentsHolding
 from cc_dagster.documents.lineage import lineage_of, readable_recipe
+from cc_dagster.documents.sites import NAMING_COLUMNS
 from cc_dagster.inventory.graph import Inventory
 from cc_dagster.inventory.last_exclusions import LastExclusions, last_exclusions
 from cc_dagster.jobs.takedowns import read_takedowns
@@ -27,7 +28,6 @@ from cc_dagster.store.row_sets import encode_rows
 
 RECORD_COLUMNS = ["file_path", "id", "offset"]
 
-_NAMING_COLUMNS = ["url", "id", "refers_to"]
 _ROWS_AT_ONCE = 2000
 _FILES_REMEMBERED = 8
 
@@ -85,7 +85,7 @@ class Hidden:
         if not self.version(holding):
             return np.zeros(parquet.metadata.num_rows, np.bool_)
         exclusions = self._exclusions_of(holding)
-        columns = [*_NAMING_COLUMNS, "text"] if self._takedowns else _NAMING_COLUMNS
+        columns = [*NAMING_COLUMNS.names, "text"] if self._takedowns else NAMING_COLUMNS.names
         masks = [np.zeros(0, np.bool_)]
         for batch in parquet.iter_batches(_ROWS_AT_ONCE, columns=columns, use_threads=False):
             rows = pa.table(batch)
@@ -206,7 +206,7 @@ class Counting:
 
     def _replaces(self, later: DocumentsHolding, earlier: DocumentsHolding) -> bool:
         """Whether the same command ran again, and excluded no page that the earlier run could still give."""
-        if self._hidden.lineage(later) != self._hidden.lineage(earlier):
+        if self._hidden.lineage(later) != self._hidden.lineage(earlier) or later.recipe.narrowed_by:
             return False
         has_no_more_exclusions = later.recipe.exclusions in (None, earlier.recipe.exclusions)
         return has_no_more_exclusions or self._hidden.is_up_to_date(later)

@@ -1,5 +1,6 @@
 """The job that extracts documents: the loop over sources, with a recipe's reader."""
 
+import posixpath
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -24,6 +25,7 @@ from cc_dagster.documents.lineage import (
     earlier_recipes,
     note_last_exclusions,
 )
+from cc_dagster.documents.narrowing import narrow, narrowed
 from cc_dagster.documents.news import follower_of_documents
 from cc_dagster.documents.options import ExtractionOptions
 from cc_dagster.documents.reading.reader import DocumentReader
@@ -43,6 +45,7 @@ from cc_dagster.sources.base import Sources
 from cc_dagster.sources.downloaded import DownloadedSources
 from cc_dagster.sources.finished import Finished
 from cc_dagster.sources.job import SourcesJob
+from cc_dagster.sources.loop import Loop
 from cc_dagster.sources.manifest import Output, Source
 from cc_dagster.sources.outputs import Outputs
 from cc_dagster.sources.pages import PageSources
@@ -146,13 +149,13 @@ class ExtractionJob(SourcesJob[Extraction]):
 
     def report(self) -> Extraction:
         totals = self._totals
-        folders = list(self._collected.files)
+        folder = posixpath.commonpath(list(self._collected.files) or [self.outputs.folder])
         return Extraction(
             **self._shared_report(),
             recipe=self.recipe.hash,
             extractor=self.recipe.extractor,
             filters=self.recipe.describe(),
-            location=self.store.location(folders[0] if len(folders) == 1 else self.outputs.folder),
+            location=self.store.location(folder),
             sources_extracted=self._sources_read,
             sources_from_earlier_recipes=sum(self._collected.files[folder] for folder in self._earlier),
             documents_new=self._finished.written.rows,
@@ -178,6 +181,15 @@ class ExtractionJob(SourcesJob[Extraction]):
             ):
                 run.emit(notice)
 
+    def _collect(self, loop: Loop) -> None:
+        """An earlier recipe's file may hold a page that is excluded now, so a copy takes its place."""
+        super()._collect(loop)
+        if self.recipe.exclusions and self._earlier.keys() & self._collected.files and not loop.run.is_dry:
+            for folder, paths in self._paths_by_folder().items():
+                if earlier := self._earlier.get(folder):
+                    narrow(Outputs(self.store, self.crawl_subset, earlier.hash), paths, earlier, self.recipe)
+            super()._collect(loop)
+
     def _note_run(self) -> None:
         """Record which exclusions came last or, for single pages, which queries count as one with theirs."""
         if self.recipe.query:
@@ -202,13 +214,14 @@ class ExtractionJob(SourcesJob[Extraction]):
         if self.expected or self.recipe.query:
             return []
         follower = self.sources.follower if self.sources.follows_the_news else None
-        return earlier_recipes(
+        found = earlier_recipes(
             self.store,
             self.crawl_subset,
             self.recipe,
             any_version=self.accepts_earlier_versions or bool(follower),
             also=follower.names() if follower else (),
         )
+        return [each for one in found for each in (narrowed(one, self.recipe), one) if each]
 
     def _recipes_used(self) -> list[Recipe]:
         """The recipes that the snapshot has files of, each with its lists."""

@@ -1,6 +1,7 @@
 """Recipes that differ only in their extractor's version or in their exclusions. They count as one."""
 
 import time
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
@@ -74,11 +75,11 @@ def earlier_recipes(
         if holding.crawl_subset != crawl_subset or holding.target.name == recipe.hash:
             return False
         other = readable_recipe(holding)
-        if other and holding.target.name in also:
-            return True
-        if not other or other.lineage != recipe.lineage:
+        if not other or other.narrowed_by:
             return False
-        return any_version or other.extractor == recipe.extractor
+        if holding.target.name in also:
+            return True
+        return other.lineage == recipe.lineage and (any_version or other.extractor == recipe.extractor)
 
     holdings = filter(will_do, find_documents(store, crawl=crawl_subset.crawl))
     return [holding.recipe for holding in sorted(holdings, key=_written_at, reverse=True)]
@@ -88,27 +89,24 @@ def earlier_recipe_notices(
     store: Store, recipe: Recipe, others: Mapping[str, Recipe], counts: Mapping[str, int]
 ) -> Iterator[Notice]:
     """Say which discarded sources kept their documents. `others` and `counts` are by folder."""
+    done = Counter[str]()
     for folder, other in others.items():
-        removal = f"`cc-dagster remove DEST --recipe {other.hash}`"
-        if counts[folder]:
-            can_be_forced = recipe.reads_html and other.extractor != recipe.extractor
-            redo = (
-                f"add `--extractor {names.without_version(recipe.extractor)}`"
-                if can_be_forced
-                else f"first run {removal}"
-            )
-            made = (
-                f"by {other.extractor}" if other.extractor != recipe.extractor else "under other exclusions"
-            )
-            yield Notice(
-                f"Counted as done: {plural(counts[folder], 'discarded source')} with documents made {made}, "
-                f"in {store.location(folder)}. To download and extract them again, {redo}."
-            )
-        if counts[folder] and recipe.exclusions not in (None, other.exclusions):
-            yield Notice(
-                "Those files, and so this run's snapshot, still hold the pages that were excluded since. "
-                "`open_documents`, feeds and corpora leave them out."
-            )
+        done[replace(other, narrowed_by=None).hash] += counts[folder]
+    for folder, other in others.items():
+        if not done[other.hash]:
+            continue
+        is_of_other_extractor = other.extractor != recipe.extractor
+        redo = (
+            f"add `--extractor {names.without_version(recipe.extractor)}`"
+            if recipe.reads_html and is_of_other_extractor
+            else f"first run `cc-dagster remove DEST --recipe {other.hash}`"
+        )
+        made = f"by {other.extractor}" if is_of_other_extractor else "under other exclusions"
+        applied = "What is excluded now is left out. " * (recipe.exclusions not in (None, other.exclusions))
+        yield Notice(
+            f"Counted as done: {plural(done[other.hash], 'discarded source')} with documents made {made}, "
+            f"in {store.location(folder)}. {applied}To download and extract them again, {redo}."
+        )
 
 
 def successor_warning(holdings: Iterable[DocumentsHolding], name: str) -> str | None:

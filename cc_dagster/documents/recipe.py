@@ -40,6 +40,7 @@ class Recipe:
     mime: tuple[str, ...] = ()  # empty for HTML alone
     domains: Mapping[str, Any] | None = None
     exclusions: str | None = None
+    narrowed_by: str | None = None  # later exclusions, whose rows its files lack. See `narrowing`
     sites: Sites | None = field(default=None, compare=False, repr=False)
 
     @classmethod
@@ -103,7 +104,8 @@ class Recipe:
     def lineage(self) -> str:
         """The same for recipes that differ only in their extractor's version and in their exclusions."""
         mime = () if self.query else self.mime  # a query decides the types
-        return replace(self, extractor=names.without_version(self.extractor), exclusions=None, mime=mime).hash
+        extractor = names.without_version(self.extractor)
+        return replace(self, extractor=extractor, exclusions=None, narrowed_by=None, mime=mime).hash
 
     def record(self) -> dict[str, Any]:
         return {"hash": self.hash, **self._set_fields()}
@@ -138,7 +140,7 @@ class Recipe:
 
     def describe(self) -> str:
         sites = [describe_domains(self.domains)] if self.domains else []
-        if self.exclusions:
+        if self.exclusions or self.narrowed_by:
             sites.append("without excluded pages")
         return self._filters().describe(sites)
 

@@ -75,9 +75,16 @@ def withhold(staged: Path, takedowns: Takedowns, asked: str) -> None:
 
 
 def write_without(
-    file: Path, target: Path, going: Mask, by: list[int], new_source: Mapping[str, str] | None = None
+    file: Path,
+    target: Path,
+    going: Mask,
+    by: list[int],
+    new_source: Mapping[str, str] | None = None,
+    *,
+    reason: str = TAKEN_DOWN,
+    noting: Mapping[str, Any] | None = None,
 ) -> None:
-    """Write a file again without some rows.
+    """Write a file again without some rows, which count under `reason`. `noting` changes its metadata.
 
     With a `new_source`, their records have left the source too, so the file does not count as lacking them.
     """
@@ -114,8 +121,8 @@ def write_without(
                 lacking = np.union1d(decode_rows(earlier.rows), earlier.numbers(len(going))[going])
                 facts["withheld"] = earlier._replace(rows=encode_rows(lacking)).as_text()
                 facts["withheld_by"] = sorted({*facts.get("withheld_by", ()), *by})
-                facts["dropped"][TAKEN_DOWN] = facts["dropped"].get(TAKEN_DOWN, 0) + int(going.sum())
-            writer.add_key_value_metadata(FORMAT.stamp_metadata(facts))
+                facts["dropped"][reason] = facts["dropped"].get(reason, 0) + int(going.sum())
+            writer.add_key_value_metadata(FORMAT.stamp_metadata({**facts, **(noting or {})}))
 
 
 def _writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:

@@ -6,7 +6,7 @@ import zipfile
 import pyarrow.parquet as pq
 import pytest
 
-from cc_dagster import InputError, Snapshot, corpus, extract, remove, verify
+from cc_dagster import InputError, Snapshot, corpus, extract, open_documents, remove, verify
 from cc_dagster.documents.reading import page_reader
 from cc_dagster.testing.archives import make_keys
 from cc_dagster_tests.documents.helpers import (
@@ -79,14 +79,16 @@ def test_one_more_takedown_downloads_nothing_again(origin, dest, tmp_path, lists
     with lists["exclude"].open("a") as file:
         file.write("blog.a.example\n")
     events = []
-    assert extract(CRAWL, "warc", dest, on_event=events.append, **options).data_version == first.data_version
+    narrowed = extract(CRAWL, "warc", dest, on_event=events.append, **options)
+    assert [row["url"] for row in documents(dest, narrowed)] == [URLS[0], URLS[4]]
+    assert extract(CRAWL, "warc", dest, **options).data_version == narrowed.data_version
     assert "Counted as done: 1 discarded source" in notices(events)
     assert corpus(dest, "all", dry_run=True).documents_read == first.documents_kept - 1
 
     origin.put_list(CRAWL, "warc", keys)
     second = extract(CRAWL, "warc", dest, **options)
     assert [request.key for request in origin.data_requests] == keys
-    assert [row["file_path"] for row in documents(dest, second) if row["url"] == URLS[1]] == keys[:1]
+    assert [row["url"] for row in documents(dest, second)] == [URLS[0], URLS[4]] * 2
     assert (
         "sites" not in Snapshot(dest, second.data_version).to_arrow().column_names
         and not verify(dest).damaged
@@ -104,8 +106,22 @@ def test_one_more_takedown_downloads_nothing_again(origin, dest, tmp_path, lists
     assert extract(lock_file(dest, second), tmp_path / "copy").content_version == second.content_version
     assert corpus(tmp_path / "other", "all", from_lock=built.lock_file).data_version == built.data_version
 
-    remove(tmp_path / "copy", recipe=first.recipe)
+    remove(tmp_path / "copy", recipe=second.recipe)
     assert len(list((tmp_path / "copy").rglob("sites.json"))) == 1
+
+
+def test_a_lifted_exclusion_gives_its_page_back_without_a_download(origin, dest, tmp_path):
+    (key,) = make_keys(CRAWL, "wet", 1)
+    origin.put(key, WET)
+    excluded = tmp_path / "out.txt"
+    extract([key], dest, discard_sources=True)
+    for line in (URLS[2], URLS[3], "unrelated.example"):
+        excluded.write_text(line)
+        result = extract([key], dest, discard_sources=True, exclude=excluded)
+        left = [url for url in URLS if url != line]
+        assert [row["url"] for row in documents(dest, result)] == left
+        assert sorted(pq.read_table(open_documents(dest).locations)["url"].to_pylist()) == sorted(left)
+    assert len(origin.data_requests) == 1 and not verify(dest).damaged
 
 
 @pytest.mark.slow

@@ -120,7 +120,6 @@ def _completed(job: ExtractionJob, result: Extraction) -> Completed:
 
 def _previews(job: ExtractionJob, result: Extraction, hidden: HiddenPages) -> Metadata:
     assert result.data_version
-    hidden.also(job.recipe.required_sites().exclusions)  # the files of discarded sources can predate them
     rows = hidden.leave_out(_first_rows(job.store, result.data_version))
     return preview_of(map(document_lines, rows), result.documents_kept)
 

@@ -37,10 +37,6 @@ class HiddenPages:
         self._takedowns = read_takedowns(store)
         self._exclusions = Exclusions.read(exclusion_files)
 
-    def also(self, exclusions: Exclusions | None) -> None:
-        if exclusions:
-            self._exclusions = Exclusions.joined([self._exclusions, exclusions])
-
     def leave_out(self, rows: Sequence[Row]) -> list[Row]:
         """The other rows, without those that have the text of a hidden one."""
         if not rows or "url" not in rows[0]:
