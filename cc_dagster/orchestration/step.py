@@ -179,8 +179,8 @@ class Step:
         with storage_errors(self._job.store):
             previews = self._previews(report, exclusion_files)
             completed = self._presenter.completed(self._job, report)
-        metadata = self._presenter.asked(self._job) | self._presenter.stats(report) | totals
-        metadata |= completed.metadata | previews | (more or {}) | self._chart()
+        metadata = self._presenter.asked(self._job) | self._presenter.stats(report) | totals | self._chart()
+        metadata |= completed.metadata | previews | (more or {})
         metadata |= {"shards": len(self._shards)} if self._shards else {}
         if "unmatched" in completed.metadata:
             self.warn(metadata["unmatched"])

@@ -156,7 +156,9 @@ class Wiring:
         marked = {query.name for corpus in self.corpora for query in corpus.queries}
         self.assets += [query.marker_spec() for query in inputs.queries if query.name not in marked]
         self.assets += corpus_assets(self._namespace, inputs, self._options)
-        self.checks += corpus_checks(inputs.asset, spec.steps)
+        self.checks += corpus_checks(
+            inputs.asset, spec.steps, any(one.subset == "wet" for one in inputs.sources)
+        )
         self.corpora.append(inputs)
 
     def _add_documents(self, documents: DocumentsAsset) -> None:

@@ -60,7 +60,7 @@ def test_a_corpus_shows_its_steps_and_goes_stale_with_what_it_reads(origin, proj
     assert is_stale(built)
     found = built.materialize("web_corpus", None)
     assert (found["dropped/excluded"], len(rows(found["still_held"]))) == (1, 2)
-    leading = [name for name in found if name not in ("warnings", "out_of_date")][:7]
+    leading = [name for name in found if name != "warnings"][:7]
     assert leading == ["summary", "changes", "run_summary", "chart", "preview", "dropped_preview", "ledger"]
     assert "old.example" not in found["preview"] + found["dropped_preview"]
     assert [entry.partition(" http")[0] for entry in shown(found["dropped_preview"])] == [

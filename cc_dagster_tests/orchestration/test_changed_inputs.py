@@ -62,7 +62,7 @@ def causes(built):
 
 
 def said(built, key=CORPUS):
-    return " ".join(observations(built.instance, key)[-1]["out_of_date"].split())
+    return observations(built.instance, key)[-1]["out_of_date"]
 
 
 @pytest.mark.slow
@@ -237,6 +237,7 @@ def test_unchecked_hosts_and_an_empty_split_warn_on_the_page_and_in_the_lineage(
     assert "2 documents on 2 hosts unchecked" in warnings and "split validation" in warnings
     assert "`opt_outs`" in warnings and "--" not in warnings
     assert shown(found["dropped_preview"]) == ["opted_out: robots.txt: GPTBot https://a.example/"]
+    assert found["chart"].startswith("![Kept and dropped]")  # though the build has downloaded records
     checks = checks_in_the_lineage(built, CORPUS)
     assert {name: (one.passed, one.severity.value) for name, one in checks.items()} == {
         "opt_outs_are_checked": (False, "WARN"),

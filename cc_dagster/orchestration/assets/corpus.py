@@ -11,7 +11,7 @@ from cc_dagster.orchestration.assets.corpus_inputs import CorpusInputs
 from cc_dagster.orchestration.assets.corpus_spec import describe_corpus, short_digest
 from cc_dagster.orchestration.assets.job_assets import Arguments, JobAsset, job_asset
 from cc_dagster.orchestration.internals import input_version_tags
-from cc_dagster.orchestration.metadata.values import Metadata, out_of_date
+from cc_dagster.orchestration.metadata.values import Metadata
 from cc_dagster.orchestration.namespace import CODE_VERSION, EXTRACTION_POOL, AssetOptions, Namespace
 from cc_dagster.orchestration.step import Step
 
@@ -57,7 +57,6 @@ def corpus_assets(
         versions = dict(arguments["versions"])
         del versions["destination"]
         return {
-            **out_of_date(),
             "steps": versions.pop("steps"),
             "documents": dg.MetadataValue.json(versions.pop("documents")),
             "input_values": dg.MetadataValue.json(versions),

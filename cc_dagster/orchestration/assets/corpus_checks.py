@@ -1,6 +1,7 @@
 """The asset checks that warn when a corpus was built, but a step could not do all that was asked."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import dagster as dg
 
@@ -9,10 +10,12 @@ from cc_dagster.corpora.options import Steps
 from cc_dagster.orchestration.recorded import Recorded, latest_materialization
 
 
-def corpus_checks(asset: dg.AssetKey, steps: Steps) -> Iterator[dg.AssetChecksDefinition]:
+def corpus_checks(asset: dg.AssetKey, steps: Steps, reads_wet: bool) -> Iterator[dg.AssetChecksDefinition]:
     if steps.opt_outs:
         description = "Warns if the corpus keeps documents whose opt-outs could not be checked."
-        yield _check(asset, "opt_outs_are_checked", description, _unchecked)
+        if reads_wet:  # a warning that nothing can end would teach people to overlook the check
+            description += " WET files lack the pages' own signals, so here only robots.txt counts."
+        yield _check(asset, "opt_outs_are_checked", description, partial(_unchecked, reads_wet))
     if steps.validation is not None:
         yield _check(asset, "splits_have_documents", "Warns if a split is empty.", _empty_splits)
 
@@ -31,7 +34,7 @@ def _check(
     return check
 
 
-def _unchecked(report: Recorded) -> Iterator[str]:
+def _unchecked(reads_wet: bool, report: Recorded) -> Iterator[str]:
     if report.get("hosts_without_robots") is None:
         yield "The corpus was last built without `opt_outs`. Materialize it again."
     if report.get("documents_without_robots"):
@@ -40,10 +43,10 @@ def _unchecked(report: Recorded) -> Iterator[str]:
             f"The corpus keeps {documents} on {plural(report['hosts_without_robots'], 'host')} without a "
             "usable robots.txt record. More crawls in `opt_outs` may have one."
         )
-    if report.get("documents_without_signals"):
+    if report.get("documents_without_signals") and not reads_wet:
         yield (
             f"For {plural(report['documents_without_signals'], 'document')}, the page's own signals are not "
-            "known. Only documents from HTML have them, and older ones once they are extracted again."
+            "known. Materialize their partitions again, and then the corpus."
         )
 
 

@@ -14,7 +14,6 @@ from cc_dagster.orchestration.assets.source_files import SourceFiles
 from cc_dagster.orchestration.config import configured, launchpad_schema, selection_schema
 from cc_dagster.orchestration.metadata.documents import column_lineage
 from cc_dagster.orchestration.metadata.domains import domains_in_words
-from cc_dagster.orchestration.metadata.values import out_of_date
 from cc_dagster.orchestration.namespace import (
     CODE_VERSION,
     EXTRACTION_POOL,
@@ -54,7 +53,6 @@ def documents_asset(files: SourceFiles, documents: DocumentOptions) -> JobAsset:
         decide=decide,
         make_job=make_job,
         has_progress_check=files.are_discarded,
-        more_metadata=lambda arguments: out_of_date(),
         metadata_of_job=lambda job: column_lineage(files.upstream, job.recipe.schema),
     )
 

@@ -19,7 +19,6 @@ from cc_dagster.orchestration.assets.documents import documents_code_version
 from cc_dagster.orchestration.assets.job_assets import Arguments, JobAsset, job_asset
 from cc_dagster.orchestration.assets.named_query import NamedQuery
 from cc_dagster.orchestration.config import configured, launchpad_schema
-from cc_dagster.orchestration.metadata.values import out_of_date
 from cc_dagster.orchestration.namespace import EXTRACTION_POOL, AssetOptions
 from cc_dagster.orchestration.partitions import crawl_partitions
 from cc_dagster.orchestration.recorded import Recorded, latest_materializations, require_sound_files
@@ -122,9 +121,7 @@ def _documents(named: NamedQuery, default: ExtractionOptions) -> JobAsset:
         decide=decide,
         make_job=make_job,
         exclusion_files=named.query.exclude,
-        more_metadata=lambda given: (
-            out_of_date() | ({"unmatched": given["unmatched"]} if given["unmatched"] else {})
-        ),
+        more_metadata=lambda given: {"unmatched": given["unmatched"]} if given["unmatched"] else {},
     )
 
 

@@ -26,7 +26,6 @@ from cc_dagster.orchestration.assets.documents import documents_code_version
 from cc_dagster.orchestration.assets.named_query import NamedQuery
 from cc_dagster.orchestration.failures import as_failure
 from cc_dagster.orchestration.internals import check_shows_otherwise, keep_in_view, materialized_partitions
-from cc_dagster.orchestration.metadata.values import out_of_date
 from cc_dagster.orchestration.namespace import Namespace
 from cc_dagster.orchestration.products import Product
 from cc_dagster.orchestration.recorded import Materialization, history_of, latest_observation
@@ -36,6 +35,7 @@ from cc_dagster.store.base import Store, storage_errors
 from cc_dagster.store.snapshot_files import present_version
 
 _CHECK = "partitions_are_current"
+_UP_TO_DATE = "No."
 
 
 @dataclass(frozen=True)
@@ -154,10 +154,10 @@ def noting_staleness(
     reason: str,
 ) -> Iterator[dg.AssetObservation]:
     """An observation with the reason, or that there is none, unless the asset says so already."""
-    observation = dg.AssetObservation(asset, None, out_of_date(reason), partition)
-    said = out_of_date() | {**latest_observation(instance, asset, partition, "out_of_date", made.time)}
-    if said["out_of_date"] != observation.metadata["out_of_date"].value:
-        yield observation
+    said = latest_observation(instance, asset, partition, "out_of_date", made.time)
+    if said.get("out_of_date", _UP_TO_DATE) != (reason or _UP_TO_DATE):
+        description = "It is out of date." if reason else "It is up to date again."
+        yield dg.AssetObservation(asset, description, {"out_of_date": reason or _UP_TO_DATE}, partition)
 
 
 def _result(reasons: Mapping[str, str]) -> dict[str, Any]:

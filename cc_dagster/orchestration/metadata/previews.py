@@ -5,6 +5,7 @@ pixels. Only markdown keeps its line breaks there, and only below 1,000 characte
 So these are indented code blocks, in which the text of a page stays text.
 """
 
+import re
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -67,8 +68,10 @@ def document_lines(row: Row) -> list[str]:
 
 
 def url_lines(url: str | None) -> list[str]:
-    shown = as_written(url or "", 200)
-    return [shown[start : start + _WIDTH] for start in range(0, len(shown), _WIDTH)]
+    """Lines that end with a slash or a hyphen where they can."""
+    return re.findall(
+        rf".{{1,{_WIDTH}}}$|.{{{_WIDTH // 2},{_WIDTH - 1}}}[/-]|.{{{_WIDTH}}}", as_written(url or "", 200)
+    )
 
 
 def beginning_of(text: str, label: str = "") -> list[str]:

@@ -20,7 +20,6 @@ _MOST_WARNINGS = 20
 _LEADING_KEYS = (
     "summary",
     "warnings",
-    "out_of_date",
     "failure_kind",
     "error",
     "changes",
@@ -61,11 +60,6 @@ def warnings_metadata(warnings: Sequence[str]) -> Metadata:
         half = _MOST_WARNINGS // 2
         shown[half:-half] = [f"The run's log has {len(shown) - _MOST_WARNINGS:,} more."]
     return {"warnings": wrapped(shown)} if shown else {}
-
-
-def out_of_date(reason: str = "") -> Metadata:
-    """Why an asset is stale. A materialization says "No.", which keeps a place at the top of its page."""
-    return {"out_of_date": wrapped([reason]) if reason else "No."}
 
 
 def table(columns: Mapping[str, str], rows: Sequence[tuple[Any, ...]]) -> dg.TableMetadataValue:

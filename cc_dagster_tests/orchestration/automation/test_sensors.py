@@ -33,7 +33,6 @@ from cc_dagster_tests.orchestration.conftest import (
     checks_in_the_lineage,
     failure,
     observations,
-    shown,
     values,
 )
 from cc_dagster_tests.orchestration.test_file_check import check_alone
@@ -273,7 +272,7 @@ def test_a_corpus_follows_its_documents_and_its_exclusion_file(origin, project, 
 
     exclusions.write_text("example.org")
     mark, cause = discovery.tick().asset_events
-    assert shown(values(cause)["out_of_date"]) == [f"The file {exclusions} has changed."]
+    assert values(cause) == {"out_of_date": f"The file {exclusions} has changed."}
     assert mark.asset_key.path[-1] == "mine_corpus_inputs"
     assert [request.job_name for request in sensor.tick().run_requests] == [
         "common_crawl_automation_mine_corpus"
