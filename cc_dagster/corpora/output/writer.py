@@ -86,8 +86,13 @@ def plan_data_files(table: DocumentTable, splits: Sequence[str], folder: str) ->
 
 
 def _rows_of_each_file(table: DocumentTable, split: str) -> Iterator[pa.Table]:
-    query = f"""SELECT number, duplicates, size FROM kept WHERE split = '{split}'
-                ORDER BY crawl, file_path, "offset", id"""
+    # DuckDB can run out of memory if it joins and sorts in one statement.
+    table.execute(
+        f"""CREATE OR REPLACE TABLE unsorted AS
+            SELECT number, duplicates, size, crawl, file_path, "offset", id
+            FROM kept WHERE split = '{split}'"""
+    )
+    query = 'SELECT number, duplicates, size FROM unsorted ORDER BY crawl, file_path, "offset", id'
 
     def pieces() -> Iterator[tuple[int, pa.Table]]:
         before = 0
