@@ -44,6 +44,7 @@ WORK = {
     "dedup": corpus.beside_datatrove,
     "boilerplate": quality.without_boilerplate,
     "copies": corpus.planted_copies,
+    "families": corpus.wrong_drops,
     "million": scale.many_documents,
     "files": scale.many_files,
     "takedown": scale.one_more_takedown,
