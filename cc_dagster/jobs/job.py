@@ -19,10 +19,9 @@ Shard = tuple[int, int]  # its position from 0, and the number of shards
 
 
 class Round(NamedTuple):
-    """More shards, which start once all those before have ended. One step can come first, to prepare them."""
+    """More shards, which start once all those before have ended. One step comes first, to prepare them."""
 
     name: str
-    is_prepared: bool
 
 
 class JobReport(Protocol):

@@ -57,7 +57,7 @@ class Cluster:
     def run_rounds(self, after_step=lambda later_round: None):
         self.step("single", "plan")
         for later_round in [None, *later_rounds(self.steps)]:
-            if later_round and later_round.is_prepared:
+            if later_round:
                 self.step("single", "prepare", later_round)
                 after_step(later_round)
             for index in range(SHARDS):

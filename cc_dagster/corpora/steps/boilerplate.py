@@ -37,7 +37,7 @@ _SHARINGS = """SELECT number, position, host_pages, shared.pages, page_group, ow
 
 
 class Boilerplate(Step):
-    round = Round("stripping", is_prepared=True)
+    round = Round("stripping")
     rules = RULES
 
     def __init__(self, instructions: Instructions) -> None:

@@ -42,7 +42,7 @@ class Duplicates(Step):
         self.finds_near = mode != "exact"
         self.scope = "crawl" if mode == "crawl" else "0"
         if self.finds_near:
-            self.round = Round("duplicates", is_prepared=True)
+            self.round = Round("duplicates")
             self.rules = RULES
 
     async def work(self, share: Share) -> None:

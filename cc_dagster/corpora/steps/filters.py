@@ -35,7 +35,7 @@ _BEHIND_DATATROVE = ("datatrove", "spacy", "nltk", "regex")
 class Filters(Step):
     """All filters share one pass, as each sees the text and the metadata that those before it have left."""
 
-    round = Round("filters", is_prepared=True)
+    round = Round("filters")
     shows_reasons = True
     is_sampled = True
 

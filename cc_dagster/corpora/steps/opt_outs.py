@@ -26,7 +26,7 @@ from cc_dagster.queries.gone import url_hash_in_sql
 from cc_dagster.store.base import Store
 from cc_dagster.store.targets import Target
 
-_ROBOTS = Round("robots", is_prepared=True)
+_ROBOTS = Round("robots")
 
 
 class OptOuts(Step):

@@ -27,7 +27,7 @@ STEPS: list[type[Step]] = [
     Duplicates,
     Validation,
 ]
-WRITING = Round("writing", is_prepared=True)
+WRITING = Round("writing")
 
 
 def all_steps(instructions: Instructions) -> list[Step]:

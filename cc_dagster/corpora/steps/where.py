@@ -19,7 +19,7 @@ from cc_dagster.store.base import Store
 
 
 class Where(Step):
-    round = Round("where", is_prepared=True)
+    round = Round("where")
     is_sampled = True
 
     def __init__(self, instructions: Instructions) -> None:

@@ -131,7 +131,7 @@ def sharded_asset(namespace: Namespace, asset: JobAsset, options: AssetOptions) 
         planned = plan(**upstream)
         ended = [shard_op(number)(planned) for number in range(options.shards)]
         for later_round in asset.later_rounds:
-            ready = preparing_op(later_round)(ended) if later_round.is_prepared else ended
+            ready = preparing_op(later_round)(ended)
             ended = [shard_op(number, later_round)(ready) for number in range(options.shards)]
         return gather(ended)
 
