@@ -113,8 +113,8 @@ def memory(lab: Lab) -> None:
     few_rows = ["wet", "matches", "--grep", "page"]
     many_rows = ["warc", "links"]
     for name, words, sizes in (
-        ("sources", few_rows, [(make_wet("a", 50), 100), (make_wet("a", 50), 1000)]),
-        ("rows", many_rows, [(pages * 3, 1), (pages * 30, 1)]),
+        ("sources", few_rows, [(make_wet("a", 50), 50), (make_wet("a", 50), 500)]),
+        ("rows", many_rows, [(pages * 2, 1), (pages * 20, 1)]),
     ):
         peaks = []
         for number, (archive, files) in enumerate(sizes):

@@ -15,7 +15,6 @@ from cc_dagster.tables.record import Record, ResponseRecord, WatRecord
 
 NO_MATCH = "no_match"
 
-_START_OF_TEXT = b"WARC/1.0\r\nWARC-Type: conversion\r\n"
 _OF_A_RESPONSE = b'"HTTP-Response-Metadata"'
 
 
@@ -34,10 +33,8 @@ def pages_in(archive: Archive, subset: str, pattern: Pattern | None) -> Iterator
 def _unmatched(pattern: Pattern, member: bytes) -> str | None:
     """NO_MATCH if the gzip member is plainly one record of text, which the pattern does not match."""
     end = member.find(b"\r\n\r\n")
-    text = member[end + 4 : -4]
-    is_plain = (
-        member.startswith(_START_OF_TEXT) and b"\nContent-Length: %d\r" % len(text) in member[: end + 1]
-    )
+    head, text = member[: end + 1], member[end + 4 : -4]
+    is_plain = b"\nWARC-Type: conversion\r" in head and b"\nContent-Length: %d\r" % len(text) in head
     return NO_MATCH if is_plain and not pattern.may_be_in(text) else None
 
 
