@@ -74,7 +74,7 @@ def _summarize(result: ScanReport) -> str:
     with_earlier = "With those of earlier runs: " if result.sources_skipped else ""
     dropped = sum(result.dropped_by_reason.values())
     unread = f" {plural(dropped, 'other record')} dropped{in_brackets(result.dropped_by_reason)}."
-    narrowed = f", and {result.rows_dropped:,} more left out" if result.rows_dropped else ""
+    narrowed = f", and {plural(result.rows_dropped, 'other row')} left out" if result.rows_dropped else ""
     lines = [
         *([summarize(download)] if needed_files else []),
         f"{plural(result.sources_selected, 'source')}: {result.sources_scanned:,} scanned, "

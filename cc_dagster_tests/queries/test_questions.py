@@ -89,6 +89,12 @@ def test_a_table_of_hosts_is_a_list_of_domains(origin, tmp_path, name):
     assert not notices(told)
 
 
+def test_groups_that_a_cap_has_cut_are_not_taken_for_whole(origin):
+    origin.add_indexed_crawl(CRAWL)
+    done = run("search", CRAWL, "--domain", "example.org", "--by", "host", "--limit", "2")
+    assert "--limit caps the pages, not the groups" in done.stderr
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

@@ -38,6 +38,9 @@ async def search_crawls(
     conditions = await read_query(query, emit)
     if "status" in request.by and conditions.statuses == (200,):
         emit(Notice("This query takes only the status 200. To see the others, add --status any."))
+    if request.by and (conditions.limit or conditions.per_domain):
+        flag = "--limit" if conditions.limit else "--per-domain"
+        emit(Notice(f"{flag} caps the pages, not the groups. For whole groups, leave it out."))
     crawls = await choose_crawls(text, conditions, settings, emit)
     answer = Groups(request.by) if request.by else Counts(conditions) if request.count else Captures()
     await offload(forget_old_searches)
