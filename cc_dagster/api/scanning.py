@@ -1,5 +1,7 @@
 """Scanning a crawl's records into a table."""
 
+from dataclasses import replace
+
 from cc_dagster.api.arguments import JobCall, takes
 from cc_dagster.api.blocking import blocking
 from cc_dagster.api.news import crawls_to_run
@@ -76,7 +78,7 @@ async def scan_crawls(
     subset = PAGES_SUBSET if is_of_pages else parse_subset(subset)
     scan = await offload(make_scan, subset, rows, request, caller.emit)
     jobs: list[ScanJob] = []
-    follower = follower_of_table(caller.store, scan, request)
+    follower = replace(follower_of_table(caller.store, scan, request), is_afresh=replacing == "always")
     if not (is_of_pages or names_several(crawls)):
         chosen = await crawls_to_run(crawls, subset, request.selection, caller, lambda _: follower)
         crawls = ",".join(one.crawl for one in chosen)

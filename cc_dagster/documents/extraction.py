@@ -149,7 +149,8 @@ class ExtractionJob(SourcesJob[Extraction]):
 
     def report(self) -> Extraction:
         totals = self._totals
-        folder = posixpath.commonpath(list(self._collected.files) or [self.outputs.folder])
+        still_to_write = [self.outputs.folder] * (totals.files < self.sources.selected)
+        folder = posixpath.commonpath([*self._collected.files, *still_to_write] or [self.outputs.folder])
         return Extraction(
             **self._shared_report(),
             recipe=self.recipe.hash,

@@ -116,7 +116,9 @@ def test_adding_a_publisher_downloads_nothing_again(news, dest, tmp_path):
 
     publishers.write_text("spiegel.example\nzeit.example\n")
     added = news.publish(0, 2)
+    folder = re.search(r"sources into (.*)", run(*words, "--dry-run"))[1]
     printed = run(*words)
+    assert f" in {folder}\n" in printed
     assert news.downloaded() == added and "Nothing came" not in printed
     assert len(unread(dest)) == 2 and "publishers have changed" not in run(*words)
 
@@ -195,19 +197,24 @@ def test_other_options_go_on_where_the_command_left_off(news, dest):
     news.downloaded()
     since, said = news.publish(1, 4, 5), []
     follow(dest, said, details=True)
-    assert news.downloaded() == [last, *since] and "where a command with other options" in said[1]
+    assert news.downloaded() == [last, *since] and "where an earlier command left off" in said[1]
     follow(dest, details=True, discard_sources=False)
     assert news.downloaded() == []
 
 
 def test_a_scan_follows_the_news(news, dest):
-    def scan():
-        return cc.scan("CC-NEWS", "warc", dest, "headers", selection=NEW, discard_sources=True)
+    def scan(**options):
+        return cc.scan("CC-NEWS", "warc", dest, "headers", selection=NEW, discard_sources=True, **options)
 
     _, newest = news.publish(1, 27, 28)
     assert scan().rows == 3 and news.downloaded() == [newest]
     added = news.publish(1, 28, hour=9) + news.publish(0, 1)
     assert scan().sources_scanned == 2 and news.downloaded() == added
+
+    said = []
+    assert scan(replace=True, on_event=said.append).rows == 3 and news.downloaded() == added[1:]
+    assert f"Following the news from {news.day(0, 1)}" in str(said)
+    assert scan().sources_scanned == 0
 
 
 def test_a_hole_behind_the_last_days_is_named_until_it_is_filled(news, dest):

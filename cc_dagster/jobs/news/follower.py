@@ -39,6 +39,7 @@ class NewsFollower:
         held: For a month and its `names`, the keys that have a recorded result, and whether each is sound.
         domains: The digest of its publishers.
         publishers: A short hash of each or, of a long list, the lowest of those.
+        is_afresh: Whether this run deletes all that it holds. It then starts anew where it left off.
     """
 
     store: Store
@@ -49,6 +50,7 @@ class NewsFollower:
     held: Callable[[CrawlSubset, Collection[str | None]], Mapping[str, bool]]
     domains: str | None = None
     publishers: frozenset[str] = frozenset()
+    is_afresh: bool = False
 
     @cached_property
     def _name(self) -> str:
@@ -71,8 +73,11 @@ class NewsFollower:
 
     def start(self) -> str | None:
         """The day from which `--days new` takes the news, or None before its first run. It blocks."""
-        notes = read_notes(self.store, self.group)
-        return self._note().start or first_day(notes, self._name, self.domains, self.publishers)
+        return (not self.is_afresh and self._note().start) or self._first_day
+
+    @cached_property
+    def _first_day(self) -> str | None:
+        return first_day(read_notes(self.store, self.group), self._name, self.domains, self.publishers)
 
     async def months_to_take(self, origin: Origin, emit: OnEvent) -> list[CrawlSubset]:
         """The months that have a file to take, or else the newest month. It says if that is a lot."""
@@ -109,7 +114,7 @@ class NewsFollower:
             )
         start = start or max(map(day_of, listed))
         wanted = await offload(self._wanted, month, listed, start)
-        for message in await offload(self._begin, start, max(map(day_of, listed)), run.is_dry):
+        if message := await offload(self._begin, month.crawl, start, max(map(day_of, listed)), run.is_dry):
             run.emit(Notice(message))
         return wanted
 
@@ -173,46 +178,44 @@ class NewsFollower:
 
     def _wanted(self, month: CrawlSubset, listed: Sequence[str], start: str) -> dict[str, bool]:
         """The keys since the start, without those whose results were removed, and whether each is done."""
+        if self.is_afresh:
+            return dict.fromkeys(keep_since(listed, start), False)
         held = self.held(month, self.names())
         noted = self._note().months.get(month.crawl)
         done = set(noted.done if noted else ())
         keys = keep_since(listed, start)
         return {key: held.get(key, False) for key in keys if key in held or base_name(key) not in done}
 
-    def _begin(self, start: str, newest: str, is_dry: bool) -> list[str]:
+    def _begin(self, month: str, start: str, newest: str, is_dry: bool) -> str | None:
         """Note the start and the publishers, and return what the user should know of either."""
 
         def change(note: Note) -> None:
             self._sign(note)
             if note.domains != self.domains and (day := note.left_off_at()):
                 note.edits[f"{note.domains} {self.domains}"] = day
+            if self.is_afresh:
+                note.start, note.months = start, {}
             note.start = note.start or start
             note.domains = self.domains
 
         note = self._note()
-        left_off_at = note.left_off_at()
-        messages = []
-        if not left_off_at:
-            why = (
-                "where a command with other options or publishers left off"
-                if self.start()
-                else "the newest day"
-            )
-            messages.append(f"Following the news from {start}, which is {why}.")
-        elif note.domains != self.domains:
-            self._sign(note)
-            last = max([newest, *(month.newest_day for month in note.months.values())])
-            messages.append(
+        is_first = not note.start or (self.is_afresh and month == month_of(start))
+        is_edited = note.domains != self.domains
+        if not is_dry and (is_first or is_edited or self.writes.name not in note.names):
+            claim_tree(self.store)
+            change_note(self.store, self._name, change)
+        self._sign(note)
+        if is_first:
+            why = "where an earlier command left off" if self._first_day else "the newest day"
+            return f"Following the news from {start}, which is {why}."
+        if is_edited:
+            last = max([newest, *(one.newest_day for one in note.months.values())])
+            return (
                 "The publishers have changed. One that you added counts from the next new file. To get its "
                 f"earlier days, which downloads them again, run `{note.command(self.store, start, last)}`. "
                 "With --dry-run, that tells their size."
             )
-        if not is_dry and (
-            not left_off_at or note.domains != self.domains or self.writes.name not in note.names
-        ):
-            claim_tree(self.store)
-            change_note(self.store, self._name, change)
-        return messages
+        return None
 
 
 def _as_seen(listed: Sequence[str], sound: Collection[str], before: Month | None, is_over: bool) -> Month:
