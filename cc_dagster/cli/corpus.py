@@ -78,7 +78,7 @@ def _what_was_kept(result: Corpus) -> Iterator[str]:
         )
     if result.pages_added is not None:
         yield (
-            f"Pages since the build before: {result.pages_added:,} added, {result.pages_changed:,} changed, "
+            f"Changes to its pages: {result.pages_added:,} added, {result.pages_changed:,} changed, "
             f"{result.pages_removed:,} removed."
         )
 
