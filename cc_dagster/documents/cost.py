@@ -6,7 +6,7 @@ from cc_dagster.documents.recipe import Recipe
 
 # Seconds for a megabyte of gzipped source, from the benchmarks `extract`, `html` and `quality`.
 _SECONDS_FOR_A_MEGABYTE = {"wet": 0.08, "main": 2.0, "markdown": 2.0, "fast": 0.4}
-_SECONDS_FOR_ITS_DETAILS = 0.6
+_SECONDS_FOR_ITS_DETAILS = 0.2
 _WORTH_SAYING = 2 * 3600  # seconds saved
 
 
