@@ -102,7 +102,7 @@ class _HasExclusions(Protocol):
 
 
 def exclusion_lines(result: _HasExclusions) -> list[str]:
-    """A takedown that matched nothing may be mistyped, so each is named."""
+    """A line that matched nothing may be mistyped, so each is named."""
     if not result.exclusion_lines:
         return []
     lines = [
@@ -110,7 +110,7 @@ def exclusion_lines(result: _HasExclusions) -> list[str]:
     ]
     unmatched = result.exclusions_unmatched
     if unmatched:
-        lines.append("These URLs and record ids matched nothing:")
+        lines.append("Among the pages that were read, these URLs and record ids matched nothing:")
         lines += [f"  {text}" for text in unmatched[:_MOST_UNMATCHED]]
     if len(unmatched) > _MOST_UNMATCHED:
         lines.append(f"  and {len(unmatched) - _MOST_UNMATCHED:,} more, which --json lists")

@@ -145,6 +145,11 @@ class Exclusions:
         """The rows whose URL `match` looks at. It is wanted only on a host that has excluded pages."""
         return self._on_hosts(places, _marks_of)[0]
 
+    def covers(self, rows: pa.Table) -> Mask:
+        """Which rows are excluded, by their `url` or, if they have those, their `id` or `refers_to`."""
+        matches = self.match(places_of(rows))
+        return matches.sites | matches.pages
+
     def match(self, places: pa.Table) -> Matches:
         """`places` has the columns that `places_of` gives."""
         sites, pages = np.zeros((2, places.num_rows), np.bool_)

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from cc_dagster.core.errors import IncompleteError
 from cc_dagster.core.wording import printable
-from cc_dagster.crawls.exclusions import Exclusions, Mask, places_of
+from cc_dagster.crawls.exclusions import Exclusions, Mask
 from cc_dagster.documents.holdings import DocumentsFile, DocumentsHolding
 from cc_dagster.documents.lineage import lineage_of, readable_recipe
 from cc_dagster.documents.sites import NAMING_COLUMNS
@@ -89,8 +89,7 @@ class Hidden:
         masks = [np.zeros(0, np.bool_)]
         for batch in parquet.iter_batches(_ROWS_AT_ONCE, columns=columns, use_threads=False):
             rows = pa.table(batch)
-            matches = exclusions.match(places_of(rows))
-            masks.append(matches.sites | matches.pages)
+            masks.append(exclusions.covers(rows))
             if self._takedowns:
                 masks[-1] |= self._takedowns.covers(rows)
         return np.concatenate(masks)

@@ -8,13 +8,13 @@ import uuid
 from collections.abc import Collection
 from dataclasses import replace
 
-import numpy as np
 import pyarrow.parquet as pq
 
 from cc_dagster.core.concurrency import stop_check
 from cc_dagster.core.files import file_sha256
+from cc_dagster.crawls.exclusions import Exclusions
 from cc_dagster.documents.recipe import Recipe
-from cc_dagster.documents.sites import NAMING_COLUMNS, Sites
+from cc_dagster.documents.sites import NAMING_COLUMNS
 from cc_dagster.documents.stored_sites import RecipeOutputs, with_stored_sites
 from cc_dagster.sources.erasing import OTHER_BYTES
 from cc_dagster.sources.examining import describe_new
@@ -35,21 +35,23 @@ def narrowed(earlier: Recipe, latest: Recipe) -> Recipe | None:
 def narrow(outputs: Outputs, paths: Collection[str], earlier: Recipe, latest: Recipe) -> None:
     """Copy those of the earlier recipe's files that hold a page which the latest excludes."""
     recipe = narrowed(with_stored_sites(outputs.store, outputs.folder, earlier), latest)
-    if not recipe:
+    exclusions = latest.required_sites().exclusions
+    if not (recipe and exclusions):
         return
-    sites = latest.required_sites()
     copies = RecipeOutputs(outputs.store, outputs.crawl_subset, recipe)
     check = stop_check()
     outputs.store.prepare()
     for output in outputs.manifest.rows():
         if output.path in paths and output.facts.get(_CLEAR_OF) != recipe.narrowed_by:
             check()
-            _narrow_file(outputs, output, copies, recipe, sites)
+            _narrow_file(outputs, output, copies, recipe, exclusions)
     outputs.manifest.compact()
     copies.manifest.compact()
 
 
-def _narrow_file(outputs: Outputs, output: Output, copies: Outputs, recipe: Recipe, sites: Sites) -> None:
+def _narrow_file(
+    outputs: Outputs, output: Output, copies: Outputs, recipe: Recipe, exclusions: Exclusions
+) -> None:
     assert output.source
     store = outputs.store
     with store.local_copy(output.path) as file:
@@ -57,7 +59,7 @@ def _narrow_file(outputs: Outputs, output: Output, copies: Outputs, recipe: Reci
             outputs.manifest.append([output.amended(damage=OTHER_BYTES)])
             return
         with pq.ParquetFile(file) as parquet:
-            going = np.fromiter(sites.excludes(parquet.read(NAMING_COLUMNS.names)), np.bool_)
+            going = exclusions.covers(parquet.read(NAMING_COLUMNS.names))
         if not going.any():
             outputs.manifest.append([output.amended(facts={**output.facts, _CLEAR_OF: recipe.narrowed_by})])
             return

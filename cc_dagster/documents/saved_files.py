@@ -16,7 +16,7 @@ from cc_dagster.core.concurrency import stop_check
 from cc_dagster.core.errors import InputError, StorageError
 from cc_dagster.core.files import remove_leftovers, write_atomically
 from cc_dagster.core.wording import plural, printable
-from cc_dagster.crawls.exclusions import Exclusions, places_of
+from cc_dagster.crawls.exclusions import Exclusions
 from cc_dagster.crawls.surt import split_url
 from cc_dagster.documents.web_pages import body_of
 from cc_dagster.queries.fetching.held import stored_records
@@ -135,10 +135,8 @@ class SavedFiles:
     ) -> None:
         if not rows or not len(exclusions):
             return
-        matches = exclusions.match(places_of(pa.table({"url": [row["url"] for row in rows]})))
-        held = [
-            row["file"] for row, is_out in zip(rows, matches.sites | matches.pages, strict=True) if is_out
-        ]
+        covered = exclusions.covers(pa.table({"url": [row["url"] for row in rows]}))
+        held = [row["file"] for row, is_out in zip(rows, covered, strict=True) if is_out]
         if held:
             names = ", ".join(map(printable, held[:20])) + (" and the others" if held[20:] else "")
             pages = plural(len(held), "excluded page")

@@ -84,18 +84,15 @@ class Sites:
             else page
             for page in pages
         )
-        if not self.exclusions:
+        exclusions = self.exclusions
+        if not exclusions:
             return on_sites
         return replace_with_reason(
-            on_sites, "excluded", lambda batch: self.excludes(table_of_names(map(names_of, batch))), size_of
+            on_sites,
+            "excluded",
+            lambda batch: exclusions.covers(table_of_names(map(names_of, batch))),
+            size_of,
         )
-
-    def excludes(self, rows: pa.Table) -> Iterable[bool]:
-        """Which rows the exclusions name, by their `url`, `id` or `refers_to`."""
-        from cc_dagster.crawls.exclusions import Exclusions, places_of
-
-        matches = (self.exclusions or Exclusions()).match(places_of(rows))
-        return list(matches.sites | matches.pages)
 
     def _takes_site_of(self, url: str) -> bool:
         try:

@@ -16,7 +16,7 @@ from cc_dagster.core.given_values import file_stamp
 from cc_dagster.core.options import documented, model, options_of
 from cc_dagster.core.patterns import Pattern
 from cc_dagster.core.wording import as_written, plural, printable
-from cc_dagster.crawls.exclusions import Exclusions, places_of
+from cc_dagster.crawls.exclusions import Exclusions
 from cc_dagster.crawls.languages import resolve_languages
 from cc_dagster.crawls.place_lists import DOMAINS, URLS
 from cc_dagster.crawls.place_names import Place
@@ -143,11 +143,8 @@ def _statuses(query: Query) -> tuple[int, ...]:
 
 
 def _without_excluded(urls: Sequence[str], exclusions: Exclusions) -> list[str]:
-    matches = exclusions.match(places_of(pa.table({"url": pa.array(urls, pa.string())})))
-    return [
-        "[excluded]" if is_out else url
-        for url, is_out in zip(urls, matches.sites | matches.pages, strict=True)
-    ]
+    covered = exclusions.covers(pa.table({"url": pa.array(urls, pa.string())}))
+    return ["[excluded]" if is_out else url for url, is_out in zip(urls, covered, strict=True)]
 
 
 def _describe(query: Query, places: Places, excluded: Places, exclusions: Exclusions) -> str:

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 from cc_dagster.core.concurrency import offload
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import Notice
-from cc_dagster.crawls.exclusions import Exclusions, places_of
+from cc_dagster.crawls.exclusions import Exclusions
 from cc_dagster.crawls.keys import CrawlSubset
 from cc_dagster.inventory.holding import read_last_run
 from cc_dagster.inventory.last_exclusions import last_exclusions
@@ -134,8 +134,7 @@ def _wanted_captures(store: Store, key: str, rows_path: str) -> dict[int, Captur
     last_run = read_last_run(store, folder.path)
     last = last_exclusions(store, last_run.lineage if last_run else folder.query)
     if last and last.hashes:
-        matches = Exclusions.from_text(last.hashes).match(places_of(rows))
-        rows = rows.filter(~(matches.sites | matches.pages))
+        rows = rows.filter(~Exclusions.from_text(last.hashes).covers(rows))
     return captures_in(rows)
 
 

@@ -11,7 +11,7 @@ from cc_dagster.core.concurrency import stop_check
 from cc_dagster.core.errors import InputError
 from cc_dagster.core.files import file_sha256
 from cc_dagster.core.wording import printable
-from cc_dagster.crawls.exclusions import Exclusions, Mask, places_of
+from cc_dagster.crawls.exclusions import Exclusions, Mask
 from cc_dagster.inventory.graph import Inventory
 from cc_dagster.inventory.removal import Cut, RemovalPlan
 from cc_dagster.jobs.heartbeats import read_heartbeats
@@ -149,5 +149,4 @@ def _rewrite(
 
 
 def _excluded(exclusions: Exclusions, rows: pa.Table) -> Mask:
-    matches = exclusions.match(places_of(pa.table({"url": rows["url"], "id": rows["record_id"]})))
-    return matches.sites | matches.pages
+    return exclusions.covers(pa.table({"url": rows["url"], "id": rows["record_id"]}))

@@ -108,5 +108,5 @@ def test_shards_in_a_bucket_give_the_version_that_one_process_gives(origin, dest
         asyncio.run(ShardedRun.run_shard(*step(f"shard{index}"), (index, 3), ignore))
     result = asyncio.run(ShardedRun.gather(*step("gatherer"), ignore))[0]
     assert (result.data_version, result.by_split) == (expected.data_version, expected.by_split)
-    assert "s2.example/robots.txt" in next(tmp_path.glob("gatherer/**/robots-urls.txt")).read_text()
+    assert result.documents_without_robots == expected.documents_without_robots > 0
     assert not cc.verify(bucket).damaged

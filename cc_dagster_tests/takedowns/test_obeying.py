@@ -103,13 +103,12 @@ def test_a_snapshot_and_a_lock_file_of_pages_do_not_bring_the_page_back(origin, 
 @pytest.mark.parametrize("source", ["wet", "pages"])
 def test_a_lock_file_is_refused_before_any_download_where_the_page_never_was(origin, dest, tmp_path, source):
     texts = {"https://example.org/forum/1": SECRET, COPY: "It is excluded.", **OTHERS}
-    entries = ["http://www.example.org/forum/1", "example.org"]
+    entries = ["http://www.example.org/forum/1", "example.org", "example.org/forum/*"]
     if source == "wet":
         add_documents(origin, dest, NEW, texts)
     else:
         publish_pages(origin, NEW, texts)
         cc.pages(NEW, dest, QUERY, extract=True)
-        entries.append("example.org/forum/*")
     (tmp_path / "excluded.txt").write_text(COPY)
     built = cc.corpus(dest, "web", exclude=tmp_path / "excluded.txt")
     other = tmp_path / "other"
@@ -134,6 +133,8 @@ def test_the_function_of_a_scan_never_sees_the_page(origin, dest, tmp_path, monk
     cc.takedown(dest, PRIVATE)
     assert cc.scan(NEW, "wet", dest, "seeing:rows").dropped_by_reason == {"taken_down": 2}
     assert Path("seen").read_text().split() == list(OTHERS)
+    elsewhere = cc.scan(NEW, "wet", dest, "seeing:rows", name="none", domains="elsewhere.example")
+    assert elsewhere.dropped_by_reason == {"other_site": len(site())}
 
 
 @pytest.mark.slow

@@ -40,6 +40,7 @@ _ABOUT = "corpus.json"
 _DOCUMENTS = "documents.parquet"
 _CLOSED = "closed.parquet"
 _STEPS_OF_FORMAT_2 = "steps.parquet"
+_FEW_DOCUMENTS = 10_000
 _MOST_DOCUMENTS_NAMED = 200_000  # their hashes take some megabytes
 _REMEDY = "Use an unchanged corpus.lock from the folder of a corpus's version."
 
@@ -120,10 +121,10 @@ def needed_pages(table: DocumentTable, *, has_exclusions: bool) -> Exclusions:
     """
     if table.count > _MOST_DOCUMENTS_NAMED:
         return Exclusions()
-    of_pages = any(file.subset == SUBSET for file in table.files)
+    in_full = table.count <= _FEW_DOCUMENTS or any(file.subset == SUBSET for file in table.files)
     query = f"SELECT {', '.join(PLACES.names)} FROM {'kept' if has_exclusions else 'documents'}"
     return Exclusions.joined(
-        Exclusions(hashes_naming(rows, by_every_entry=of_pages)) for rows in table.stream(query, PLACES)
+        Exclusions(hashes_naming(rows, by_every_entry=in_full)) for rows in table.stream(query, PLACES)
     )
 
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 from rich.cells import cell_len
 
 from cc_dagster.core.wording import as_written
-from cc_dagster.crawls.exclusions import Exclusions, places_of
+from cc_dagster.crawls.exclusions import Exclusions
 from cc_dagster.jobs.takedowns import read_takedowns
 from cc_dagster.store.base import Store
 
@@ -44,8 +44,7 @@ class HiddenPages:
             return list(rows)
         names = ("url", "id", "refers_to", "text")
         table = pa.table({name: pa.array([row.get(name) for row in rows], pa.string()) for name in names})
-        matches = self._exclusions.match(places_of(table))
-        is_hidden = matches.sites | matches.pages | self._takedowns.covers(table)
+        is_hidden = self._exclusions.covers(table) | self._takedowns.covers(table)
         texts = {row.get("text") for row, hidden in zip(rows, is_hidden, strict=True) if hidden} - {None}
         pairs = zip(rows, is_hidden, strict=True)
         return [row for row, hidden in pairs if not hidden and row.get("text") not in texts]
