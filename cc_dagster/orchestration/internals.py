@@ -101,23 +101,32 @@ def keep_in_view(context: dg.AssetCheckExecutionContext, result: dg.AssetCheckRe
     (key,) = context.selected_asset_check_keys
     latest = _latest_check_record(instance, key)
     if latest and latest.run_id != context.run.run_id:
-        targets = (
-            AssetCheckEvaluationTargetMaterializationData(
-                storage_id=made.storage_id, run_id=made.run_id, timestamp=made.timestamp
-            )
-            for made in instance.fetch_materializations(key.asset_key, 1).records
-        )
-        evaluation = dg.AssetCheckEvaluation(
-            key.asset_key,
-            key.name,
-            passed=result.passed,
-            metadata=result.metadata,
-            target_materialization_data=next(targets, None),
-            severity=result.severity,
-            description=result.description,
-        )
-        instance.report_runless_asset_event(evaluation)
+        instance.report_runless_asset_event(evaluation_without_a_run(instance, key, result))
     return result
+
+
+def evaluation_without_a_run(
+    instance: dg.DagsterInstance, check: dg.AssetCheckKey, result: dg.AssetCheckResult
+) -> dg.AssetCheckEvaluation:
+    """A check's result as an event that names the latest materialization.
+
+    Otherwise the UI compares their times in whole seconds, and can hide the result as the older one.
+    """
+    targets = (
+        AssetCheckEvaluationTargetMaterializationData(
+            storage_id=made.storage_id, run_id=made.run_id, timestamp=made.timestamp
+        )
+        for made in instance.fetch_materializations(check.asset_key, 1).records
+    )
+    return dg.AssetCheckEvaluation(
+        check.asset_key,
+        check.name,
+        passed=result.passed,
+        metadata=result.metadata,
+        target_materialization_data=next(targets, None),
+        severity=result.severity,
+        description=result.description,
+    )
 
 
 def events_of_steps(context: dg.OpExecutionContext, kind: dg.DagsterEventType) -> list[dg.EventLogEntry]:

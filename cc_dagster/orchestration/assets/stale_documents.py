@@ -5,7 +5,6 @@ Dagster tells that a partition is stale only once it is selected, and never why.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import dagster as dg
 
@@ -25,7 +24,12 @@ from cc_dagster.orchestration.assets.changed_options import (
 from cc_dagster.orchestration.assets.documents import documents_code_version
 from cc_dagster.orchestration.assets.named_query import NamedQuery
 from cc_dagster.orchestration.failures import as_failure
-from cc_dagster.orchestration.internals import check_shows_otherwise, keep_in_view, materialized_partitions
+from cc_dagster.orchestration.internals import (
+    check_shows_otherwise,
+    evaluation_without_a_run,
+    keep_in_view,
+    materialized_partitions,
+)
 from cc_dagster.orchestration.namespace import Namespace
 from cc_dagster.orchestration.products import Product
 from cc_dagster.orchestration.recorded import Materialization, history_of, latest_observation
@@ -92,8 +96,8 @@ class DocumentsAsset:
                 yield observation
         result = _result(reasons)
         key_of_check = dg.AssetCheckKey(asset, _CHECK)
-        if has_news or (reasons and check_shows_otherwise(instance, key_of_check, result["passed"])):
-            yield dg.AssetCheckEvaluation(asset, _CHECK, **result)
+        if has_news or (reasons and check_shows_otherwise(instance, key_of_check, result.passed)):
+            yield evaluation_without_a_run(instance, key_of_check, result)
 
     def check(self, namespace: Namespace) -> dg.AssetChecksDefinition:
         @dg.asset_check(
@@ -108,7 +112,7 @@ class DocumentsAsset:
                 store = destination_of(namespace.resource(context))
                 held = self._held(context.instance, store)
                 result = _result({key: self._why_stale(store, made) for key, made in held.items()})
-            return keep_in_view(context, dg.AssetCheckResult(**result))
+            return keep_in_view(context, result)
 
         return check
 
@@ -160,11 +164,11 @@ def noting_staleness(
         yield dg.AssetObservation(asset, description, {"out_of_date": reason or _UP_TO_DATE}, partition)
 
 
-def _result(reasons: Mapping[str, str]) -> dict[str, Any]:
+def _result(reasons: Mapping[str, str]) -> dg.AssetCheckResult:
     stale = {key: reason for key, reason in reasons.items() if reason}
     summary = f"Materialize these again. {grouped_by_reason(stale)}" if stale else "No partition is stale."
-    return {
-        "passed": not stale,
-        "severity": dg.AssetCheckSeverity.WARN,
-        "metadata": {"summary": summary, "stale_partitions": len(stale)},
-    }
+    return dg.AssetCheckResult(
+        passed=not stale,
+        severity=dg.AssetCheckSeverity.WARN,
+        metadata={"summary": summary, "stale_partitions": len(stale)},
+    )
