@@ -51,7 +51,7 @@ async def verify_async(
     snapshot: str | os.PathLike[str] | None = None,
     settings: Settings | None = None,
 ) -> Verification:
-    """Rehash the stored files: downloads, documents, pages and corpora. It also reads the cursors of feeds.
+    """Rehash the stored downloads, documents, tables, pages and corpora, and read the cursors of feeds.
 
     A file that differs from its record is marked, so that the next run of its job repairs it.
 

@@ -35,7 +35,7 @@ def corpus(destination: str, name: str, **options: Any) -> None:
 
     \b
     Examples:
-      cc-dagster corpus ./data nordic --exclude takedowns.txt
+      cc-dagster corpus ./data nordic --exclude blocklist.txt
       cc-dagster corpus ./data nordic --strip-boilerplate --newest --validation 1%
       cc-dagster corpus ./data long --crawls last:3 --where "length(text) > 2000"
       cc-dagster corpus ./copy nordic --from corpus.lock --discard-sources

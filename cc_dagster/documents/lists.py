@@ -11,6 +11,7 @@ from cc_dagster.core.errors import InputError
 from cc_dagster.core.events import Notice, OnEvent, ignore
 from cc_dagster.core.settings import Settings
 from cc_dagster.core.user_files import open_user_file
+from cc_dagster.core.version import release_name
 from cc_dagster.core.wording import printable
 from cc_dagster.crawls.keys import CrawlSubset, crawl_subset_of, key_problem
 from cc_dagster.crawls.selection import Selection, select, selection_record
@@ -167,6 +168,6 @@ def other_extractor(recorded: Recipe, installed: Recipe, about: Mapping[str, Any
     return InputError(
         f"The snapshot was made by the extractor {printable(recorded.extractor)}, and the installed "
         f"one, {installed.extractor}, cannot give the same rows. These versions can: "
-        f"{' '.join([f'cc-dagster=={release}', *libraries])}. To get new documents from the same sources "
+        f"{' '.join([release_name(release), *libraries])}. To get new documents from the same sources "
         "instead, `cc-dagster download` the snapshot and then extract its crawl."
     )

@@ -5,6 +5,7 @@ import hashlib
 import os
 import posixpath
 import re
+import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -41,6 +42,8 @@ class Bucket(Store):
         )
         self._outages = Outages(self.root, settings)
         self._reached = False
+        self._is_writable = False
+        self._probing = threading.Lock()
 
     @property
     def waiting(self) -> str | None:
@@ -59,7 +62,10 @@ class Bucket(Store):
             self._client.delete(probe)
 
         self._reach()
-        self._try_out("write to", write_a_probe)
+        with self._probing:  # a job and its record both ask, and one answer does for both
+            if not self._is_writable:
+                self._try_out("write to", write_a_probe)
+                self._is_writable = True
         remedy = "Set --staging-dir to a local folder that you can write to."
         try:
             for folder in (self.partials, self._copies, self.scratch / "locks"):

@@ -24,7 +24,7 @@ _INTERNAL_COLUMNS = ("records", "sites", "withheld")
 
 
 class Snapshot:
-    """Exactly the files of one complete download or extraction. Its length is the number of files.
+    """Exactly the files of one complete download, extraction or scan. Its length is the number of files.
 
     Downstream Dagster assets receive one. Nothing is read until it is needed, so any attribute can raise
     InputError if the destination has no such snapshot.

@@ -57,7 +57,8 @@ def test_a_repeated_extraction_does_not_pass_old_work_off_as_new(origin, dest):
     first, second = (cli("extract", CRAWL, "wet", dest, "--discard-sources").stdout for _ in range(2))
     assert "3 downloaded" in first and "\n24 documents kept" in first
     assert "already there" not in second
-    assert "3 already done, 0 failed.\nWith those of earlier runs: 24 documents kept" in second
+    assert "3 already done, 0 failed.\nNew in this run: 0 documents.\n" in second
+    assert "\nWith those of earlier runs: 24 documents kept" in second
 
 
 @pytest.mark.slow

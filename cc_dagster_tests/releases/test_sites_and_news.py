@@ -66,7 +66,7 @@ def test_corpora_are_listed_and_built_again(origin, web):
 def test_a_lock_file_with_older_rules_rebuilds_only_where_that_needs_no_download(web, origin, dest):
     lock = web.folder / "text" / "corpora" / "steps" / web.text["corpus"] / "corpus.lock"
     options = {"from_lock": lock, "filters": STEPS["filters"]}
-    with pytest.raises(cc.InputError, match=r"other rules for .*duplicates.*pip install cc-dagster==0\.3\.0"):
+    with pytest.raises(cc.InputError, match=r"other rules for .*duplicates.*0\.3\.0 \(commit d259202"):
         cc.corpus(dest, "copy", **options)
     assert cc.corpus(web.folder / "text", "copy", **options).data_version == web.text["corpus"]
     assert not origin.requests

@@ -1,6 +1,7 @@
 """What only buckets have."""
 
 import contextlib
+import re
 import select
 import socket
 import socketserver
@@ -72,7 +73,8 @@ def test_a_rerun_learns_by_listing(origin, bucket, relay, tmp_path):
     fetch(CRAWL, "wet", bucket)
     relay.lines.clear()
     assert fetch(CRAWL, "wet", bucket, settings=Settings(staging_dir=str(tmp_path))).files_skipped == 60
-    own_record = [line for line in relay.lines if "/runs/" in line or "heartbeats" in line]  # grows with time
+    # The run's own record grows with time, and each writing of it first looks for takedowns.
+    own_record = [line for line in relay.lines if re.search("/runs/|heartbeats|takedowns", line)]
     assert 0 < len(relay.lines) - len(own_record) < 20
     assert not any(".wet.gz" in line for line in relay.lines)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from importlib import metadata
 
 from cc_dagster.core.errors import InputError
-from cc_dagster.core.version import __version__
+from cc_dagster.core.version import __version__, release_name
 from cc_dagster.core.wording import printable
 from cc_dagster.corpora.inputs import Inputs
 from cc_dagster.corpora.output.lock import Lock
@@ -75,8 +75,10 @@ def _what_to_install(libraries: Mapping[str, str]) -> str | None:
         f"{name} {version} where this machine has {_installed(name) or 'none'}"
         for name, version in differing.items()
     )
-    pins = " ".join(f"{name}=={version}" for name, version in differing.items())
-    return printable(f"It was built with {found}. Run `pip install {pins}`, and rebuild.", 2000)
+    pins = " ".join(f"{name}=={version}" for name, version in differing.items() if name != _OWN)
+    steps = [f"Install {release_name(differing[_OWN])}."] if _OWN in differing else []
+    steps += [f"Run `pip install {pins}`."] if pins else []
+    return printable(f"It was built with {found}. {' '.join(steps)} Then rebuild.", 2000)
 
 
 def _of_extractors(inputs: Inputs) -> dict[str, str]:

@@ -10,6 +10,7 @@ from functools import cache
 from importlib import metadata
 
 from cc_dagster.core.errors import InputError
+from cc_dagster.core.version import release_name
 from cc_dagster.core.wording import printable
 
 # Raise an extractor's number with any change to the rows that it writes, and add the old one to _RETIRED.
@@ -18,8 +19,8 @@ CURRENT = {"main": "main/2", "markdown": "markdown/2", "fast": "fast/2"}
 DEFAULT = "main"
 # Stored documents of these still open. Each has the last release that can write them.
 _RETIRED = {
-    "html/1": "0.1.0 (commit 152eee4)",
-    **dict.fromkeys(("html/2", "main/1", "markdown/1", "fast/1"), "0.3.0 (commit d259202)"),
+    "html/1": "0.1.0",
+    **dict.fromkeys(("html/2", "main/1", "markdown/1", "fast/1"), "0.3.0"),
 }
 
 HTML_TYPES = ("application/xhtml+xml", "text/html")
@@ -81,7 +82,7 @@ def require_current(name: str) -> None:
     pins = " ".join(printable(library).replace("/", "==") for library in libraries)
     raise InputError(
         f"These documents were made by the extractor {version}, which this release does not have, so it "
-        f"cannot give the same rows. To rebuild them, install cc-dagster {_RETIRED[version]} with {pins}, "
+        f"cannot give the same rows. To rebuild them, install {release_name(_RETIRED[version])} with {pins}, "
         f"and give it a destination of its own. Or extract their sources with {current_version(name)}."
     )
 
