@@ -176,7 +176,8 @@ class Exclusions:
         source = self._source
         lines = np.frombuffer(source.line_of_entry, np.int64)
         has_matched = np.zeros(len(lines), np.bool_)
-        found = np.isin(np.frombuffer(source.hashes, np.uint64), matched._hashes)
+        # The method that numpy 2.0 would choose overflows on 64-bit hashes.
+        found = np.isin(np.frombuffer(source.hashes, np.uint64), matched._hashes, kind="sort")
         has_matched[np.frombuffer(source.entry_of_hash, np.uint32)[found]] = True
         unmatched = list(dict.fromkeys(t for entry, t in source.page_texts.items() if not has_matched[entry]))
         return Account(

@@ -21,6 +21,7 @@ from cc_dagster_tests.corpora.helpers import (
     with_notices,
 )
 from cc_dagster_tests.corpora.test_opt_outs import CLOSED, fetch_robots, robots
+from cc_dagster_tests.services import module
 
 PAGES = {f"https://{host}.example/": prose(host, 20) for host in "abcd"}
 
@@ -96,7 +97,9 @@ def test_no_lock_file_card_or_run_tells_an_excluded_url_or_an_unmatched_line(ori
     assert rebuilt.data_version == result.data_version
 
 
+@pytest.mark.slow
 def test_the_sample_of_dropped_rows_is_masked_as_the_corpus_is(dest, without_workers):
+    module("datatrove")
     from datatrove.pipeline.filters.base_filter import BaseFilter
     from datatrove.pipeline.formatters import PIIFormatter
 

@@ -25,7 +25,8 @@ def scanned(origin, dest, subset, body, rows, **options):
 
 def values(report, columns, rest=""):
     """From the whole table, by the query that the report gives."""
-    return duckdb.connect().sql(f"SELECT {columns} FROM ({report.query}) {rest}").fetchall()
+    with duckdb.connect() as connection:
+        return connection.sql(f"SELECT {columns} FROM ({report.query}) {rest}").fetchall()
 
 
 def wat_record(number, payload, url=None, escape=False, own=None, container=None):

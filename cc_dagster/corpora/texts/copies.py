@@ -76,7 +76,7 @@ def near_copies(prints: Sequence[bytes], texts: Sequence[str]) -> Mask:
     bands = band_hashes(texts)
     found = np.zeros(len(texts), np.bool_)
     for original in map(read_print, prints):
-        candidates = np.flatnonzero(np.isin(bands, original.bands).any(axis=1) & ~found).tolist()
+        candidates = np.flatnonzero(np.isin(bands, original.bands, kind="sort").any(axis=1) & ~found).tolist()
         pages = wordings_of([texts[at] for at in candidates])
         found[candidates] = are_copies(pages, [original.wording] * len(pages))
     return found
