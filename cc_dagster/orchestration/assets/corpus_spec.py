@@ -7,6 +7,7 @@ import pkgutil
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from cc_dagster.core.errors import InputError
@@ -37,7 +38,7 @@ class CorpusSpec:
     named: tuple[str, ...]
     ranges: tuple[str, ...]
 
-    @property
+    @cached_property  # checking the steps pickles each filter
     def steps(self) -> Steps:
         return Steps.taken_from(self.options)
 
